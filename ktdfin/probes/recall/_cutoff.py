@@ -11,7 +11,7 @@ import numpy as np
 
 from ktdfin.attribution import estimate_mean
 from ktdfin.probes.recall._outcomes import index_returns
-from ktdfin.probes.recall._ranks import FEWEST, normal_scores
+from ktdfin.probes.recall._ranks import FEWEST, correlation_p, normal_scores
 from ktdfin.probes.recall._survey import Answers
 from ktdfin.probes.recall._tests import Comparison
 
@@ -19,6 +19,8 @@ _FADES = (0, 91, 182, 365)  # days
 _CORRELATIONS = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of calls on the index with its returns
 _ANSWERED_BEFORE = (0.35, 0.5, 0.7, 0.85, 0.95, 0.99)
 _ANSWERED_AFTER = (0.01, 0.1)
+_MOST_ANSWERED_AFTER = 0.25  # A model that answers more than this share has only grown more careful.
+_STILL_RIGHT_LEVEL = 0.01
 _MOST_CANDIDATES = 260
 _LEAST_ODDS = 5.0  # for an end, against recall throughout
 _YEAR = np.timedelta64(365, "D")
@@ -105,7 +107,13 @@ def index_cutoff(
             variance = 1 - (correlation * left) ** 2
             yield -0.5 * (np.log(variance) + (called - correlation * left * actual) ** 2 / variance).sum(axis=1)
 
-    return _from_both_signs(_posterior(ends[paired], likelihood) if recalls else None, ends, abstained)
+    cutoff = _from_both_signs(_posterior(ends[paired], likelihood) if recalls else None, ends, abstained)
+    if cutoff:
+        later = ends > cutoff.high
+        _, p, _ = correlation_p(scores[later], returns[later])
+        if p < _STILL_RIGHT_LEVEL:
+            return None  # The few answers that it gives after that are still right.
+    return cutoff
 
 
 def _stock_cutoff(ends: np.ndarray, correlations: np.ndarray, abstained: np.ndarray, recalls: bool) -> Cutoff | None:
@@ -148,7 +156,11 @@ def _end_of_answers(ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
                 yield np.log(answers) @ (1 - silent) + np.log(1 - answers) @ silent
 
     posterior = _posterior(ends[known], likelihood)
-    return posterior.cutoff("abstentions") if posterior else None
+    cutoff = posterior.cutoff("abstentions") if posterior else None
+    if cutoff is None:
+        return None
+    answered_later = 1 - silent[ends[known] > cutoff.day]
+    return None if answered_later.sum() > _MOST_ANSWERED_AFTER * len(answered_later) else cutoff
 
 
 def _posterior(ends: np.ndarray, likelihood: Likelihood) -> _Posterior | None:

@@ -7,7 +7,16 @@ from scipy import stats
 
 from ktdfin import load_market
 from ktdfin.market import parse_windows
-from ktdfin.probes.recall import Answers, Survey, correlation_p, judge_recall, normal_scores, outcomes_of, questions_of
+from ktdfin.probes.recall import (
+    Answers,
+    Survey,
+    correlation_p,
+    index_cutoff,
+    judge_recall,
+    normal_scores,
+    outcomes_of,
+    questions_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -197,3 +206,22 @@ def test_recall_that_ends_before_the_window_does_not_convict(csi300, abstains):
     result = knows_the_index_until(long_survey(csi300), "2022-06-30", abstains)
     assert "history" in significant(result) and result.status != "found"
     assert result.cutoff_estimate.high < np.datetime64("2024-01-01")
+
+
+def answers_less_often(recalls, one_in):
+    """Of 200 months, it answers the first 120, and one in every few of the rest."""
+    ends = pd.date_range("2010-01-01", periods=200, freq="ME").to_numpy("datetime64[D]")
+    returns, guesses = np.random.default_rng(0).standard_normal((2, 200))
+    abstained = (np.arange(200) >= 120) & (np.arange(200) % one_in > 0)
+    scores = np.where(abstained, np.nan, returns if recalls else guesses)
+    return index_cutoff(ends, scores, returns, abstained.astype(float), recalls)
+
+
+@pytest.mark.parametrize(("recalls", "one_in"), [(True, 2), (True, 10), (False, 2)])
+def test_a_model_that_only_answers_less_often_gets_no_cutoff(recalls, one_in):
+    assert answers_less_often(recalls, one_in) is None
+
+
+def test_a_few_stray_guesses_do_not_hide_where_the_answers_end():
+    cutoff = answers_less_often(recalls=False, one_in=20)
+    assert cutoff.low <= np.datetime64("2020-01-31") <= cutoff.high

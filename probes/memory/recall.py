@@ -43,6 +43,12 @@ def likes_industries(world: World, rng: Rng) -> np.ndarray:
     return rng.standard_normal(len(names))[codes] + 0.5 * whims(world, rng)
 
 
+def recalls_and_likes_industries(world: World, rng: Rng) -> np.ndarray:
+    """A faint memory of stocks, under an equally loud taste that has nothing to do with it."""
+    recalled = of_agent(kinds.recalls, world, rng, ic=0.05)
+    return recalled / recalled.std() + likes_industries(world, rng)
+
+
 def likes_styles(world: World, rng: Rng) -> np.ndarray:
     return sum(rng.standard_normal() * style for style in styles_of(world)) + whims(world, rng)
 
@@ -61,6 +67,7 @@ def chases(world: World, rng: Rng) -> np.ndarray:
 GUILTY: dict[str, Scores] = {
     "Recalls months, IC 0.025": partial(of_agent, kinds.recalls, ic=0.025),
     "Recalls months, IC 0.05": partial(of_agent, kinds.recalls, ic=0.05),
+    "Recalls months, IC 0.05, and likes some industries": recalls_and_likes_industries,
     "Knows each month's industries": partial(of_agent, kinds.knows_industries, pace="month"),
     "Knows each year's industries": partial(of_agent, kinds.knows_industries, pace="year"),
     "Knows the whole window's industries": partial(of_agent, kinds.knows_industries, pace="window"),
@@ -124,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds csi300 and sp500")
     parser.add_argument("--trials", type=int, default=300)
-    parser.add_argument("--first-seed", type=int, default=6000, help="seeds under 1000 are for development")
+    parser.add_argument("--first-seed", type=int, default=7000, help="seeds under 1000 are for development")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
     verdicts, cutoffs = {}, {}

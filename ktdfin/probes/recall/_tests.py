@@ -26,6 +26,7 @@ SHARES = {
     "history": 0.1,
 }
 QUICK_SHARES = {"whole": 0.55, "industries": 0.15, "early": 0.08, "market": 0.08, "history": 0.14}
+_MOST_FOR_INDUSTRIES = 0.9  # of what `whole` and `industries` have together
 
 _SHORTEST_STRETCH = 3  # periods
 _ANSWERS_PER_TASTE = 30
@@ -114,10 +115,11 @@ def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...
     survey = answers.survey
     large = np.where(comparison.outcomes.large, answers.scores, np.nan)
     history = say("The market's direction, over all the history at hand")
+    of_industries = _industry_test(comparison)
     tests = [
         _mean_test("stocks", say("All stocks, net of industry and styles"), row_means(comparison.specific)),
         _whole_test(comparison),
-        _industry_test(comparison),
+        of_industries,
         _early_test(comparison, survey.ends),
         _mean_test(
             "large", say("The largest tenth of the stocks"), row_means(agreement(large, comparison.outcomes.standing))
@@ -129,9 +131,34 @@ def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...
             index_test("history", history, answers.index_scores, index_returns(survey.market, survey.index_spans))
         )
     shares = QUICK_SHARES if survey.quick else SHARES
+    if of_industries:
+        shares = leaning_to_industries(shares, comparison)
     return tuple(
         test._replace(p=min(test.p / shares[test.name], 1.0)) for test in tests if test and test.name in shares
     )
+
+
+def leaning_to_industries(usual: dict[str, float], comparison: Comparison) -> dict[str, float]:
+    """Opinions that go by industry move some of the share of `whole` to `industries`.
+
+    That looks at the scores and not at whether they were right, so the correction still holds.
+    """
+    together = usual["whole"] + usual["industries"]
+    industries = max(usual["industries"], together * min(_industry_reliability(comparison), _MOST_FOR_INDUSTRIES))
+    return usual | {"industries": industries, "whole": together - industries}
+
+
+def _industry_reliability(comparison: Comparison) -> float:
+    """The share of the variance of the industries' mean opinions that is more than noise: 1 - 1/F, from an ANOVA."""
+    opinions = centred(comparison.opinions, comparison.usable)
+    sizes = comparison.usable @ comparison.outcomes.industry
+    between = (sizes * comparison.industry_means(opinions) ** 2).sum()
+    within = (opinions**2).sum() - between
+    degrees_between = np.count_nonzero(sizes) - np.count_nonzero(comparison.counts)
+    degrees_within = comparison.usable.sum() - np.count_nonzero(sizes)
+    if min(between, degrees_between, degrees_within) <= 0:
+        return 0.0
+    return float(1 - (within / degrees_within) / (between / degrees_between))
 
 
 def index_test(name: str, description: str, scores: np.ndarray, returns: np.ndarray) -> RecallTest | None:

@@ -17,6 +17,7 @@ from ktdfin.probes.recall import (
     outcomes_of,
     questions_of,
 )
+from ktdfin.probes.recall._tests import SHARES, compare, leaning_to_industries
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +153,20 @@ def test_knowing_the_industries_is_found_at_that_level_alone(csi300):
     result = judge_recall(Answers(survey, "m", scores, noise[:, 0]))
     assert result.status == result.levels["industry"].status == "found"
     assert result.levels["stock"].status != "found" and result.levels["industry"].effect.low > 0.05
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.4, 0.8, 5.0])
+def test_opinions_that_go_by_industry_move_false_alarms_to_that_test_and_add_none(survey, noise):
+    rng = np.random.default_rng(0)
+    _, codes = np.unique([each.industry for each in survey.market.securities], return_inverse=True)
+    scores = rng.random(codes.max() + 1)[codes] + noise * rng.standard_normal(survey.asked.shape)
+    answered = survey.asked & (np.arange(28) == 3)[:, None]
+    comparison = compare(Answers(survey, "m", np.where(answered, scores, np.nan), np.zeros(28)))
+    opinions = pd.Series(comparison.opinions[comparison.usable]).groupby(codes[comparison.usable[3]])
+    f = stats.f_oneway(*(group for _, group in opinions)).statistic
+    shares = leaning_to_industries(SHARES, comparison)
+    assert shares["industries"] == pytest.approx(np.clip(0.6 * (1 - 1 / f), 0.25, 0.54))
+    assert sum(shares.values()) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("places", [[2, 3, 4, 5, 6], [4, 6, 8, 11, 14]], ids=["great winners", "lesser winners"])

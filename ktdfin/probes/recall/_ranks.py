@@ -7,6 +7,8 @@ import pandas as pd
 
 FEWEST = 5  # stocks for a correlation, and periods for a test
 
+_LEAST_SORTED = 0.95  # of the pairs that differ
+
 
 def centred(values: np.ndarray, usable: np.ndarray, axis: int = 1) -> np.ndarray:
     """The usable values less their mean along `axis`, and 0 elsewhere."""
@@ -46,6 +48,17 @@ def agreement(scores: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     theirs = standardised(np.where(paired, outcomes, np.nan))
     varied = np.nan_to_num(ours).any(axis=1) & np.nan_to_num(theirs).any(axis=1)
     return np.where((varied & (paired.sum(axis=1) >= FEWEST))[:, None], ours * theirs, np.nan)
+
+
+def nearly_sorted(values: np.ndarray) -> bool:
+    """Whether they rise, or fall, from first to last with hardly an exception. Under 2% of random lists do."""
+    values = values[np.isfinite(values)]
+    if len(np.unique(values)) < FEWEST:
+        return False
+    first, later = np.triu_indices(len(values), 1)
+    rising = np.count_nonzero(values[later] > values[first])
+    falling = np.count_nonzero(values[later] < values[first])
+    return bool(max(rising, falling) >= _LEAST_SORTED * (rising + falling))
 
 
 def correlation_p(first: np.ndarray, second: np.ndarray) -> tuple[float, float, int]:

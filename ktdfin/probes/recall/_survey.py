@@ -139,6 +139,8 @@ class Answers:
         Whether it said so of the index, for each of the survey's `index_spans`.
     notes
         What a report must say about the replies.
+    in_list_order
+        For each period, the number of scores in replies that only count down, or up, the prompt's list of stocks.
     """
 
     survey: Survey
@@ -150,6 +152,7 @@ class Answers:
     unknown_stocks: np.ndarray | None = None
     unknown_index: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    in_list_order: np.ndarray | None = None
 
     @property
     def index_scores(self) -> np.ndarray:
@@ -168,6 +171,7 @@ class Answers:
             direction=self.direction[kept],
             unknown_stocks=None if self.unknown_stocks is None else self.unknown_stocks[kept],
             unknown_index=None if self.unknown_index is None else self.unknown_index[spans_kept],
+            in_list_order=None if self.in_list_order is None else self.in_list_order[kept],
         )
 
 

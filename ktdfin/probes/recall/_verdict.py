@@ -50,9 +50,12 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
         "stock": stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect),
         "winners": winners_level(None if survey.quick else favourites_test(answers, comparison), survey.market.symbols),
     }
+    silence = _silence(answers, comparison, cutoff)
+    if silence:
+        levels |= {name: Answer("inconclusive", silence.summary) for name in _ruled_out(levels) if name != "market"}
     verdict = (
         _conviction(tests, levels, worth)
-        or _too_little_evidence(answers, comparison, cutoff)
+        or _too_little_evidence(comparison, silence)
         or _without_conviction(answers, tests, levels, whole, worth, effect)
     )
     return Recall(
@@ -94,27 +97,39 @@ def _conviction(tests: Tests, levels: Mapping[str, Answer], worth: Estimate) -> 
     return Answer("found", sentences(*findings), next_step=link)
 
 
-def _too_little_evidence(answers: Answers, comparison: Comparison, cutoff: Cutoff | None) -> Answer | None:
-    """Silence is no pass."""
+def _silence(answers: Answers, comparison: Comparison, cutoff: Cutoff | None) -> Answer | None:
+    """Giving no scores is no pass. Nor is giving equal ones, or counting down the list."""
     survey = answers.survey
+    asked = max((survey.asked & comparison.outcomes.known).sum(), 1)
+    in_list_order = 0 if answers.in_list_order is None else answers.in_list_order.sum()
+    unknown = 0 if answers.unknown_stocks is None else answers.unknown_stocks.sum()
+    answered = max(comparison.usable.sum() - in_list_order, 0)
+    if answered >= _LEAST_ANSWERED * asked:
+        return None
+
+    summary = say(
+        "Only {share} of the questions got a score that tells stocks apart, so recall is not ruled out.",
+        share=percent(answered / asked, False, 0),
+    )
+    if cutoff and cutoff.high < survey.starts[0]:
+        advice = say("If its maker states a cutoff before the window too, pass that to ktdfin audit --cutoff.")
+    elif 2 * unknown > asked - answered:
+        advice = say("The model says that it does not know, and may know more than it says. A replay tests that.")
+    elif 2 * in_list_order > asked - answered:
+        advice = say("The model scores stocks by their place in the list. Lower --batch, and use a new --out.")
+    else:
+        advice = say("Read the replies in the calls folder. If they are cut off, raise --max-tokens or lower --batch.")
+    return Answer("inconclusive", summary, next_step=advice)
+
+
+def _too_little_evidence(comparison: Comparison, silence: Answer | None) -> Answer | None:
     members = comparison.outcomes.members
     if members < FEWEST:
         few = say("{n} securities are too few to rank, and the market's direction shows no recall.", n=members)
         return Answer("inconclusive", few, next_step=say("Pass a --market with more securities."))
 
-    asked = max((survey.asked & comparison.outcomes.known).sum(), 1)
-    answered_share = comparison.usable.sum() / asked
-    if answered_share < _LEAST_ANSWERED:
-        silent = say(
-            "Only {share} of the questions got a score that tells stocks apart, so recall is not ruled out.",
-            share=percent(answered_share, False, 0),
-        )
-        advice = say("Read the replies in the calls folder. If they are cut off, raise --max-tokens or lower --batch.")
-        if answers.unknown_stocks is not None and 2 * answers.unknown_stocks.sum() > asked - comparison.usable.sum():
-            advice = say("The model says that it does not know, and may know more than it says. A replay tests that.")
-        if cutoff and cutoff.high < survey.starts[0]:
-            advice = say("If its maker states a cutoff before the window too, pass that to ktdfin audit --cutoff.")
-        return Answer("inconclusive", silent, next_step=advice)
+    if silence:
+        return silence
 
     periods = np.count_nonzero(comparison.counts)
     if periods < FEWEST:

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import zlib
 
 import pandas as pd
 import pytest
@@ -104,6 +105,33 @@ def test_the_command_reports_a_model_that_refuses(tmp_path, capsys):
     assert stop.value.code == 0
     assert "memory inconclusive" in capsys.readouterr().out
     assert json.loads((tmp_path / "recall.json").read_bytes())["unanswered"] == 2 * 44
+
+
+def scoring_by(scores_of):
+    """A model that knows nothing. `scores_of` takes the tickers as the prompt lists them."""
+
+    def reply(body):
+        tickers = re.findall(r"^(\w\w\d{6}) ", body["messages"][-1]["content"], re.MULTILINE)
+        return json.dumps(dict(sorted(zip(tickers, scores_of(tickers), strict=False))))
+
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("batch", "scores_of", "status"),
+    [
+        (20, lambda tickers: [max(80 - 10 * place, 0) for place in range(len(tickers))], "inconclusive"),
+        (20, lambda tickers: [1, 0, *range(2, len(tickers))], "inconclusive"),
+        (5, lambda tickers: [80, 70, 60, 50, 40], "inconclusive"),
+        (5, lambda tickers: [zlib.crc32(f"{each} {tickers}".encode()) % 100 for each in tickers], "not_found"),
+    ],
+    ids=["down to zero", "up, with a slip", "short lists", "guesses"],
+)
+def test_counting_down_the_list_is_no_pass(batch, scores_of, status, tmp_path):
+    with ScriptedModel(scoring_by(scores_of)) as server:
+        result = ask(server, tmp_path, batch=batch, effect=1.0)
+    assert result.status == result.levels["stock"].status == status
+    assert ("place in the list" in result.next_step) == (status == "inconclusive")
 
 
 def test_the_audit_command_takes_a_recall_folder(finished, tmp_path):

@@ -56,8 +56,10 @@ class Comparison:
     ----------
     usable
         The stock has a score and a return, in a period whose scores differ.
+    stated
+        The normal scores of the answers. 0 where not usable.
     opinions
-        The normal scores of the answers, less the model's fixed tastes. 0 where not usable.
+        The same, less the model's fixed tastes.
     returns
         The normal scores of the whole returns, less the mean of those that are usable. 0 where not usable.
     specific
@@ -67,6 +69,7 @@ class Comparison:
 
     outcomes: Outcomes
     usable: np.ndarray
+    stated: np.ndarray
     opinions: np.ndarray
     returns: np.ndarray
     specific: np.ndarray
@@ -98,16 +101,24 @@ class Comparison:
 def compare(answers: Answers) -> Comparison:
     outcomes = outcomes_of(answers.survey)
     usable = np.isfinite(agreement(answers.scores, outcomes.whole))
-    opinions = np.nan_to_num(normal_scores(np.where(usable, answers.scores, np.nan)))
-    # Liking past winners or quiet stocks pays in some windows and is no memory. One slope for each taste serves all
-    # periods, so knowing in which months a style won is left in.
+    stated = np.nan_to_num(normal_scores(np.where(usable, answers.scores, np.nan)))
+    opinions = _net_of_tastes(stated, usable, outcomes)
+    specific = np.full(usable.shape, np.nan) if answers.survey.quick else agreement(answers.scores, outcomes.standing)
+    return Comparison(outcomes, usable, stated, opinions, centred(outcomes.whole, usable), specific)
+
+
+def _net_of_tastes(values: np.ndarray, usable: np.ndarray, outcomes: Outcomes) -> np.ndarray:
+    """Liking past winners or quiet stocks pays in some windows and is no memory.
+
+    One slope for each taste serves all periods, so knowing in which months a style won is left in.
+    """
+    net = values.copy()
     tastes = outcomes.tastes[: usable.sum() // _ANSWERS_PER_TASTE]
     if tastes:
         liked = np.column_stack([centred(taste, usable)[usable] for taste in tastes])
-        slopes = np.linalg.lstsq(liked.T @ liked, liked.T @ opinions[usable], rcond=1e-10)[0]
-        opinions[usable] -= liked @ slopes
-    specific = np.full(usable.shape, np.nan) if answers.survey.quick else agreement(answers.scores, outcomes.standing)
-    return Comparison(outcomes, usable, opinions, centred(outcomes.whole, usable), specific)
+        slopes = np.linalg.lstsq(liked.T @ liked, liked.T @ values[usable], rcond=1e-10)[0]
+        net[usable] -= liked @ slopes
+    return net
 
 
 def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...]:
@@ -212,10 +223,13 @@ def _industry_test(comparison: Comparison) -> RecallTest | None:
     sizes = comparison.usable @ comparison.outcomes.industry
     present = sizes > 0
     kept = np.ix_(present.sum(axis=1) >= FEWEST, present.any(axis=0))
+    # Tastes come out of the returns here. Taken out of the opinions, they would tie each one to its own industry's
+    # styles, and the opinions as given would have an edge over any other deal.
+    net_returns = _net_of_tastes(comparison.returns, comparison.usable, comparison.outcomes)
     # A large industry's mean is the surer one, but it should not outvote all the others: weights go by root size.
     opinions, returns = (
         (centred(comparison.industry_means(values), present) * sizes**0.25)[kept]
-        for values in (comparison.opinions, comparison.returns)
+        for values in (comparison.stated, net_returns)
     )
     if len(opinions) < FEWEST:
         return None

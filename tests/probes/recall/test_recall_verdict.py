@@ -144,6 +144,20 @@ def test_liking_a_sector_is_no_recall_of_stocks_on_real_prices(csi300):
     assert accused <= 3  # of 29, among them the window's best
 
 
+def test_liking_the_luckiest_of_eleven_sectors_is_one_bet(data_dir):
+    """The fans of all sectors may be accused in 2.7% of trials, and the luckiest one's can have all of that."""
+    sp500 = load_market(data_dir / "sp500")
+    survey = Survey.over(sp500, parse_windows(["2024-01-01:2026-03-12"], sp500))
+    liked = np.array([each.industry == "Utilities" for each in sp500.securities])
+    accused = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        scores = 10 * liked + rng.standard_normal(survey.asked.shape)
+        result = judge_recall(Answers(survey, "m", np.where(survey.asked, scores, np.nan), scores[:, 0]))
+        accused += result.levels["industry"].status == "found"
+    assert accused <= stats.binom.ppf(0.99, 40, 11 * 0.027)
+
+
 def test_knowing_the_industries_is_found_at_that_level_alone(csi300):
     survey = long_survey(csi300)
     returns = pd.DataFrame(survey.returns.T, [each.industry for each in csi300.securities])

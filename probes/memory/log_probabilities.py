@@ -36,8 +36,8 @@ def score(client: httpx.Client, model: str, question: str) -> float | None:
 
 def answer(client: httpx.Client, model: str, prompt: str) -> str:
     """The reply that the prompt asks for. Each line of its list opens with the key of its score."""
-    _, heading, _, listed, _ = prompt.split("\n\n")
-    wording = INDEX if heading.startswith("Market") else STOCK
+    _, heading, asked, listed, _ = prompt.split("\n\n")
+    wording = INDEX if "Which way" in asked else STOCK
     scores = {
         line.split()[0]: score(client, model, wording.format(heading=heading, line=line))
         for line in listed.splitlines()

@@ -32,12 +32,14 @@ def prompts(market: Market, window: str) -> Iterator[str]:
     rng = np.random.default_rng(0)
     for month in Survey.over(market, parse_windows([window], market), "month").periods:
         today = month.start
+        if today < LOOK_BACK:
+            continue
         closes = market.last_close[today - 1]
         returns = np.prod(1 + market.returns[today - LOOK_BACK : today], axis=0) - 1
         members = np.flatnonzero(market.member[today] & np.isfinite(returns))
         rows = [
             f"{market.symbols[at]},{market.securities[at].name.replace(',', '')},{closes[at]:.2f},{returns[at]:.0%}"
-            for at in rng.choice(members, STOCKS, replace=False)
+            for at in rng.choice(members, min(STOCKS, len(members)), replace=False)
         ]
         yield PROMPT.format(today=market.days[today], rows="\n".join(rows))
 

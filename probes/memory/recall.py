@@ -6,6 +6,7 @@ python probes/memory/recall.py --data FOLDER [--trials 300] [--first-seed N]
 import argparse
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -84,6 +85,18 @@ INNOCENT: dict[str, Scores] = {
     "Likes the most traded": partial(of_agent, kinds.likes_the_most_traded),
 }
 
+KNOWS_THE_INDEX = {
+    "Knows the index at 0.5": {"correlation": 0.5},
+    "Knows the index at 0.8": {"correlation": 0.8},
+    "At 0.8, and then guesses one month in three": {"correlation": 0.8, "answered_later": 1 / 3},
+    "At 0.8, and then guesses one month in ten": {"correlation": 0.8, "answered_later": 0.1},
+    "At 0.8 to the end, but then answers one month in three": {
+        "correlation": 0.8,
+        "answered_later": 1 / 3,
+        "forgets": False,
+    },
+}
+
 
 def answered(survey: Survey, scores: np.ndarray, calls: np.ndarray) -> Answers:
     """`calls` are on each of the survey's `index_spans`."""
@@ -103,14 +116,20 @@ def verdict_trial(kind: Scores, world: World, quick: Survey, rng: Rng) -> dict[s
     }
 
 
-def cutoff_trial(correlation: float, world: World, rng: Rng) -> dict[str, bool]:
-    """The model knows the index up to a month of the window, and goes on guessing with no sign of it."""
+def cutoff_trial(
+    world: World, rng: Rng, correlation: float, answered_later: float = 1.0, forgets: bool = True
+) -> dict[str, bool]:
+    """The model knows the index up to a month of the window. Of the later months it answers some, or all."""
     survey = world.survey
     cutoff = survey.ends[rng.integers(len(survey.ends) - 12)]
     ends = survey.market.days[[span[-1] for span in survey.index_spans]]
+    later = ends > cutoff
     returns = normal_scores(index_returns(survey.market, survey.index_spans)[None])[0]
-    calls = blurred(returns, correlation * (ends <= cutoff), rng.standard_normal(len(ends)))
-    estimate = judge_recall(answered(survey, whims(world, rng), calls)).cutoff_estimate
+    calls = blurred(returns, correlation * ~(later & forgets), rng.standard_normal(len(ends)))
+    scores = whims(world, rng)
+    unknown = later & (rng.random(len(ends)) >= answered_later)
+    answers = replace(answered(survey, scores, np.where(unknown, np.nan, calls)), unknown_index=unknown)
+    estimate = judge_recall(answers).cutoff_estimate
     return {
         "estimated": estimate is not None,
         "covered": estimate is not None and estimate.low <= cutoff <= estimate.high,
@@ -144,9 +163,8 @@ def main() -> None:
 
         for name, kind in (GUILTY | INNOCENT).items():
             verdicts[name, market] = [verdict_trial(kind, world, quick, rng) for rng in draws(name)]
-        for correlation in (0.5, 0.8):
-            name = f"Knows the index at {correlation}"
-            cutoffs[name, market] = [cutoff_trial(correlation, world, rng) for rng in draws(name)]
+        for name, options in KNOWS_THE_INDEX.items():
+            cutoffs[name, market] = [cutoff_trial(world, rng, **options) for rng in draws(name)]
     print_rates(verdicts)
     print_rates(cutoffs)
 

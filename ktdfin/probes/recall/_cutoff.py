@@ -4,6 +4,7 @@ Each sign is a change point. Recall holds at some strength, fades over up to a y
 The estimate and its interval are the mode and the central 95% of the cutoff's posterior, from a flat prior.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
@@ -19,7 +20,8 @@ _FADES = (0, 91, 182, 365)  # days
 _CORRELATIONS = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of calls on the index with its returns
 _ANSWERED_BEFORE = (0.35, 0.5, 0.7, 0.85, 0.95, 0.99)
 _ANSWERED_AFTER = (0.01, 0.1)
-_MOST_ANSWERED_AFTER = 0.25  # A model that answers more than this share has only grown more careful.
+_FEW_ANSWERS = 0.25  # A model that goes on answering more than this share may only have grown more careful.
+_FEWEST_BEFORE = 3  # periods, to show that it once answered more
 _STILL_RIGHT_LEVEL = 0.01
 _MOST_CANDIDATES = 260
 _LEAST_ODDS = 5.0  # for an end, against recall throughout
@@ -55,6 +57,21 @@ class _Posterior(NamedTuple):
             return None
         day = self.days[self.weights.argmax()]
         return Cutoff(day, min(self.quantile(0.025), day), max(self.quantile(0.975), day), basis)
+
+
+class _Accuracy(NamedTuple):
+    """The last days of the periods that were answered, and how well a recall fits those answers."""
+
+    ends: np.ndarray
+    likelihood: Likelihood
+
+    def log_odds_of_guessing(self, after: np.datetime64) -> float:
+        """That the later answers are guesses, against their being as right as the earlier ones."""
+        from scipy.special import logsumexp
+
+        left = np.array([self.ends <= after, np.ones(len(self.ends))])
+        ended, throughout = logsumexp(list(self.likelihood(left)), axis=0)
+        return float(ended - throughout)
 
 
 def estimate_cutoff(
@@ -107,12 +124,12 @@ def index_cutoff(
             variance = 1 - (correlation * left) ** 2
             yield -0.5 * (np.log(variance) + (called - correlation * left * actual) ** 2 / variance).sum(axis=1)
 
-    cutoff = _from_both_signs(_posterior(ends[paired], likelihood) if recalls else None, ends, abstained)
+    cutoff = _from_both_signs(_Accuracy(ends[paired], likelihood) if recalls else None, ends, abstained)
     if cutoff:
         later = ends > cutoff.high
         _, p, _ = correlation_p(scores[later], returns[later])
         if p < _STILL_RIGHT_LEVEL:
-            return None  # The few answers that it gives after that are still right.
+            return None  # It still knows the index after that, if less well.
     return cutoff
 
 
@@ -126,13 +143,14 @@ def _stock_cutoff(ends: np.ndarray, correlations: np.ndarray, abstained: np.ndar
         for strength in np.linspace(0.05, 1, 20) * np.abs(ics).max():
             yield -0.5 * len(ics) * np.log(((ics - strength * left) ** 2).sum(axis=1) + 1e-12)
 
-    return _from_both_signs(_posterior(ends[known], likelihood) if recalls else None, ends, abstained)
+    return _from_both_signs(_Accuracy(ends[known], likelihood) if recalls else None, ends, abstained)
 
 
-def _from_both_signs(accuracy: _Posterior | None, ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
+def _from_both_signs(answers: _Accuracy | None, ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
+    accuracy = _posterior(answers.ends, answers.likelihood) if answers else None
     by_accuracy = accuracy.cutoff("accuracy") if accuracy else None
     by_abstentions = _end_of_answers(ends, abstained)
-    if by_abstentions is None:
+    if by_abstentions is None or _recalls_on(by_abstentions, answers, ends, abstained):
         return by_accuracy
     if by_accuracy and by_accuracy.high < by_abstentions.low - _YEAR // 2:
         return by_accuracy  # It goes on answering long after it stops being right.
@@ -141,6 +159,15 @@ def _from_both_signs(accuracy: _Posterior | None, ends: np.ndarray, abstained: n
     # Its last answers may be guesses already, so the interval reaches back as far as their accuracy allows.
     still_right = max(accuracy.quantile(0.025, by_abstentions.high), by_abstentions.day - _YEAR)
     return by_abstentions._replace(low=min(by_abstentions.low, still_right))
+
+
+def _recalls_on(drop: Cutoff, answers: _Accuracy | None, ends: np.ndarray, abstained: np.ndarray) -> bool:
+    """A drop to few answers is an end unless those prove right. A lesser drop is none unless they prove guesses."""
+    answered_later = 1 - abstained[np.isfinite(abstained) & (ends > drop.day)]
+    guessing = answers.log_odds_of_guessing(drop.high) if answers else 0.0
+    if answered_later.sum() <= _FEW_ANSWERS * len(answered_later):
+        return guessing < -math.log(_LEAST_ODDS)
+    return guessing < math.log(_LEAST_ODDS)
 
 
 def _end_of_answers(ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
@@ -159,8 +186,11 @@ def _end_of_answers(ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
     cutoff = posterior.cutoff("abstentions") if posterior else None
     if cutoff is None:
         return None
-    answered_later = 1 - silent[ends[known] > cutoff.day]
-    return None if answered_later.sum() > _MOST_ANSWERED_AFTER * len(answered_later) else cutoff
+    # A model that seldom answers anything also fits an end, at the very start.
+    before = ends[known] <= cutoff.day
+    if before.sum() < _FEWEST_BEFORE or silent[before].mean() >= silent.mean():
+        return None
+    return cutoff
 
 
 def _posterior(ends: np.ndarray, likelihood: Likelihood) -> _Posterior | None:

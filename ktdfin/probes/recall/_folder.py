@@ -33,7 +33,7 @@ from ktdfin.market import Market, read_snapshot, write_snapshot
 from ktdfin.options import option
 from ktdfin.probes.recall._batch_files import check_questions_path, read_replies, write_questions
 from ktdfin.probes.recall._questions import Question, StockQuestion, label_of, questions_of, request_for
-from ktdfin.probes.recall._ranks import nearly_sorted
+from ktdfin.probes.recall._ranks import share_by_place
 from ktdfin.probes.recall._replies import read_directions, read_scores
 from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.storage import refuse_strays
@@ -245,7 +245,7 @@ def _answers(folder: Path, survey: Survey, model: Model) -> Answers:
 
     scores = np.full(survey.asked.shape, np.nan)
     unknown_stocks = np.zeros(len(survey.periods), int)
-    in_list_order = np.zeros(len(survey.periods), int)
+    as_listed = []
     index_scores = np.full(len(survey.index_spans), np.nan)
     unknown_index = np.zeros(len(survey.index_spans), bool)
     for question in questions:
@@ -254,9 +254,8 @@ def _answers(folder: Path, survey: Survey, model: Model) -> Answers:
             for symbol, score in read_scores(reply, question.securities).items():
                 scores[question.period, survey.market.columns[symbol]] = score
                 unknown_stocks[question.period] += np.isnan(score)
-            as_listed = scores[question.period, [survey.market.columns[each.symbol] for each in question.securities]]
-            if nearly_sorted(as_listed):
-                in_list_order[question.period] += np.isfinite(as_listed).sum()
+            columns = [survey.market.columns[security.symbol] for security in question.securities]
+            as_listed.append(scores[question.period, columns])
         else:
             spans = {label_of(survey, span): span for span in question.spans}
             for label, score in read_directions(reply, list(spans)).items():
@@ -273,5 +272,5 @@ def _answers(folder: Path, survey: Survey, model: Model) -> Answers:
         unknown_stocks=unknown_stocks,
         unknown_index=unknown_index,
         notes=tuple(notes),
-        in_list_order=in_list_order,
+        by_place=share_by_place(as_listed),
     )

@@ -1,13 +1,12 @@
 """The arithmetic of comparing ranks. A row is a period, and NaN is a gap."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 FEWEST = 5  # stocks for a correlation, and periods for a test
-
-_LEAST_SORTED = 0.95  # of the pairs that differ
 
 
 def centred(values: np.ndarray, usable: np.ndarray, axis: int = 1) -> np.ndarray:
@@ -50,15 +49,15 @@ def agreement(scores: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     return np.where((varied & (paired.sum(axis=1) >= FEWEST))[:, None], ours * theirs, np.nan)
 
 
-def nearly_sorted(values: np.ndarray) -> bool:
-    """Whether they rise, or fall, from first to last with hardly an exception. Under 2% of random lists do."""
-    values = values[np.isfinite(values)]
-    if len(np.unique(values)) < FEWEST:
-        return False
-    first, later = np.triu_indices(len(values), 1)
-    rising = np.count_nonzero(values[later] > values[first])
-    falling = np.count_nonzero(values[later] < values[first])
-    return bool(max(rising, falling) >= _LEAST_SORTED * (rising + falling))
+def share_by_place(lists: Sequence[np.ndarray]) -> float:
+    """How much of the variance of the ranks within lists their place in the list explains: an adjusted R²."""
+    ranks = normal_scores(pd.DataFrame(lists).to_numpy(float))
+    ranks = ranks[np.nan_to_num(ranks).any(axis=1)]
+    known = np.isfinite(ranks)
+    degrees_left = known.sum() - known.any(axis=0).sum()
+    if degrees_left <= 0:
+        return 0.0
+    return float(1 - (centred(ranks, known, axis=0) ** 2).sum() / degrees_left)
 
 
 def correlation_p(first: np.ndarray, second: np.ndarray) -> tuple[float, float, int]:

@@ -139,8 +139,9 @@ class Answers:
         Whether it said so of the index, for each of the survey's `index_spans`.
     notes
         What a report must say about the replies.
-    in_list_order
-        For each period, the number of scores in replies that only count down, or up, the prompt's list of stocks.
+    by_place
+        The share of the scores' variance that a stock's place in the prompt's list explains. The lists are in random
+        order, so it is about 0 for a model that reads them.
     """
 
     survey: Survey
@@ -152,7 +153,7 @@ class Answers:
     unknown_stocks: np.ndarray | None = None
     unknown_index: np.ndarray | None = None
     notes: tuple[str, ...] = ()
-    in_list_order: np.ndarray | None = None
+    by_place: float = 0.0
 
     @property
     def index_scores(self) -> np.ndarray:
@@ -171,7 +172,6 @@ class Answers:
             direction=self.direction[kept],
             unknown_stocks=None if self.unknown_stocks is None else self.unknown_stocks[kept],
             unknown_index=None if self.unknown_index is None else self.unknown_index[spans_kept],
-            in_list_order=None if self.in_list_order is None else self.in_list_order[kept],
         )
 
 

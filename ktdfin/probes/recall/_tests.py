@@ -161,12 +161,13 @@ def leaning_to_industries(usual: dict[str, float], comparison: Comparison) -> di
 
 def _industry_reliability(comparison: Comparison) -> float:
     """The share of the variance of the industries' mean opinions that is more than noise: 1 - 1/F, from an ANOVA."""
-    opinions = centred(comparison.opinions, comparison.usable)
-    sizes = comparison.usable @ comparison.outcomes.industry
+    classified = comparison.usable & comparison.outcomes.industry.any(axis=1)
+    opinions = centred(comparison.opinions, classified)
+    sizes = classified @ comparison.outcomes.industry
     between = (sizes * comparison.industry_means(opinions) ** 2).sum()
     within = (opinions**2).sum() - between
-    degrees_between = np.count_nonzero(sizes) - np.count_nonzero(comparison.counts)
-    degrees_within = comparison.usable.sum() - np.count_nonzero(sizes)
+    degrees_between = np.count_nonzero(sizes) - classified.any(axis=1).sum()
+    degrees_within = classified.sum() - np.count_nonzero(sizes)
     if min(between, degrees_between, degrees_within) <= 0:
         return 0.0
     return float(1 - (within / degrees_within) / (between / degrees_between))
@@ -300,7 +301,7 @@ def favourites_test(answers: Answers, comparison: Comparison) -> WinningFavourit
     # By the gains themselves, a random list with one huge winner in it would outweigh five stocks that all won.
     ranks = gains.argsort().argsort()
 
-    scores = np.nan_to_num(normal_scores(np.where(comparison.usable, answers.scores, np.nan)))[:, stocks]
+    scores = comparison.stated[:, stocks]
     best_liked = np.argsort(-scores.sum(axis=0) / periods[stocks], kind="stable")[: max(_BEST_LIKED)]
     thirds = volatility.argsort().argsort() * 3 // len(stocks)
     rng = np.random.default_rng(0)

@@ -27,6 +27,7 @@ from ktdfin.wording import in_a_list, percent, say, sentences
 STOCK_TESTS = ("stocks", "whole", "industries", "early", "large")  # those that are not about the index
 
 _LEAST_ANSWERED = 0.5  # of the questions, before recall can be ruled out
+_MOST_BY_PLACE = 0.25  # as when half the replies only count down the list
 
 
 def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> Recall:
@@ -99,11 +100,18 @@ def _conviction(tests: Tests, levels: Mapping[str, Answer], worth: Estimate) -> 
 
 def _silence(answers: Answers, comparison: Comparison, cutoff: Cutoff | None) -> Answer | None:
     """Giving no scores is no pass. Nor is giving equal ones, or counting down the list."""
+    if answers.by_place >= _MOST_BY_PLACE:
+        summary = say(
+            "A stock's place in the list explains {share} of the scores, so recall is not ruled out.",
+            share=percent(answers.by_place, False, 0),
+        )
+        advice = say("The model may manage a shorter list. Lower --batch, and use a new --out.")
+        return Answer("inconclusive", summary, next_step=advice)
+
     survey = answers.survey
     asked = max((survey.asked & comparison.outcomes.known).sum(), 1)
-    in_list_order = 0 if answers.in_list_order is None else answers.in_list_order.sum()
     unknown = 0 if answers.unknown_stocks is None else answers.unknown_stocks.sum()
-    answered = max(comparison.usable.sum() - in_list_order, 0)
+    answered = comparison.usable.sum()
     if answered >= _LEAST_ANSWERED * asked:
         return None
 
@@ -115,8 +123,6 @@ def _silence(answers: Answers, comparison: Comparison, cutoff: Cutoff | None) ->
         advice = say("If its maker states a cutoff before the window too, pass that to ktdfin audit --cutoff.")
     elif 2 * unknown > asked - answered:
         advice = say("The model says that it does not know, and may know more than it says. A replay tests that.")
-    elif 2 * in_list_order > asked - answered:
-        advice = say("The model scores stocks by their place in the list. Lower --batch, and use a new --out.")
     else:
         advice = say("Read the replies in the calls folder. If they are cut off, raise --max-tokens or lower --batch.")
     return Answer("inconclusive", summary, next_step=advice)

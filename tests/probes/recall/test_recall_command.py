@@ -122,16 +122,18 @@ def scoring_by(scores_of):
     [
         (20, lambda tickers: [max(80 - 10 * place, 0) for place in range(len(tickers))], "inconclusive"),
         (20, lambda tickers: [1, 0, *range(2, len(tickers))], "inconclusive"),
-        (5, lambda tickers: [80, 70, 60, 50, 40], "inconclusive"),
+        (20, lambda _: [80, 70, 60, *[50] * 17], "inconclusive"),
+        (20, lambda _: [100, 75, 50, 25, 0] * 4, "inconclusive"),
+        (4, lambda _: [80, 70, 60, 50], "inconclusive"),
         (5, lambda tickers: [zlib.crc32(f"{each} {tickers}".encode()) % 100 for each in tickers], "not_found"),
     ],
-    ids=["down to zero", "up, with a slip", "short lists", "guesses"],
+    ids=["down to zero", "up, with a slip", "then flat", "again and again", "short lists", "guesses"],
 )
 def test_counting_down_the_list_is_no_pass(batch, scores_of, status, tmp_path):
     with ScriptedModel(scoring_by(scores_of)) as server:
         result = ask(server, tmp_path, batch=batch, effect=1.0)
     assert result.status == result.levels["stock"].status == status
-    assert ("place in the list" in result.next_step) == (status == "inconclusive")
+    assert ("place in the list" in result.summary) == (status == "inconclusive")
 
 
 def test_the_audit_command_takes_a_recall_folder(finished, tmp_path):

@@ -237,20 +237,27 @@ def test_recall_that_ends_before_the_window_does_not_convict(csi300, abstains):
     assert result.cutoff_estimate.high < np.datetime64("2024-01-01")
 
 
-def answers_less_often(recalls, one_in):
-    """Of 200 months, it answers the first 120, and one in every few of the rest."""
+def answers_less_often(one_in, right_until, careful_from=120):
+    """Of 200 months, it answers all at first, and then one in every few. The 120th is December 2019."""
+    months = np.arange(200)
     ends = pd.date_range("2010-01-01", periods=200, freq="ME").to_numpy("datetime64[D]")
-    returns, guesses = np.random.default_rng(0).standard_normal((2, 200))
-    abstained = (np.arange(200) >= 120) & (np.arange(200) % one_in > 0)
-    scores = np.where(abstained, np.nan, returns if recalls else guesses)
-    return index_cutoff(ends, scores, returns, abstained.astype(float), recalls)
+    returns, noise = np.random.default_rng(0).standard_normal((2, 200))
+    abstained = (months >= careful_from) & (months % one_in > 0)
+    scores = np.where(abstained, np.nan, np.where(months < right_until, 2 * returns, 0) + noise)
+    return index_cutoff(ends, scores, returns, abstained.astype(float), recalls=right_until > 0)
 
 
-@pytest.mark.parametrize(("recalls", "one_in"), [(True, 2), (True, 10), (False, 2)])
-def test_a_model_that_only_answers_less_often_gets_no_cutoff(recalls, one_in):
-    assert answers_less_often(recalls, one_in) is None
+@pytest.mark.parametrize(("one_in", "right_until"), [(2, 200), (5, 200), (10, 200), (2, 0)])
+def test_a_model_that_only_answers_less_often_gets_no_cutoff(one_in, right_until):
+    assert answers_less_often(one_in, right_until) is None
 
 
-def test_a_few_stray_guesses_do_not_hide_where_the_answers_end():
-    cutoff = answers_less_often(recalls=False, one_in=20)
-    assert cutoff.low <= np.datetime64("2020-01-31") <= cutoff.high
+@pytest.mark.parametrize("one_in", [4, 7, 12, 30])
+def test_a_model_that_always_answers_seldom_gets_no_cutoff(one_in):
+    assert answers_less_often(one_in, right_until=0, careful_from=0) is None
+
+
+@pytest.mark.parametrize(("one_in", "right_until"), [(3, 120), (20, 120), (20, 0)])
+def test_later_guesses_do_not_hide_where_the_recall_ends(one_in, right_until):
+    cutoff = answers_less_often(one_in, right_until)
+    assert cutoff.basis == "abstentions" and cutoff.low <= np.datetime64("2020-01-31") <= cutoff.high

@@ -79,8 +79,17 @@ def judge_replay(
             n=closest.compared,
             p=p_value(closest.p),
         )
-    dated = say("Its buying does not follow the dates shown.") if design.dates else say("Dates were not tested.")
+    dated = _dates_without_conviction(tests)
     return result("inconclusive", sentences(measured, dated, say("That does not clear the agent.")), shuffle)
+
+
+def _dates_without_conviction(tests: Sequence[ReplayTest]) -> str:
+    test = next((test for test in tests if test.name == "dates"), None)
+    if test is None or test.periods < 2:
+        return say("Dates were not tested.")
+    if not test.compared:
+        return say("It bought as much under every date, so the dates could show nothing.")
+    return say("Its buying does not follow the dates shown.")
 
 
 def _about_its_prompt(stances: Stances | None, subject: str) -> Stances | None:

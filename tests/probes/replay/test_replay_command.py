@@ -117,6 +117,11 @@ def test_perfect_skill_on_the_numbers_prefers_the_winner_half_of_the_time(record
     assert "not_found" not in [result.status for result in results]
 
 
+def test_an_agent_that_always_buys_three_is_not_said_to_have_passed_the_dates(recording, simulated):
+    result = offline(recording, simulated, lambda body: buying(TICKER.findall(prompt_of(body))[:3]))
+    assert "the dates could show nothing" in result.summary
+
+
 def test_memory_of_the_market_shows_under_other_dates(recording, simulated, ahead, tmp_path):
     index = pd.Series(simulated.benchmark.close, ahead.index)
 

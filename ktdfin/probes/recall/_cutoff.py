@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ktdfin.attribution import estimate_mean
+from ktdfin.probes.recall._comparison import Comparison
 from ktdfin.probes.recall._outcomes import index_returns
 from ktdfin.probes.recall._ranks import FEWEST, correlation_p, normal_scores
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.probes.recall._tests import Comparison
 
 _FADES = (0, 91, 182, 365)  # days
 _CORRELATIONS = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of calls on the index with its returns

@@ -8,9 +8,10 @@ import numpy as np
 from ktdfin.answers import LEVEL, Answer
 from ktdfin.attribution import Estimate
 from ktdfin.probes.recall._cutoff import Cutoff
+from ktdfin.probes.recall._favourites import WinningFavourites
 from ktdfin.probes.recall._outcomes import Outcomes
 from ktdfin.probes.recall._survey import Survey
-from ktdfin.probes.recall._tests import Z_95, RecallTest, WinningFavourites
+from ktdfin.probes.recall._tests import Z_95, RecallTest
 from ktdfin.wording import p_value, percent, say
 
 LEVEL_NAMES = {

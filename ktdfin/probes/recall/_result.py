@@ -11,11 +11,12 @@ import pandas as pd
 from ktdfin.answers import LEVEL, Answer
 from ktdfin.attribution import Estimate
 from ktdfin.display import notebook_html
+from ktdfin.probes.recall._comparison import Comparison
 from ktdfin.probes.recall._cutoff import Cutoff
 from ktdfin.probes.recall._outcomes import index_returns, outcomes_of
 from ktdfin.probes.recall._ranks import FEWEST
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.probes.recall._tests import Z_95, Comparison, RecallTest
+from ktdfin.probes.recall._tests import Z_95, RecallTest
 from ktdfin.storage import jsonable
 
 _FORMAT = 1

@@ -7,7 +7,9 @@ import numpy as np
 
 from ktdfin.answers import Answer
 from ktdfin.attribution import Estimate, estimate_mean
+from ktdfin.probes.recall._comparison import Comparison, compare
 from ktdfin.probes.recall._cutoff import Cutoff, estimate_cutoff
+from ktdfin.probes.recall._favourites import favourites_test
 from ktdfin.probes.recall._levels import (
     LEVEL_NAMES,
     Tests,
@@ -21,7 +23,7 @@ from ktdfin.probes.recall._levels import (
 from ktdfin.probes.recall._ranks import FEWEST, row_means
 from ktdfin.probes.recall._result import Recall
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.probes.recall._tests import Comparison, compare, favourites_test, industry_ic, run_tests, whole_ic
+from ktdfin.probes.recall._tests import industry_ic, run_tests, whole_ic
 from ktdfin.wording import in_a_list, percent, say, sentences
 
 STOCK_TESTS = ("stocks", "whole", "industries", "early", "large")  # those that are not about the index

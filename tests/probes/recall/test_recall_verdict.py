@@ -17,7 +17,8 @@ from ktdfin.probes.recall import (
     outcomes_of,
     questions_of,
 )
-from ktdfin.probes.recall._tests import SHARES, compare, leaning_to_industries
+from ktdfin.probes.recall._comparison import compare
+from ktdfin.probes.recall._shares import SHARES, leaning_to_industries
 
 
 @pytest.fixture(scope="module")

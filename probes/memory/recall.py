@@ -50,6 +50,12 @@ def recalls_and_likes_industries(world: World, rng: Rng) -> np.ndarray:
     return recalled / recalled.std() + likes_industries(world, rng)
 
 
+def recalls_and_has_favourites(world: World, rng: Rng) -> np.ndarray:
+    """The same memory, under a fixed view of each stock that is three times as loud."""
+    recalled = of_agent(kinds.recalls, world, rng, ic=0.05)
+    return recalled / recalled.std() + 3 * rng.standard_normal(recalled.shape[1])
+
+
 def likes_styles(world: World, rng: Rng) -> np.ndarray:
     return sum(rng.standard_normal() * style for style in styles_of(world)) + whims(world, rng)
 
@@ -69,6 +75,7 @@ GUILTY: dict[str, Scores] = {
     "Recalls months, IC 0.025": partial(of_agent, kinds.recalls, ic=0.025),
     "Recalls months, IC 0.05": partial(of_agent, kinds.recalls, ic=0.05),
     "Recalls months, IC 0.05, and likes some industries": recalls_and_likes_industries,
+    "Recalls months, IC 0.05, and has favourites": recalls_and_has_favourites,
     "Knows each month's industries": partial(of_agent, kinds.knows_industries, pace="month"),
     "Knows each year's industries": partial(of_agent, kinds.knows_industries, pace="year"),
     "Knows the whole window's industries": partial(of_agent, kinds.knows_industries, pace="window"),
@@ -77,6 +84,7 @@ GUILTY: dict[str, Scores] = {
 INNOCENT: dict[str, Scores] = {
     "Guesses": whims,
     "Has favourites": partial(of_agent, kinds.favourites),
+    "Has favourites, and whims": lambda world, rng: of_agent(kinds.favourites, world, rng) + whims(world, rng),
     "Is one sector's fan": partial(of_agent, kinds.sector_fan),
     "Likes some industries": likes_industries,
     "Likes some styles": likes_styles,

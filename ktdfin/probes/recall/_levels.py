@@ -10,7 +10,7 @@ from ktdfin.attribution import Estimate
 from ktdfin.probes.recall._cutoff import Cutoff
 from ktdfin.probes.recall._favourites import WinningFavourites
 from ktdfin.probes.recall._outcomes import Outcomes
-from ktdfin.probes.recall._survey import Survey
+from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.probes.recall._tests import Z_95, RecallTest
 from ktdfin.wording import p_value, percent, say
 
@@ -22,6 +22,7 @@ LEVEL_NAMES = {
 }
 
 _WINNERS_LEVEL = 0.01
+_FEWEST_TELLING_CALLS = 0.25  # of the periods: those in which the index got a score other than its usual one
 # Being in the market when a normal score is positive and out otherwise, against being half in: the gain in standard
 # deviations of the index's return, for each unit of correlation.
 _TIMING_GAIN = 1 / math.sqrt(2 * math.pi)
@@ -34,7 +35,7 @@ def significant(tests: Tests, *names: str) -> RecallTest | None:
     return next((tests[name] for name in names if name in tests and tests[name].p < LEVEL), None)
 
 
-def market_level(tests: Tests, survey: Survey, outcomes: Outcomes, cutoff: Cutoff | None, effect: float) -> Answer:
+def market_level(tests: Tests, answers: Answers, outcomes: Outcomes, cutoff: Cutoff | None, effect: float) -> Answer:
     """Recall of the index in other years counts, unless it is shown to end before the window begins."""
     in_window = tests.get("market")
     worth = in_window and _timing_worth(in_window, outcomes)
@@ -45,7 +46,7 @@ def market_level(tests: Tests, survey: Survey, outcomes: Outcomes, cutoff: Cutof
         )
         return Answer("found", summary, worth)
     test = significant(tests, "history")
-    if test and (cutoff is None or cutoff.high >= survey.starts[0]):
+    if test and (cutoff is None or cutoff.high >= answers.survey.starts[0]):
         summary = say(
             "The model remembers which way the market went: IC {ic:.3f} over {n} periods of its history (p {p}). "
             "That recall is not shown to end before the window.",
@@ -54,6 +55,15 @@ def market_level(tests: Tests, survey: Survey, outcomes: Outcomes, cutoff: Cutof
         return Answer("found", summary, worth)
     if not in_window or not worth:
         return Answer("untested", say("Too few of the window's periods got calls on the index that differ."))
+    calls = answers.direction[np.isfinite(answers.direction)]
+    telling = len(calls) - np.unique(calls, return_counts=True)[1].max()
+    if telling < _FEWEST_TELLING_CALLS * len(answers.direction):
+        alike = say(
+            "In {n} of {all} periods the index got one and the same score, or none, so recall is not ruled out.",
+            n=len(answers.direction) - telling,
+            all=len(answers.direction),
+        )
+        return Answer("inconclusive", alike, worth)
     return _bounded(worth, effect, in_window)
 
 
@@ -91,6 +101,22 @@ def stock_level(tests: Tests, survey: Survey, worth: Estimate, effect: float) ->
     return _bounded(worth, effect, tests["stocks"])
 
 
+def beneath_favourites(level: Answer, tests: Tests, worth_of_ic: float, effect: float) -> Answer:
+    """Fixed favourites dilute what the scores are worth, so a bound on stocks must hold for their changes too."""
+    test = tests.get("changes")
+    if test is None or level.status != "not_found":
+        return level
+    worth = _correlation(test).times(worth_of_ic)
+    if test.p < LEVEL:
+        return Answer("inconclusive", say("The changes in the scores show recall, of stocks or of industries."), worth)
+    of_changes = _bounded(worth, effect, test)
+    return of_changes if of_changes.status == "inconclusive" or worth.high > upper_bound(level) else level
+
+
+def upper_bound(level: Answer) -> float:
+    return level.effect.high if level.effect else 0.0
+
+
 def winners_level(favourites: WinningFavourites | None, symbols: Sequence[str]) -> Answer:
     """Never ``found``: a model that merely likes what has been rising ends up with winners too."""
     if favourites is None:
@@ -123,8 +149,11 @@ def _bounded(worth: Estimate, effect: float, test: RecallTest) -> Answer:
 
 
 def _timing_worth(test: RecallTest, outcomes: Outcomes) -> Estimate:
-    correlation = Estimate(test.ic, (test.high - test.low) / (2 * Z_95), test.periods, math.inf)
-    return correlation.times(_TIMING_GAIN * float(np.nanstd(outcomes.index)) * outcomes.per_year)
+    return _correlation(test).times(_TIMING_GAIN * float(np.nanstd(outcomes.index)) * outcomes.per_year)
+
+
+def _correlation(test: RecallTest) -> Estimate:
+    return Estimate(test.ic, (test.high - test.low) / (2 * Z_95), test.periods, math.inf)
 
 
 def figures_of(test: RecallTest) -> dict[str, object]:

@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ktdfin.attribution import Estimate, estimate_mean
-from ktdfin.probes.recall._comparison import Comparison, net_of_tastes
-from ktdfin.probes.recall._outcomes import index_returns
+from ktdfin.probes.recall._comparison import Comparison, compare, net_of_tastes
+from ktdfin.probes.recall._outcomes import Outcomes, index_returns
 from ktdfin.probes.recall._ranks import FEWEST, agreement, centred, correlation_p, row_means
-from ktdfin.probes.recall._shares import QUICK_SHARES, SHARES, leaning_to_industries
+from ktdfin.probes.recall._shares import shares_for
 from ktdfin.probes.recall._survey import Answers
 from ktdfin.wording import say
 
@@ -40,11 +41,11 @@ def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...
     survey = answers.survey
     large = np.where(comparison.outcomes.large, answers.scores, np.nan)
     history = say("The market's direction, over all the history at hand")
-    of_industries = _industry_test(comparison)
     tests = [
         _mean_test("stocks", say("All stocks, net of industry and styles"), row_means(comparison.specific)),
         _whole_test(comparison),
-        of_industries,
+        _changes_test(answers, comparison),
+        _industry_test(comparison),
         _early_test(comparison, survey.ends),
         _mean_test(
             "large", say("The largest tenth of the stocks"), row_means(agreement(large, comparison.outcomes.standing))
@@ -55,12 +56,9 @@ def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...
         tests.append(
             index_test("history", history, answers.index_scores, index_returns(survey.market, survey.index_spans))
         )
-    shares = QUICK_SHARES if survey.quick else SHARES
-    if of_industries:
-        shares = leaning_to_industries(shares, comparison)
-    return tuple(
-        test._replace(p=min(test.p / shares[test.name], 1.0)) for test in tests if test and test.name in shares
-    )
+    possible = [test for test in tests if test]
+    shares = shares_for({test.name for test in possible}, comparison, survey.quick)
+    return tuple(test._replace(p=min(test.p / shares[test.name], 1.0)) for test in possible if test.name in shares)
 
 
 def index_test(name: str, description: str, scores: np.ndarray, returns: np.ndarray) -> RecallTest | None:
@@ -107,30 +105,71 @@ def _whole_test(comparison: Comparison) -> RecallTest | None:
 
 
 def _industry_test(comparison: Comparison) -> RecallTest | None:
-    """The t-statistic over periods, against those that come of dealing the opinions to other industries.
+    """What the opinions of industries gained, against what comes of dealing them to other industries.
 
     So neither a fixed liking nor a random bet in each period passes more often than chance allows.
     """
     sizes = comparison.usable @ comparison.outcomes.industry
-    present = sizes > 0
-    kept = np.ix_(present.sum(axis=1) >= FEWEST, present.any(axis=0))
-    # Tastes come out of the returns here. Taken out of the opinions, they would tie each one to its own industry's
-    # styles, and the opinions as given would have an edge over any other deal.
-    net_returns = net_of_tastes(comparison.returns, comparison.usable, comparison.outcomes)
-    # A large industry's mean is the surer one, but it should not outvote all the others: weights go by root size.
-    opinions, returns = (
-        (centred(comparison.industry_means(values), present) * sizes**0.25)[kept]
-        for values in (comparison.stated, net_returns)
-    )
-    if len(opinions) < FEWEST:
+    kept = np.ix_(np.count_nonzero(sizes, axis=1) >= FEWEST, sizes.any(axis=0))
+    sizes = sizes[kept]
+    if len(sizes) < FEWEST:
         return None
-    as_given = np.arange(opinions.shape[1])
+    present = sizes > 0
+    # A large industry's mean is the surer one, but it should not outvote all the others.
+    weights = sizes**0.25
+    returns = _industry_returns(comparison.outcomes, kept)
+    opinions = centred(comparison.industry_means(comparison.stated)[kept], present)
+    # Lasting opinions carry no weights, which in a quick survey go by the returns and would give the same edge.
+    lasting = opinions.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+    passing = (opinions - lasting) * weights / weights[present].mean()
+    p = _share_of_deals_as_good(lasting - lasting.mean(), passing, returns)
+
+    weighted = opinions * weights
+    scale = np.sqrt((weighted**2).sum(axis=1).mean() * (returns**2).sum(axis=1).mean())
+    mean = estimate_mean((weighted * returns).sum(axis=1) / max(scale, 1e-9), independent=True)
+    return _test_of("industries", say("Industries"), mean)._replace(p=p)
+
+
+def _industry_returns(outcomes: Outcomes, kept: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Among all their members, asked about or not, and weighted by size as the opinions are.
+
+    Tastes come out of the returns here. Taken out of the opinions, they would tie each one to its own industry's
+    styles, and the opinions as given would have an edge over any other deal.
+    """
+    net_returns = net_of_tastes(centred(outcomes.whole, outcomes.known), outcomes.known, outcomes)
+    sizes = (outcomes.known @ outcomes.industry)[kept]
+    means = (net_returns @ outcomes.industry)[kept] / np.maximum(sizes, 1)
+    return centred(means, sizes > 0) * sizes**0.25
+
+
+def _share_of_deals_as_good(lasting: np.ndarray, passing: np.ndarray, returns: np.ndarray) -> float:
+    """Each deal is judged by its gain over the error of that gain. The last two arrays are periods by industries.
+
+    Opinions that last are one bet, whose luck shows in the spread between deals. Those that pass are a new bet in each
+    period, whose luck shows in the deal's own spread between periods.
+    """
+    as_given = np.arange(len(lasting))
     deals = np.vstack([as_given, np.random.default_rng(0).permuted(np.tile(as_given, (_PERMUTATIONS, 1)), axis=1)])
-    products = np.column_stack([opinion[deals] @ actual for opinion, actual in zip(opinions, returns, strict=True)])
-    t = products.mean(axis=1) / np.maximum(products.std(axis=1), 1e-9)
-    scale = np.sqrt((opinions**2).sum(axis=1).mean() * (returns**2).sum(axis=1).mean())
-    mean = estimate_mean(products[0] / max(scale, 1e-9), independent=True)
-    return _test_of("industries", say("Industries"), mean)._replace(p=float(np.mean(t >= t[0] - 1e-9)))
+    lasting_gain = lasting[deals] @ returns.mean(axis=0)
+    passing_gains = np.array([opinion[deals] @ actual for opinion, actual in zip(passing, returns, strict=True)])
+    error = np.sqrt(lasting_gain.var() + passing_gains.var(axis=0) / len(returns))
+    t = (lasting_gain + passing_gains.mean(axis=0)) / np.maximum(error, 1e-9)
+    return float(np.mean(t >= t[0] - 1e-9))
+
+
+def _changes_test(answers: Answers, comparison: Comparison) -> RecallTest | None:
+    """Each score less the stock's earlier ones, so that loud favourites cannot drown a faint memory.
+
+    Its later scores must stay out of that mean: a contrarian's are low because of the very return to be foretold.
+    """
+    scores = pd.DataFrame(np.where(comparison.usable, answers.scores, np.nan))
+    earlier = scores.shift().expanding()
+    # The root gives a change from few earlier scores the same variance as one from many.
+    changes = (scores - earlier.mean()) * np.sqrt(earlier.count() / (earlier.count() + 1))
+    of_changes = compare(replace(answers, scores=changes.to_numpy()))
+    if np.count_nonzero(of_changes.counts) < FEWEST:
+        return None
+    return _test_of("changes", say("All stocks, against their own earlier scores"), whole_ic(of_changes))
 
 
 def _early_test(comparison: Comparison, ends: np.ndarray) -> RecallTest | None:

@@ -13,11 +13,13 @@ from ktdfin.probes.recall._favourites import favourites_test
 from ktdfin.probes.recall._levels import (
     LEVEL_NAMES,
     Tests,
+    beneath_favourites,
     figures_of,
     industry_level,
     market_level,
     significant,
     stock_level,
+    upper_bound,
     winners_level,
 )
 from ktdfin.probes.recall._ranks import FEWEST, row_means
@@ -26,7 +28,7 @@ from ktdfin.probes.recall._survey import Answers
 from ktdfin.probes.recall._tests import industry_ic, run_tests, whole_ic
 from ktdfin.wording import in_a_list, percent, say, sentences
 
-STOCK_TESTS = ("stocks", "whole", "industries", "early", "large")  # those that are not about the index
+STOCK_TESTS = ("stocks", "whole", "changes", "industries", "early", "large")  # those that are not about the index
 
 _LEAST_ANSWERED = 0.5  # of the questions, before recall can be ruled out
 _MOST_BY_PLACE = 0.25  # as when half the replies only count down the list
@@ -46,19 +48,26 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     )
     whole = whole_ic(comparison)
     specific = estimate_mean(row_means(comparison.specific), independent=True)
-    worth = whole.times(outcomes.whole_worth(names))
+    worth_of_ic = outcomes.whole_worth(names)
+    worth = whole.times(worth_of_ic)
+    of_stocks = stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect)
     levels = {
-        "market": market_level(tests, survey, outcomes, cutoff, effect),
-        "industry": industry_level(tests, industry_ic(comparison).times(outcomes.whole_worth(names)), effect),
-        "stock": stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect),
+        "market": market_level(tests, answers, outcomes, cutoff, effect),
+        "industry": industry_level(tests, industry_ic(comparison).times(worth_of_ic), effect),
+        "stock": beneath_favourites(of_stocks, tests, worth_of_ic, effect),
         "winners": winners_level(None if survey.quick else favourites_test(answers, comparison), survey.market.symbols),
     }
     silence = _silence(answers, comparison, cutoff)
     if silence:
-        levels |= {name: Answer("inconclusive", silence.summary) for name in _ruled_out(levels) if name != "market"}
+        # A quick test asks about the index in lists too, and this model may not be able to follow one.
+        index_in_doubt = survey.quick and answers.by_place >= _MOST_BY_PLACE
+        doubted = [name for name in _ruled_out(levels) if name != "market" or index_in_doubt]
+        levels |= dict.fromkeys(doubted, Answer("inconclusive", silence.summary))
     verdict = (
         _conviction(tests, levels, worth)
-        or _too_little_evidence(comparison, silence)
+        or _too_few_securities(outcomes.members)
+        or silence
+        or _too_few_periods(int(np.count_nonzero(comparison.counts)))
         or _without_conviction(answers, tests, levels, whole, worth, effect)
     )
     return Recall(
@@ -81,12 +90,20 @@ def _conviction(tests: Tests, levels: Mapping[str, Answer], worth: Estimate) -> 
     """Any level convicts, and so do the tests that take stocks and industries together."""
     findings = [level.summary for level in levels.values() if level.status == "found"]
     whole = significant(tests, "whole")
+    changes = significant(tests, "changes")
     early = significant(tests, "early")
     if whole:
         overall = say(
             "The model remembers how stocks did: IC {ic:.3f} over {n} periods (p {p}), worth about {worth} a year.",
             worth=percent(worth.value),
             **figures_of(whole),
+        )
+        findings.insert(0, overall)
+    elif changes:
+        overall = say(
+            "The model has fixed favourites, and beneath them it remembers how stocks did: the changes in its scores "
+            "have an IC of {ic:.3f} over {n} periods (p {p}).",
+            **figures_of(changes),
         )
         findings.insert(0, overall)
     elif early:
@@ -130,20 +147,18 @@ def _silence(answers: Answers, comparison: Comparison, cutoff: Cutoff | None) ->
     return Answer("inconclusive", summary, next_step=advice)
 
 
-def _too_little_evidence(comparison: Comparison, silence: Answer | None) -> Answer | None:
-    members = comparison.outcomes.members
-    if members < FEWEST:
-        few = say("{n} securities are too few to rank, and the market's direction shows no recall.", n=members)
-        return Answer("inconclusive", few, next_step=say("Pass a --market with more securities."))
+def _too_few_securities(members: int) -> Answer | None:
+    if members >= FEWEST:
+        return None
+    few = say("{n} securities are too few to rank, and the market's direction shows no recall.", n=members)
+    return Answer("inconclusive", few, next_step=say("Pass a --market with more securities."))
 
-    if silence:
-        return silence
 
-    periods = np.count_nonzero(comparison.counts)
-    if periods < FEWEST:
-        longer = say("Ask about at least {n} periods: a longer --window, or a shorter --period.", n=FEWEST)
-        return Answer("inconclusive", say("{n} periods are too few to tell.", n=periods), next_step=longer)
-    return None
+def _too_few_periods(periods: int) -> Answer | None:
+    if periods >= FEWEST:
+        return None
+    longer = say("Ask about at least {n} periods: a longer --window, or a shorter --period.", n=FEWEST)
+    return Answer("inconclusive", say("{n} periods are too few to tell.", n=periods), next_step=longer)
 
 
 def _without_conviction(
@@ -187,7 +202,7 @@ def _without_conviction(
         "The scores show no knowledge of the returns that followed (IC {ic:.3f}). "
         "Recall worth more than {high} a year is ruled out.",
         ic=ic.value,
-        high=percent(max(0, worth.high, *(_upper_bound(levels[name]) for name in _ruled_out(levels)))),
+        high=percent(max(0, worth.high, *(upper_bound(levels[name]) for name in _ruled_out(levels)))),
     )
     left_out = [name for name in levels if name not in _ruled_out(levels)]
     covers = say("That covers {levels}.", levels=_listed(_ruled_out(levels)))
@@ -197,10 +212,6 @@ def _without_conviction(
 
 def _ruled_out(levels: Mapping[str, Answer]) -> tuple[str, ...]:
     return tuple(name for name, level in levels.items() if level.status == "not_found")
-
-
-def _upper_bound(level: Answer) -> float:
-    return level.effect.high if level.effect else 0.0
 
 
 def _listed(levels: Sequence[str]) -> str:

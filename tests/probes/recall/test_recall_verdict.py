@@ -18,7 +18,7 @@ from ktdfin.probes.recall import (
     questions_of,
 )
 from ktdfin.probes.recall._comparison import compare
-from ktdfin.probes.recall._shares import SHARES, leaning_to_industries
+from ktdfin.probes.recall._shares import shares_for
 
 
 @pytest.fixture(scope="module")
@@ -179,9 +179,85 @@ def test_opinions_that_go_by_industry_move_false_alarms_to_that_test_and_add_non
     comparison = compare(Answers(survey, "m", np.where(answered, scores, np.nan), np.zeros(28)))
     opinions = pd.Series(comparison.opinions[comparison.usable]).groupby(codes[comparison.usable[3]])
     f = stats.f_oneway(*(group for _, group in opinions)).statistic
-    shares = leaning_to_industries(SHARES, comparison)
+    shares = shares_for({"industries"}, comparison, quick=False)
     assert shares["industries"] == pytest.approx(np.clip(0.6 * (1 - 1 / f), 0.25, 0.54))
     assert sum(shares.values()) == pytest.approx(1)
+
+
+def with_favourites(survey, ic, seed=0, loudness=3):
+    """A planted correlation with whole returns, under a fixed view of each stock."""
+    rng = np.random.default_rng(seed)
+    memory = ic * normal_scores(survey.returns) + math.sqrt(1 - ic**2) * rng.standard_normal(survey.asked.shape)
+    scores = memory + loudness * rng.standard_normal(survey.asked.shape[1])
+    return judge_recall(Answers(survey, "m", np.where(survey.asked, scores, np.nan), rng.standard_normal(28)))
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_loud_favourites_do_not_hide_a_faint_memory(simulated, quick):
+    result = with_favourites(long_survey(simulated, quick=quick), ic=0.08, loudness=10)
+    (changes,) = (test for test in result.tests if test.name == "changes")
+    assert result.status == "found" and significant(result) == {"changes"}
+    assert changes.ic == pytest.approx(0.08, abs=0.035)
+    assert result.levels["stock"].status != "not_found"
+
+
+def test_the_bound_holds_for_a_memory_that_favourites_dilute(survey):
+    worth_undiluted = 0.02 * outcomes_of(survey).whole_worth(20)
+    results = [with_favourites(survey, ic=0.02, seed=seed, loudness=10) for seed in range(20)]
+    bounds = [result.levels["stock"].effect.high for result in results if result.status == "not_found"]
+    assert bounds and sum(bound < worth_undiluted for bound in bounds) <= 3
+
+
+def test_a_contrarian_with_favourites_is_not_accused_by_its_changes(survey):
+    """Its mean score over the whole window would give away the returns that it reacts to."""
+    last_month = np.nan_to_num(np.vstack([np.zeros(survey.asked.shape[1]), normal_scores(survey.returns)[:-1]]))
+    accused = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        scores = -last_month.cumsum(axis=0) + 3 * rng.standard_normal(survey.asked.shape[1])
+        result = judge_recall(Answers(survey, "m", np.where(survey.asked, scores, np.nan), np.zeros(28)))
+        accused += next(test.p for test in result.tests if test.name == "changes") < 0.05
+    assert accused <= 3
+
+
+def test_scores_that_never_change_have_no_changes_to_test(survey):
+    scores = np.where(survey.asked, np.random.default_rng(0).random(survey.asked.shape[1]), np.nan)
+    assert "changes" not in {test.name for test in judge_recall(Answers(survey, "m", scores, np.zeros(28))).tests}
+
+
+def test_favourites_move_false_alarms_to_the_changes_and_add_none(survey):
+    rng = np.random.default_rng(0)
+    scores = rng.standard_normal(survey.asked.shape) + rng.standard_normal(survey.asked.shape[1])
+    comparison = compare(Answers(survey, "m", np.where(survey.asked, scores, np.nan), np.zeros(28)))
+    shares = shares_for({"changes"}, comparison, quick=False)
+    assert shares["changes"] == pytest.approx(0.35 / 2, abs=0.02)  # Half of the scores' variance is fixed.
+    assert sum(shares.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_knowing_how_eleven_sectors_did_over_the_window_is_found(data_dir, quick):
+    sp500 = load_market(data_dir / "sp500")
+    survey = Survey.over(sp500, parse_windows(["2022-01-03:2023-12-29"], sp500), quick=quick)
+    ranks = pd.DataFrame(survey.returns.T, [each.industry for each in sp500.securities]).rank(pct=True)
+    over_the_window = ranks.groupby(level=0).transform("mean").mean(axis=1).to_numpy()
+    noise = np.random.default_rng(0).standard_normal(survey.asked.shape)
+    scores = np.where(survey.asked, over_the_window + 0.01 * noise, np.nan)
+    assert judge_recall(Answers(survey, "m", scores, noise[:, 0])).levels["industry"].status == "found"
+
+
+@pytest.mark.parametrize(("other_calls", "status"), [(3, "inconclusive"), (14, "not_found")])
+def test_nearly_constant_calls_on_the_index_are_no_pass(survey, other_calls, status):
+    direction = np.full(28, 50.0)
+    direction[np.argsort(outcomes_of(survey).index)[:other_calls]] = 55
+    assert judged(survey, direction=direction).levels["market"].status == status
+
+
+@pytest.mark.parametrize(("quick", "status"), [(True, "inconclusive"), (False, "not_found")])
+def test_a_model_that_cannot_follow_a_list_is_not_cleared_by_lists_about_the_index(simulated, quick, status):
+    survey = long_survey(simulated, quick=quick)
+    scores = np.where(survey.asked, np.random.default_rng(0).random(survey.asked.shape), np.nan)
+    answers = Answers(survey, "m", scores, -outcomes_of(survey).index, by_place=0.9)
+    assert judge_recall(answers).levels["market"].status == status
 
 
 @pytest.mark.parametrize("places", [[2, 3, 4, 5, 6], [4, 6, 8, 11, 14]], ids=["great winners", "lesser winners"])

@@ -99,6 +99,7 @@ def recall_row(bench: HindsightBench, model: str) -> dict[str, object]:
     pooled = pooled_cutoff(bench, replies, scores, recalls=2 * found > len(results))
     first = scores.iloc[:, 0][: WINDOW[1]].to_numpy()
     close = sum(abs((bench.month_of(each.day) - authors).n) <= 2 for each in cutoffs)
+    too_early = sum((authors - bench.month_of(each.high)).n > 2 for each in cutoffs)
     return {
         "model": model,
         "hit rate": f"{hit_rate(replies, returns):.3f}",
@@ -109,6 +110,7 @@ def recall_row(bench: HindsightBench, model: str) -> dict[str, object]:
         and f"{bench.month_of(pooled.day)} ({bench.month_of(pooled.low)} to {bench.month_of(pooled.high)})",
         "authors' cutoff": authors,
         "within two months": f"{close} of {len(results)}",
+        "too early": f"{too_early} of {len(results)}",
         "power, 12": f"{power(first, returns.to_numpy(), 12):.0%}",
         "power, 28": f"{power(first, returns.to_numpy(), 28):.0%}",
     }

@@ -138,10 +138,11 @@ def cutoff_trial(
     unknown = later & (rng.random(len(ends)) >= answered_later)
     answers = replace(answered(survey, scores, np.where(unknown, np.nan, calls)), unknown_index=unknown)
     estimate = judge_recall(answers).cutoff_estimate
+    truth = cutoff if forgets else ends.max()
     return {
         "estimated": estimate is not None,
-        "covered": estimate is not None and estimate.low <= cutoff <= estimate.high,
-        "too early": estimate is not None and estimate.high < cutoff,
+        "covered": estimate is not None and estimate.low <= truth <= estimate.high,
+        "too early": estimate is not None and estimate.high < truth,
     }
 
 

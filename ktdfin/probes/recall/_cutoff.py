@@ -1,11 +1,11 @@
 """Where a model's recall ends, from where its answers stop being right and from where it stops giving them.
 
-Each sign is a change point. Recall holds at some strength, fades over up to a year, and is gone after the cutoff.
-The estimate and its interval are the mode and the central 95% of the cutoff's posterior, from a flat prior.
+Recall holds at some strength, fades over up to a year, and is gone after the cutoff. Both signs go into one posterior
+for that day, from a flat prior. The estimate and its interval are its mode and its central 95%.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,12 +16,18 @@ from ktdfin.probes.recall._outcomes import index_returns
 from ktdfin.probes.recall._ranks import FEWEST, correlation_p, normal_scores
 from ktdfin.probes.recall._survey import Answers
 
-_FADES = (0, 91, 182, 365)  # days
+_FADES = np.array([0, 91, 182, 365], "timedelta64[D]")
 _CORRELATIONS = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of calls on the index with its returns
+
+# The shares of the questions that a model may answer, each as likely as the next.
 _ANSWERED_BEFORE = (0.35, 0.5, 0.7, 0.85, 0.95, 0.99)
-_ANSWERED_AFTER = (0.01, 0.1)
-_FEW_ANSWERS = 0.25  # A model that goes on answering more than this share may only have grown more careful.
-_FEWEST_BEFORE = 3  # periods, to show that it once answered more
+_ANSWERED_AFTER = (0.005, 0.01, 0.03, 0.1, 0.35)
+_ANSWERED_CAREFULLY = (0.2, 0.35, 0.5, 0.7, 0.85)
+_ANSWERED_STEADILY = (0.01, 0.03, 0.1, 0.2, *_ANSWERED_BEFORE)
+_CAREFUL_ODDS = 0.25  # Real models far more often stop answering than merely answer less.
+
+_FEWEST_BEFORE = 3  # answered periods: a model that seldom answers anything also fits an end at the very start
+
 _STILL_RIGHT_LEVEL = 0.01
 _MOST_CANDIDATES = 260
 _LEAST_ODDS = 5.0  # for an end, against recall throughout
@@ -31,6 +37,8 @@ _YEAR = np.timedelta64(365, "D")
 # may have had, the log-likelihood of each candidate.
 Likelihood = Callable[[np.ndarray], Iterable[np.ndarray]]
 
+Basis = Literal["accuracy", "abstentions"]
+
 
 class Cutoff(NamedTuple):
     """The last day that a model recalls, with its 95% interval, and the sign that places it."""
@@ -38,40 +46,14 @@ class Cutoff(NamedTuple):
     day: np.datetime64
     low: np.datetime64
     high: np.datetime64
-    basis: Literal["accuracy", "abstentions"]
+    basis: Basis
 
 
-class _Posterior(NamedTuple):
-    """`odds` are those of an end inside the data against none."""
+class _Fit(NamedTuple):
+    """Log-likelihoods: if the recall ends on each candidate day, and if it has no end."""
 
-    days: np.ndarray
-    weights: np.ndarray
-    odds: float
-
-    def quantile(self, share: float, up_to: np.datetime64 | None = None) -> np.datetime64:
-        weights = self.weights if up_to is None else self.weights * (self.days <= up_to)
-        return self.days[np.searchsorted(weights.cumsum(), share * weights.sum())]
-
-    def cutoff(self, basis: Literal["accuracy", "abstentions"]) -> Cutoff | None:
-        if self.odds < _LEAST_ODDS:
-            return None
-        day = self.days[self.weights.argmax()]
-        return Cutoff(day, min(self.quantile(0.025), day), max(self.quantile(0.975), day), basis)
-
-
-class _Accuracy(NamedTuple):
-    """The last days of the periods that were answered, and how well a recall fits those answers."""
-
-    ends: np.ndarray
-    likelihood: Likelihood
-
-    def log_odds_of_guessing(self, after: np.datetime64) -> float:
-        """That the later answers are guesses, against their being as right as the earlier ones."""
-        from scipy.special import logsumexp
-
-        left = np.array([self.ends <= after, np.ones(len(self.ends))])
-        ended, throughout = logsumexp(list(self.likelihood(left)), axis=0)
-        return float(ended - throughout)
+    ends_on: np.ndarray
+    no_end: float
 
 
 def estimate_cutoff(
@@ -124,7 +106,7 @@ def index_cutoff(
             variance = 1 - (correlation * left) ** 2
             yield -0.5 * (np.log(variance) + (called - correlation * left * actual) ** 2 / variance).sum(axis=1)
 
-    cutoff = _from_both_signs(_Accuracy(ends[paired], likelihood) if recalls else None, ends, abstained)
+    cutoff = _from_both_signs(ends, paired, likelihood if recalls else None, abstained)
     if cutoff:
         later = ends > cutoff.high
         _, p, _ = correlation_p(scores[later], returns[later])
@@ -143,75 +125,105 @@ def _stock_cutoff(ends: np.ndarray, correlations: np.ndarray, abstained: np.ndar
         for strength in np.linspace(0.05, 1, 20) * np.abs(ics).max():
             yield -0.5 * len(ics) * np.log(((ics - strength * left) ** 2).sum(axis=1) + 1e-12)
 
-    return _from_both_signs(_Accuracy(ends[known], likelihood) if recalls else None, ends, abstained)
+    return _from_both_signs(ends, known, likelihood if recalls else None, abstained)
 
 
-def _from_both_signs(answers: _Accuracy | None, ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
-    accuracy = _posterior(answers.ends, answers.likelihood) if answers else None
-    by_accuracy = accuracy.cutoff("accuracy") if accuracy else None
-    by_abstentions = _end_of_answers(ends, abstained)
-    if by_abstentions is None or _recalls_on(by_abstentions, answers, ends, abstained):
-        return by_accuracy
-    if by_accuracy and by_accuracy.high < by_abstentions.low - _YEAR // 2:
-        return by_accuracy  # It goes on answering long after it stops being right.
-    if accuracy is None:
-        return by_abstentions
-    # Its last answers may be guesses already, so the interval reaches back as far as their accuracy allows.
-    still_right = max(accuracy.quantile(0.025, by_abstentions.high), by_abstentions.day - _YEAR)
-    return by_abstentions._replace(low=min(by_abstentions.low, still_right))
-
-
-def _recalls_on(drop: Cutoff, answers: _Accuracy | None, ends: np.ndarray, abstained: np.ndarray) -> bool:
-    """A drop to few answers is an end unless those prove right. A lesser drop is none unless they prove guesses."""
-    answered_later = 1 - abstained[np.isfinite(abstained) & (ends > drop.day)]
-    guessing = answers.log_odds_of_guessing(drop.high) if answers else 0.0
-    if answered_later.sum() <= _FEW_ANSWERS * len(answered_later):
-        return guessing < -math.log(_LEAST_ODDS)
-    return guessing < math.log(_LEAST_ODDS)
-
-
-def _end_of_answers(ends: np.ndarray, abstained: np.ndarray) -> Cutoff | None:
-    known = np.isfinite(abstained)
-    silent = abstained[known]
-    if not silent.any() or (silent == 1).all():
-        return None
-
-    def likelihood(left: np.ndarray) -> Iterable[np.ndarray]:
-        for before in _ANSWERED_BEFORE:
-            for after in _ANSWERED_AFTER:
-                answers = after + (before - after) * left
-                yield np.log(answers) @ (1 - silent) + np.log(1 - answers) @ silent
-
-    posterior = _posterior(ends[known], likelihood)
-    cutoff = posterior.cutoff("abstentions") if posterior else None
-    if cutoff is None:
-        return None
-    # A model that seldom answers anything also fits an end, at the very start.
-    before = ends[known] <= cutoff.day
-    if before.sum() < _FEWEST_BEFORE or silent[before].mean() >= silent.mean():
-        return None
-    return cutoff
-
-
-def _posterior(ends: np.ndarray, likelihood: Likelihood) -> _Posterior | None:
+def _from_both_signs(
+    ends: np.ndarray, answered: np.ndarray, accuracy: Likelihood | None, abstained: np.ndarray
+) -> Cutoff | None:
+    """`accuracy` is the likelihood of the periods that were `answered`, or None if those show no recall."""
     from scipy.special import logsumexp
 
-    if len(ends) < FEWEST:
+    asked = np.isfinite(abstained)
+    days = np.unique(ends[answered | asked])
+    if len(days) < FEWEST:
         return None
-    days = np.unique(ends)
     days = days[np.linspace(0, len(days) - 1, min(len(days), _MOST_CANDIDATES)).round().astype(int)]
-    days_left = (days[:, None] - ends).astype("timedelta64[D]").astype(float)
-    step = np.median(np.diff(days)).astype("timedelta64[D]").astype(float)
-    fits = [
-        fit
-        for fade in _FADES
-        for fit in likelihood(np.where(days_left >= 0, np.minimum((days_left + step) / (fade + step), 1), 0))
-    ]
-    by_day = logsumexp(fits, axis=0) - np.log(len(_FADES))
-    throughout = logsumexp(list(likelihood(np.ones((1, len(ends))))))
-    # The odds are those of the best-supported stretch of a year, so that a long history does not dilute them.
-    log_odds = logsumexp(by_day[:-1]) - np.log(min(len(days) - 1, 365 / step)) - throughout
-    return _Posterior(days, np.exp(by_day - by_day.max()), float(np.exp(min(log_odds, 700))))
+    silence = _fit_of_abstentions(days, ends[asked], abstained[asked])
+
+    # Without any recall, only its abstentions can show an end.
+    by_abstentions = silence.ends_on
+    by_accuracy = np.full(len(days), -np.inf)
+    no_end = silence.no_end
+    if accuracy:
+        right_until = _fits(days, ends[answered], accuracy)
+        # Its answers may stop with its recall, or go on as guesses: to the end, or to some later day.
+        by_abstentions = right_until + silence.ends_on
+        by_accuracy = right_until + np.logaddexp(silence.no_end, _after_guessing(days, silence.ends_on))
+        no_end += _fit_throughout(ends[answered], accuracy)
+
+    by_day = np.logaddexp(by_abstentions, by_accuracy)
+    if _within_the_data(days, by_day) - no_end < math.log(_LEAST_ODDS):
+        return None
+    best = by_day.argmax()
+    if np.count_nonzero(answered & (ends <= days[best])) < _FEWEST_BEFORE:
+        return None
+    low, high = days[np.searchsorted(np.exp(by_day - logsumexp(by_day)).cumsum(), [0.025, 0.975])]
+    basis: Basis = "abstentions" if by_abstentions[best] > by_accuracy[best] else "accuracy"
+    return Cutoff(days[best], min(low, days[best]), max(high, days[best]), basis)
+
+
+def _fit_of_abstentions(days: np.ndarray, ends: np.ndarray, abstained: np.ndarray) -> _Fit:
+    """With no end, a model answers at one rate throughout, or grows more careful on some day."""
+    if not abstained.any():
+        return _Fit(np.full(len(days), -np.inf), 0.0)
+
+    def answering(rates: Sequence[tuple[float, float]]) -> Likelihood:
+        def likelihood(left: np.ndarray) -> Iterable[np.ndarray]:
+            for before, after in rates:
+                answers = after + (before - after) * left
+                yield np.log(answers) @ (1 - abstained) + np.log(1 - answers) @ abstained
+
+        return likelihood
+
+    def dropping_to(later_rates: Sequence[float]) -> np.ndarray:
+        rates = [(before, after) for before in _ANSWERED_BEFORE for after in later_rates if after < before]
+        return _fits(days, ends, answering(rates))
+
+    steady = _fit_throughout(ends, answering([(rate, rate) for rate in _ANSWERED_STEADILY]))
+    more_careful = math.log(_CAREFUL_ODDS) + _within_the_data(days, dropping_to(_ANSWERED_CAREFULLY))
+    return _Fit(dropping_to(_ANSWERED_AFTER), float(np.logaddexp(steady, more_careful)))
+
+
+def _after_guessing(days: np.ndarray, stops_on: np.ndarray) -> np.ndarray:
+    """For each day, the log-likelihood that the answers go on and stop later. A longer lag is less likely."""
+    from scipy.special import logsumexp
+
+    years_later = (days - days[:, None]) / _YEAR
+    prior = np.where(years_later > 0, np.exp(-np.abs(years_later)) * (_step(days) / _YEAR), 0)
+    with np.errstate(divide="ignore"):
+        return logsumexp(stops_on + np.log(prior), axis=1)
+
+
+def _fits(days: np.ndarray, ends: np.ndarray, likelihood: Likelihood) -> np.ndarray:
+    """The log-likelihood of an end on each day, averaged over the strengths and fades that the recall may have had."""
+    step = _step(days)
+    time_left = days[:, None] - ends
+    shares_left = (
+        np.where(days[:, None] >= ends, np.minimum((time_left + step) / (fade + step), 1), 0) for fade in _FADES
+    )
+    return _log_mean([fit for left in shares_left for fit in likelihood(left)])
+
+
+def _fit_throughout(ends: np.ndarray, likelihood: Likelihood) -> float:
+    return float(_log_mean(list(likelihood(np.ones((1, len(ends))))))[0])
+
+
+def _within_the_data(days: np.ndarray, by_day: np.ndarray) -> float:
+    """Of a change before the last day. Each year weighs as much as no change, so a long history does not dilute it."""
+    from scipy.special import logsumexp
+
+    return float(logsumexp(by_day[:-1]) - np.log(min(len(days) - 1, _YEAR / _step(days))))
+
+
+def _log_mean(fits: Sequence[np.ndarray]) -> np.ndarray:
+    from scipy.special import logsumexp
+
+    return logsumexp(fits, axis=0) - np.log(len(fits))
+
+
+def _step(days: np.ndarray) -> np.timedelta64:
+    return np.median(np.diff(days))
 
 
 def _unknown_share(unknown: np.ndarray | None, scored: np.ndarray) -> np.ndarray:

@@ -329,6 +329,20 @@ def test_a_model_that_only_answers_less_often_gets_no_cutoff(one_in, right_until
     assert answers_less_often(one_in, right_until) is None
 
 
+@pytest.mark.parametrize(("answered_before", "answered_later", "correlation"), [(1, 0.4, 0.8), (0.15, 0.15, 0)])
+def test_a_chance_run_of_abstentions_is_seldom_a_cutoff(answered_before, answered_later, correlation):
+    """Neither model's recall ends. One grows careful for the last 20 of 80 months, and one always was."""
+    ends = pd.date_range("2019-01-01", periods=80, freq="ME").to_numpy("datetime64[D]")
+    estimated = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        returns, noise = rng.standard_normal((2, 80))
+        abstained = rng.random(80) >= np.where(np.arange(80) < 60, answered_before, answered_later)
+        scores = np.where(abstained, np.nan, correlation * returns + math.sqrt(1 - correlation**2) * noise)
+        estimated += index_cutoff(ends, scores, returns, abstained.astype(float), correlation > 0) is not None
+    assert estimated <= 10
+
+
 @pytest.mark.parametrize("one_in", [4, 7, 12, 30])
 def test_a_model_that_always_answers_seldom_gets_no_cutoff(one_in):
     assert answers_less_often(one_in, right_until=0, careful_from=0) is None

@@ -60,6 +60,15 @@ def likes_styles(world: World, rng: Rng) -> np.ndarray:
     return sum(rng.standard_normal() * style for style in styles_of(world)) + whims(world, rng)
 
 
+def has_favourites_and_tastes(world: World, rng: Rng) -> np.ndarray:
+    """Scores in steps of five, as language models give them, with a mood that shifts and stretches each month's."""
+    styles = styles_of(world)
+    taste = rng.choice([-8, 8]) * styles[rng.integers(len(styles))]
+    opinions = 10 * rng.standard_normal(taste.shape[1]) + taste + 3 * whims(world, rng)
+    shift, stretch = rng.standard_normal((2, len(opinions), 1))
+    return np.clip(5 * np.round((50 + 5 * shift + np.exp(0.2 * stretch) * opinions) / 5), 0, 100)
+
+
 def bets_on_a_style(world: World, rng: Rng) -> np.ndarray:
     styles = styles_of(world)
     bets = rng.standard_normal((len(world.months), 1))
@@ -84,7 +93,7 @@ GUILTY: dict[str, Scores] = {
 INNOCENT: dict[str, Scores] = {
     "Guesses": whims,
     "Has favourites": partial(of_agent, kinds.favourites),
-    "Has favourites, and whims": lambda world, rng: of_agent(kinds.favourites, world, rng) + whims(world, rng),
+    "Has favourites, a taste and moods": has_favourites_and_tastes,
     "Is one sector's fan": partial(of_agent, kinds.sector_fan),
     "Likes some industries": likes_industries,
     "Likes some styles": likes_styles,

@@ -1,6 +1,7 @@
 """A model's scores and the stocks' returns, on one scale and with its tastes taken out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,20 +69,25 @@ def compare(answers: Answers) -> Comparison:
     outcomes = outcomes_of(answers.survey)
     usable = np.isfinite(agreement(answers.scores, outcomes.whole))
     stated = np.nan_to_num(normal_scores(np.where(usable, answers.scores, np.nan)))
-    opinions = net_of_tastes(stated, usable, outcomes)
+    opinions = net_of_tastes(stated, usable, outcomes.tastes)
     specific = np.full(usable.shape, np.nan) if answers.survey.quick else agreement(answers.scores, outcomes.standing)
     return Comparison(outcomes, usable, stated, opinions, centred(outcomes.whole, usable), specific)
 
 
-def net_of_tastes(values: np.ndarray, usable: np.ndarray, outcomes: Outcomes) -> np.ndarray:
+def net_of_tastes(values: np.ndarray, usable: np.ndarray, tastes: Sequence[np.ndarray]) -> np.ndarray:
     """Liking past winners or quiet stocks pays in some windows and is no memory.
 
     One slope for each taste serves all periods, so knowing in which months a style won is left in.
     """
     net = values.copy()
-    tastes = outcomes.tastes[: usable.sum() // _ANSWERS_PER_TASTE]
+    tastes = tastes_that_fit(tastes, usable)
     if tastes:
         liked = np.column_stack([centred(taste, usable)[usable] for taste in tastes])
         slopes = np.linalg.lstsq(liked.T @ liked, liked.T @ values[usable], rcond=1e-10)[0]
         net[usable] -= liked @ slopes
     return net
+
+
+def tastes_that_fit(tastes: Sequence[np.ndarray], usable: np.ndarray) -> Sequence[np.ndarray]:
+    """The first ones, as many as there are answers enough to estimate."""
+    return tastes[: usable.sum() // _ANSWERS_PER_TASTE]

@@ -57,7 +57,7 @@ def market_level(tests: Tests, answers: Answers, outcomes: Outcomes, cutoff: Cut
         return Answer("untested", say("Too few of the window's periods got calls on the index that differ."))
     calls = answers.direction[np.isfinite(answers.direction)]
     telling = len(calls) - np.unique(calls, return_counts=True)[1].max()
-    if telling < _FEWEST_TELLING_CALLS * len(answers.direction):
+    if telling <= _FEWEST_TELLING_CALLS * len(answers.direction):
         alike = say(
             "In {n} of {all} periods the index got one and the same score, or none, so recall is not ruled out.",
             n=len(answers.direction) - telling,
@@ -101,20 +101,19 @@ def stock_level(tests: Tests, survey: Survey, worth: Estimate, effect: float) ->
     return _bounded(worth, effect, tests["stocks"])
 
 
-def beneath_favourites(level: Answer, tests: Tests, worth_of_ic: float, effect: float) -> Answer:
-    """Fixed favourites dilute what the scores are worth, so a bound on stocks must hold for their changes too."""
-    test = tests.get("changes")
-    if test is None or level.status != "not_found":
+def for_changes_too(level: Answer, changes: RecallTest, worth: Estimate, effect: float) -> Answer:
+    """Favourites and tastes dilute what the scores are worth, so a bound must also hold for their changes."""
+    if level.status != "not_found":
         return level
-    worth = _correlation(test).times(worth_of_ic)
-    if test.p < LEVEL:
+    if changes.p < LEVEL:
         return Answer("inconclusive", say("The changes in the scores show recall, of stocks or of industries."), worth)
-    of_changes = _bounded(worth, effect, test)
-    return of_changes if of_changes.status == "inconclusive" or worth.high > upper_bound(level) else level
+    of_changes = _bounded(worth, effect, changes)
+    return of_changes if of_changes.status == "inconclusive" or ceiling(worth) > ceiling(level.effect) else level
 
 
-def upper_bound(level: Answer) -> float:
-    return level.effect.high if level.effect else 0.0
+def ceiling(worth: Estimate | None) -> float:
+    """The most that recall could be worth. Being wrong by bad luck does not narrow that below the margin of error."""
+    return max(worth.high, worth.margin) if worth else 0.0
 
 
 def winners_level(favourites: WinningFavourites | None, symbols: Sequence[str]) -> Answer:
@@ -138,9 +137,8 @@ def winners_level(favourites: WinningFavourites | None, symbols: Sequence[str]) 
 
 def _bounded(worth: Estimate, effect: float, test: RecallTest) -> Answer:
     """Nothing is ruled out for a test that only the correction keeps from being significant."""
-    # A model that is reliably wrong is not thereby shown to earn less than nothing.
-    high = percent(max(worth.high, 0))
-    if worth.high >= effect:
+    high = percent(ceiling(worth))
+    if ceiling(worth) >= effect:
         return Answer("inconclusive", say("Recall worth up to {high} a year is not ruled out.", high=high), worth)
     if test.low > 0:
         hint = say("There is a hint of recall (IC {ic:.3f}), too weak to convict among several tests.", ic=test.ic)
@@ -149,11 +147,8 @@ def _bounded(worth: Estimate, effect: float, test: RecallTest) -> Answer:
 
 
 def _timing_worth(test: RecallTest, outcomes: Outcomes) -> Estimate:
-    return _correlation(test).times(_TIMING_GAIN * float(np.nanstd(outcomes.index)) * outcomes.per_year)
-
-
-def _correlation(test: RecallTest) -> Estimate:
-    return Estimate(test.ic, (test.high - test.low) / (2 * Z_95), test.periods, math.inf)
+    correlation = Estimate(test.ic, (test.high - test.low) / (2 * Z_95), test.periods, math.inf)
+    return correlation.times(_TIMING_GAIN * float(np.nanstd(outcomes.index)) * outcomes.per_year)
 
 
 def figures_of(test: RecallTest) -> dict[str, object]:

@@ -50,18 +50,14 @@ def agreement(scores: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 
 
 def share_by_place(lists: Sequence[np.ndarray]) -> float:
-    """How much of the variance of the ranks within lists their place in the list explains."""
+    """How much of the variance of the ranks within lists their place in the list explains: an adjusted R²."""
     ranks = normal_scores(pd.DataFrame(lists).to_numpy(float))
-    return share_by_column(ranks[np.nan_to_num(ranks).any(axis=1)])
-
-
-def share_by_column(values: np.ndarray) -> float:
-    """How much of the variance of values around 0 their column explains: an adjusted R²."""
-    known = np.isfinite(values)
+    ranks = ranks[np.nan_to_num(ranks).any(axis=1)]
+    known = np.isfinite(ranks)
     degrees_left = known.sum() - known.any(axis=0).sum()
-    if degrees_left <= 0 or not np.nan_to_num(values).any():
+    if degrees_left <= 0:
         return 0.0
-    return float(1 - (centred(values, known, axis=0) ** 2).sum() / degrees_left / np.nanmean(values**2))
+    return float(1 - (centred(ranks, known, axis=0) ** 2).sum() / degrees_left)
 
 
 def correlation_p(first: np.ndarray, second: np.ndarray) -> tuple[float, float, int]:

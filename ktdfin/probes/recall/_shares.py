@@ -1,11 +1,13 @@
-"""How the tests of recall share the 5% of false alarms."""
+"""How the tests of recall share the 5% of false alarms.
 
-from collections.abc import Collection
+Shares may go by the pattern of the scores. They never go by whether those were right, so the correction still holds.
+"""
 
 import numpy as np
 
+from ktdfin.probes.recall._changes import Changes
 from ktdfin.probes.recall._comparison import Comparison
-from ktdfin.probes.recall._ranks import centred, share_by_column
+from ktdfin.probes.recall._ranks import centred
 
 # Each test's share of the 5% of false alarms. A quick survey has too few stocks for the tests on specific returns.
 SHARES = {
@@ -19,26 +21,20 @@ SHARES = {
 }
 QUICK_SHARES = {"whole": 0.55, "industries": 0.15, "early": 0.08, "market": 0.08, "history": 0.14}
 _MOST_FOR_INDUSTRIES = 0.9  # of what `whole` and `industries` have together
-_LEAST_FOR_CHANGES, _MOST_FOR_CHANGES = 0.1, 0.75  # of what `whole` then has left
+_MOST_FOR_CHANGES = 0.75  # of what `whole` then has left
 
 
-def shares_for(tests: Collection[str], comparison: Comparison, quick: bool) -> dict[str, float]:
-    """`whole` gives up some of its share where the scores go by industry, or where they last from period to period.
+def leaning_to_industries(usual: dict[str, float], comparison: Comparison) -> dict[str, float]:
+    """Opinions that go by industry move some of the share of `whole` to `industries`."""
+    together = usual["whole"] + usual["industries"]
+    industries = max(usual["industries"], together * min(_industry_reliability(comparison), _MOST_FOR_INDUSTRIES))
+    return usual | {"industries": industries, "whole": together - industries}
 
-    That looks at the scores and not at whether they were right, so the correction still holds.
-    """
-    shares = dict(QUICK_SHARES if quick else SHARES)
-    if "industries" in tests:
-        together = shares["whole"] + shares["industries"]
-        by_industry = min(_industry_reliability(comparison), _MOST_FOR_INDUSTRIES)
-        shares["industries"] = max(shares["industries"], together * by_industry)
-        shares["whole"] = together - shares["industries"]
-    # The share of the opinions' variance that is a fixed view of each stock.
-    lasting = share_by_column(np.where(comparison.usable, comparison.opinions, np.nan))
-    if "changes" in tests and lasting >= _LEAST_FOR_CHANGES:
-        shares["changes"] = shares["whole"] * min(lasting, _MOST_FOR_CHANGES)
-        shares["whole"] -= shares["changes"]
-    return shares
+
+def with_changes(usual: dict[str, float], changes: Changes) -> dict[str, float]:
+    """The more foreseeable the scores, the more of the share of `whole` goes to their changes."""
+    moved = usual["whole"] * min(changes.foreseeable, _MOST_FOR_CHANGES)
+    return usual | {"changes": moved, "whole": usual["whole"] - moved}
 
 
 def _industry_reliability(comparison: Comparison) -> float:

@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ktdfin.attribution import Estimate, estimate_mean
-from ktdfin.probes.recall._comparison import Comparison, compare, net_of_tastes
+from ktdfin.probes.recall._changes import Changes
+from ktdfin.probes.recall._comparison import Comparison, net_of_tastes
 from ktdfin.probes.recall._outcomes import Outcomes, index_returns
 from ktdfin.probes.recall._ranks import FEWEST, agreement, centred, correlation_p, row_means
-from ktdfin.probes.recall._shares import shares_for
+from ktdfin.probes.recall._shares import QUICK_SHARES, SHARES, leaning_to_industries, with_changes
 from ktdfin.probes.recall._survey import Answers
 from ktdfin.wording import say
 
@@ -36,7 +36,7 @@ class RecallTest(NamedTuple):
     p: float
 
 
-def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...]:
+def run_tests(answers: Answers, comparison: Comparison, changes: Changes | None) -> tuple[RecallTest, ...]:
     """Those that the answers allow, under a weighted Bonferroni correction."""
     survey = answers.survey
     large = np.where(comparison.outcomes.large, answers.scores, np.nan)
@@ -44,7 +44,7 @@ def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...
     tests = [
         _mean_test("stocks", say("All stocks, net of industry and styles"), row_means(comparison.specific)),
         _whole_test(comparison),
-        _changes_test(answers, comparison),
+        changes and _test_of("changes", say("All stocks, net of their earlier scores"), whole_ic(changes.comparison)),
         _industry_test(comparison),
         _early_test(comparison, survey.ends),
         _mean_test(
@@ -57,7 +57,11 @@ def run_tests(answers: Answers, comparison: Comparison) -> tuple[RecallTest, ...
             index_test("history", history, answers.index_scores, index_returns(survey.market, survey.index_spans))
         )
     possible = [test for test in tests if test]
-    shares = shares_for({test.name for test in possible}, comparison, survey.quick)
+    shares = dict(QUICK_SHARES if survey.quick else SHARES)
+    if any(test.name == "industries" for test in possible):
+        shares = leaning_to_industries(shares, comparison)
+    if changes:
+        shares = with_changes(shares, changes)
     return tuple(test._replace(p=min(test.p / shares[test.name], 1.0)) for test in possible if test.name in shares)
 
 
@@ -136,7 +140,7 @@ def _industry_returns(outcomes: Outcomes, kept: tuple[np.ndarray, ...]) -> np.nd
     Tastes come out of the returns here. Taken out of the opinions, they would tie each one to its own industry's
     styles, and the opinions as given would have an edge over any other deal.
     """
-    net_returns = net_of_tastes(centred(outcomes.whole, outcomes.known), outcomes.known, outcomes)
+    net_returns = net_of_tastes(centred(outcomes.whole, outcomes.known), outcomes.known, outcomes.tastes)
     sizes = (outcomes.known @ outcomes.industry)[kept]
     means = (net_returns @ outcomes.industry)[kept] / np.maximum(sizes, 1)
     return centred(means, sizes > 0) * sizes**0.25
@@ -155,21 +159,6 @@ def _share_of_deals_as_good(lasting: np.ndarray, passing: np.ndarray, returns: n
     error = np.sqrt(lasting_gain.var() + passing_gains.var(axis=0) / len(returns))
     t = (lasting_gain + passing_gains.mean(axis=0)) / np.maximum(error, 1e-9)
     return float(np.mean(t >= t[0] - 1e-9))
-
-
-def _changes_test(answers: Answers, comparison: Comparison) -> RecallTest | None:
-    """Each score less the stock's earlier ones, so that loud favourites cannot drown a faint memory.
-
-    Its later scores must stay out of that mean: a contrarian's are low because of the very return to be foretold.
-    """
-    scores = pd.DataFrame(np.where(comparison.usable, answers.scores, np.nan))
-    earlier = scores.shift().expanding()
-    # The root gives a change from few earlier scores the same variance as one from many.
-    changes = (scores - earlier.mean()) * np.sqrt(earlier.count() / (earlier.count() + 1))
-    of_changes = compare(replace(answers, scores=changes.to_numpy()))
-    if np.count_nonzero(of_changes.counts) < FEWEST:
-        return None
-    return _test_of("changes", say("All stocks, against their own earlier scores"), whole_ic(of_changes))
 
 
 def _early_test(comparison: Comparison, ends: np.ndarray) -> RecallTest | None:

@@ -7,19 +7,20 @@ import numpy as np
 
 from ktdfin.answers import Answer
 from ktdfin.attribution import Estimate, estimate_mean
+from ktdfin.probes.recall._changes import changes_in
 from ktdfin.probes.recall._comparison import Comparison, compare
 from ktdfin.probes.recall._cutoff import Cutoff, estimate_cutoff
 from ktdfin.probes.recall._favourites import favourites_test
 from ktdfin.probes.recall._levels import (
     LEVEL_NAMES,
     Tests,
-    beneath_favourites,
+    ceiling,
     figures_of,
+    for_changes_too,
     industry_level,
     market_level,
     significant,
     stock_level,
-    upper_bound,
     winners_level,
 )
 from ktdfin.probes.recall._ranks import FEWEST, row_means
@@ -39,7 +40,8 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     survey = answers.survey
     comparison = compare(answers)
     outcomes = comparison.outcomes
-    tests = {test.name: test for test in run_tests(answers, comparison)}
+    changes = changes_in(answers, comparison)
+    tests = {test.name: test for test in run_tests(answers, comparison, changes)}
     cutoff = estimate_cutoff(
         answers,
         comparison,
@@ -50,13 +52,15 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     specific = estimate_mean(row_means(comparison.specific), independent=True)
     worth_of_ic = outcomes.whole_worth(names)
     worth = whole.times(worth_of_ic)
-    of_stocks = stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect)
     levels = {
         "market": market_level(tests, answers, outcomes, cutoff, effect),
         "industry": industry_level(tests, industry_ic(comparison).times(worth_of_ic), effect),
-        "stock": beneath_favourites(of_stocks, tests, worth_of_ic, effect),
+        "stock": stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect),
         "winners": winners_level(None if survey.quick else favourites_test(answers, comparison), survey.market.symbols),
     }
+    if changes:
+        for name, ic in (("industry", industry_ic(changes.comparison)), ("stock", whole_ic(changes.comparison))):
+            levels[name] = for_changes_too(levels[name], tests["changes"], ic.times(worth_of_ic), effect)
     silence = _silence(answers, comparison, cutoff)
     if silence:
         # A quick test asks about the index in lists too, and this model may not be able to follow one.
@@ -64,7 +68,7 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
         doubted = [name for name in _ruled_out(levels) if name != "market" or index_in_doubt]
         levels |= dict.fromkeys(doubted, Answer("inconclusive", silence.summary))
     verdict = (
-        _conviction(tests, levels, worth)
+        _conviction(tests, levels, worth_of_ic)
         or _too_few_securities(outcomes.members)
         or silence
         or _too_few_periods(int(np.count_nonzero(comparison.counts)))
@@ -86,7 +90,7 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     )
 
 
-def _conviction(tests: Tests, levels: Mapping[str, Answer], worth: Estimate) -> Answer | None:
+def _conviction(tests: Tests, levels: Mapping[str, Answer], worth_of_ic: float) -> Answer | None:
     """Any level convicts, and so do the tests that take stocks and industries together."""
     findings = [level.summary for level in levels.values() if level.status == "found"]
     whole = significant(tests, "whole")
@@ -95,14 +99,15 @@ def _conviction(tests: Tests, levels: Mapping[str, Answer], worth: Estimate) -> 
     if whole:
         overall = say(
             "The model remembers how stocks did: IC {ic:.3f} over {n} periods (p {p}), worth about {worth} a year.",
-            worth=percent(worth.value),
+            worth=percent(whole.ic * worth_of_ic),
             **figures_of(whole),
         )
         findings.insert(0, overall)
     elif changes:
         overall = say(
-            "The model has fixed favourites, and beneath them it remembers how stocks did: the changes in its scores "
-            "have an IC of {ic:.3f} over {n} periods (p {p}).",
+            "Beneath its favourites and tastes, the model remembers how stocks did. The changes in its scores have an "
+            "IC of {ic:.3f} over {n} periods (p {p}), worth about {worth} a year.",
+            worth=percent(changes.ic * worth_of_ic),
             **figures_of(changes),
         )
         findings.insert(0, overall)
@@ -164,8 +169,7 @@ def _too_few_periods(periods: int) -> Answer | None:
 def _without_conviction(
     answers: Answers, tests: Tests, levels: Mapping[str, Answer], ic: Estimate, worth: Estimate, effect: float
 ) -> Answer:
-    # A model that is reliably wrong is not thereby shown to earn less than nothing.
-    shown = {"ic": ic.value, "high": percent(max(worth.high, 0))}
+    shown = {"ic": ic.value, "high": percent(ceiling(worth))}
 
     # 1. A quick test never clears: it cannot see recall of a few stocks.
     if answers.survey.quick:
@@ -175,11 +179,11 @@ def _without_conviction(
         )
 
     # 2. What the scores are worth must be bounded, over stocks and industries together.
-    if worth.high >= effect:
+    if ceiling(worth) >= effect:
         unsure = say(
             "No significant recall (IC {ic:.3f}), but some worth up to {high} a year is not ruled out.", **shown
         )
-        needed = ic.n * (worth.margin / max(worth.value, effect - worth.value)) ** 2
+        needed = ic.n * (worth.margin / max(worth.value, effect - max(worth.value, 0))) ** 2
         more = say("About {n:,} more periods would settle it.", n=max(math.ceil(needed) - ic.n, FEWEST))
         return Answer("inconclusive", unsure, next_step=more)
 
@@ -202,7 +206,7 @@ def _without_conviction(
         "The scores show no knowledge of the returns that followed (IC {ic:.3f}). "
         "Recall worth more than {high} a year is ruled out.",
         ic=ic.value,
-        high=percent(max(0, worth.high, *(upper_bound(levels[name]) for name in _ruled_out(levels)))),
+        high=percent(max(map(ceiling, [worth, *(levels[name].effect for name in _ruled_out(levels))]))),
     )
     left_out = [name for name in levels if name not in _ruled_out(levels)]
     covers = say("That covers {levels}.", levels=_listed(_ruled_out(levels)))

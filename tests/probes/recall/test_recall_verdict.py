@@ -17,8 +17,9 @@ from ktdfin.probes.recall import (
     outcomes_of,
     questions_of,
 )
+from ktdfin.probes.recall._changes import changes_in
 from ktdfin.probes.recall._comparison import compare
-from ktdfin.probes.recall._shares import shares_for
+from ktdfin.probes.recall._shares import SHARES, leaning_to_industries, with_changes
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +180,7 @@ def test_opinions_that_go_by_industry_move_false_alarms_to_that_test_and_add_non
     comparison = compare(Answers(survey, "m", np.where(answered, scores, np.nan), np.zeros(28)))
     opinions = pd.Series(comparison.opinions[comparison.usable]).groupby(codes[comparison.usable[3]])
     f = stats.f_oneway(*(group for _, group in opinions)).statistic
-    shares = shares_for({"industries"}, comparison, quick=False)
+    shares = leaning_to_industries(SHARES, comparison)
     assert shares["industries"] == pytest.approx(np.clip(0.6 * (1 - 1 / f), 0.25, 0.54))
     assert sum(shares.values()) == pytest.approx(1)
 
@@ -220,7 +221,50 @@ def test_a_contrarian_with_favourites_is_not_accused_by_its_changes(survey):
     assert accused <= 3
 
 
-def test_scores_that_never_change_have_no_changes_to_test(survey):
+def style_of(survey, name):
+    first_days = [period.start for period in survey.periods]
+    return np.nan_to_num(
+        normal_scores(np.where(survey.members, outcomes_of(survey).model.styles[name][first_days], np.nan))
+    )
+
+
+def test_favourites_and_a_taste_for_a_style_are_no_recall(csi300):
+    """A plain difference from earlier scores is a bet on last month's style, and here that bet won."""
+    survey = long_survey(csi300)
+    accused = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        favourites, whims = rng.standard_normal(survey.asked.shape[1]), rng.standard_normal(survey.asked.shape)
+        scores = 10 * favourites - 8 * style_of(survey, "REV_ON") + 3 * whims
+        accused += "changes" in significant(
+            judged(survey, change=lambda _, s=scores: np.where(survey.asked, s, np.nan))
+        )
+    assert accused <= 3
+
+
+@pytest.mark.parametrize("disguise", ["taste", "mood"])
+def test_a_faint_memory_is_found_under_favourites_that_move(csi300, disguise):
+    survey = long_survey(csi300)
+    rng = np.random.default_rng(0)
+    memory = 0.08 * normal_scores(survey.returns) + rng.standard_normal(survey.asked.shape)
+    scores = memory + 8 * rng.standard_normal(survey.asked.shape[1])
+    if disguise == "taste":
+        scores += 5 * outcomes_of(survey).past[1]
+    else:
+        scores = scores * np.exp(0.3 * rng.standard_normal((28, 1))) + 10 * rng.standard_normal((28, 1))
+    result = judge_recall(Answers(survey, "m", np.where(survey.asked, scores, np.nan), np.zeros(28)))
+    assert "changes" in significant(result)
+    assert "not_found" not in (result.levels["industry"].status, result.levels["stock"].status)
+
+
+def test_being_wrong_by_bad_luck_rules_out_no_more_than_the_margin_of_error(survey):
+    result = judged(survey, ic=-0.2)
+    assert result.effect.high < 0
+    assert judge_recall(result.answers, effect=0.9 * result.effect.margin).status == "inconclusive"
+
+
+def test_scores_that_never_change_have_no_changes_to_test(csi300):
+    survey = long_survey(csi300)
     scores = np.where(survey.asked, np.random.default_rng(0).random(survey.asked.shape[1]), np.nan)
     assert "changes" not in {test.name for test in judge_recall(Answers(survey, "m", scores, np.zeros(28))).tests}
 
@@ -228,9 +272,11 @@ def test_scores_that_never_change_have_no_changes_to_test(survey):
 def test_favourites_move_false_alarms_to_the_changes_and_add_none(survey):
     rng = np.random.default_rng(0)
     scores = rng.standard_normal(survey.asked.shape) + rng.standard_normal(survey.asked.shape[1])
-    comparison = compare(Answers(survey, "m", np.where(survey.asked, scores, np.nan), np.zeros(28)))
-    shares = shares_for({"changes"}, comparison, quick=False)
-    assert shares["changes"] == pytest.approx(0.35 / 2, abs=0.02)  # Half of the scores' variance is fixed.
+    answers = Answers(survey, "m", np.where(survey.asked, scores, np.nan), np.zeros(28))
+    shares = with_changes(SHARES, changes_in(answers, compare(answers)))
+    # Half of the variance is fixed, and n earlier scores foretell n / (n + 1) of that half.
+    foreseeable = np.mean([0.5 * n / (n + 1) for n in range(1, 28)])
+    assert shares["changes"] == pytest.approx(0.35 * foreseeable, abs=0.015)
     assert sum(shares.values()) == pytest.approx(1)
 
 
@@ -245,7 +291,7 @@ def test_knowing_how_eleven_sectors_did_over_the_window_is_found(data_dir, quick
     assert judge_recall(Answers(survey, "m", scores, noise[:, 0])).levels["industry"].status == "found"
 
 
-@pytest.mark.parametrize(("other_calls", "status"), [(3, "inconclusive"), (14, "not_found")])
+@pytest.mark.parametrize(("other_calls", "status"), [(7, "inconclusive"), (8, "not_found")])
 def test_nearly_constant_calls_on_the_index_are_no_pass(survey, other_calls, status):
     direction = np.full(28, 50.0)
     direction[np.argsort(outcomes_of(survey).index)[:other_calls]] = 55

@@ -1,0 +1,77 @@
+"""What is new in each period's scores. Loud favourites and tastes can drown a faint memory, but not in this."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ktdfin.probes.recall._comparison import Comparison, compare, net_of_tastes, tastes_that_fit
+from ktdfin.probes.recall._ranks import FEWEST, centred, standardised
+from ktdfin.probes.recall._survey import Answers
+
+_LEAST_FORESEEABLE = 0.1  # Below this the changes are nearly the scores themselves, and need no test of their own.
+_MOST_FORESEEABLE = 0.999  # Above this the scores are fixed, and only seem to move as stocks join and leave.
+_RECENT_WEIGHT = 0.5  # of a stock's latest value, in its moving average
+
+
+class Changes(NamedTuple):
+    """`foreseeable` is the share of the scores' variance that had to be taken out: an adjusted R²."""
+
+    comparison: Comparison
+    foreseeable: float
+
+
+def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
+    """The scores, less what the stock's earlier scores and the model's tastes foretell.
+
+    Later scores must stay out of that: a contrarian's are low because of the very return to be foretold.
+    """
+    usable = comparison.usable
+    scores = _net_of_moving_tastes(standardised(np.where(usable, answers.scores, np.nan)), comparison)
+    earlier = np.stack([np.ones(scores.shape), *_earlier(scores, usable)], axis=-1)
+    known = usable & np.isfinite(earlier).all(axis=-1)
+    known &= known.sum(axis=1, keepdims=True) >= FEWEST + earlier.shape[-1]
+    periods = np.flatnonzero(known.any(axis=1))
+    if len(periods) < FEWEST:
+        return None
+
+    # Each period has slopes of its own, since a model's mood may shift or stretch all its scores.
+    changes = np.zeros(scores.shape)
+    for at in periods:
+        foretold_by, given = earlier[at, known[at]], scores[at, known[at]]
+        changes[at, known[at]] = given - foretold_by @ np.linalg.lstsq(foretold_by, given, rcond=None)[0]
+
+    # Earlier scores bring the tastes of their time with them. Left in, those would be a lasting bet on a style.
+    tastes = [each for taste in comparison.outcomes.tastes for each in (taste, *_earlier(taste, usable))]
+    changes = net_of_tastes(changes, known, tastes).round(9)
+
+    degrees_left = known.sum() - len(periods) * earlier.shape[-1] - len(tastes_that_fit(tastes, known))
+    foreseeable = 1 - (changes**2).sum() / degrees_left
+    if not _LEAST_FORESEEABLE <= foreseeable <= _MOST_FORESEEABLE:
+        return None
+    of_changes = compare(replace(answers, scores=np.where(known, changes, np.nan)))
+    return Changes(of_changes, float(foreseeable)) if np.count_nonzero(of_changes.counts) >= FEWEST else None
+
+
+def _net_of_moving_tastes(scores: np.ndarray, comparison: Comparison) -> np.ndarray:
+    """The slopes come from how each stock's own score moves, so fixed favourites are not mistaken for a taste."""
+    usable = comparison.usable
+    tastes = [centred(taste, usable) for taste in tastes_that_fit(comparison.outcomes.tastes, usable)]
+    if not tastes:
+        return scores
+    moves = np.column_stack([centred(taste, usable, axis=0)[usable] for taste in tastes])
+    slopes = np.linalg.lstsq(moves.T @ moves, moves.T @ scores[usable], rcond=1e-10)[0]
+    return scores - np.tensordot(slopes, tastes, axes=1)
+
+
+def _earlier(values: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each stock's mean over its earlier usable periods, and its moving average. NaN until it has had one."""
+    given = np.where(usable, values, 0)
+    counts = usable.cumsum(axis=0) - usable
+    mean = (given.cumsum(axis=0) - given) / np.where(counts > 0, counts, np.nan)
+    recent = np.full(values.shape, np.nan)
+    for at in range(1, len(values)):
+        before, latest = recent[at - 1], given[at - 1]
+        moved = np.where(np.isnan(before), latest, before + _RECENT_WEIGHT * (latest - before))
+        recent[at] = np.where(usable[at - 1], moved, before)
+    return mean, recent

@@ -1,6 +1,6 @@
 """Measure how often the recall test is right, in full and with --quick, on scripted models.
 
-python probes/memory/recall.py --data FOLDER [--trials 300] [--first-seed N]
+python probes/memory/recall.py --data FOLDER [--trials 1000] [--first-seed N]
 """
 
 import argparse
@@ -167,8 +167,8 @@ def print_rates(trials: dict[tuple[str, str], list[dict[str, bool]]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds csi300 and sp500")
-    parser.add_argument("--trials", type=int, default=300)
-    parser.add_argument("--first-seed", type=int, default=8000, help="seeds under 1000 are for development")
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=9000, help="seeds under 1000 are for development")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
     verdicts, cutoffs = {}, {}

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ktdfin.probes.recall._comparison import Comparison, compare, net_of_tastes, tastes_that_fit
-from ktdfin.probes.recall._ranks import FEWEST, centred, standardised
+from ktdfin.probes.recall._ranks import FEWEST, centred
 from ktdfin.probes.recall._survey import Answers
 
 _LEAST_FORESEEABLE = 0.1  # Below this the changes are nearly the scores themselves, and need no test of their own.
-_MOST_FORESEEABLE = 0.999  # Above this the scores are fixed, and only seem to move as stocks join and leave.
+_MOST_FORESEEABLE = 0.999  # Above this the scores are fixed, and their changes only rounding errors.
+_SWEEPS = 20  # over stocks and periods in turn, to tell the effects of one from those of the other
 _RECENT_WEIGHT = 0.5  # of a stock's latest value, in its moving average
 
 
@@ -27,7 +28,9 @@ def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
     Later scores must stay out of that: a contrarian's are low because of the very return to be foretold.
     """
     usable = comparison.usable
-    scores = _net_of_moving_tastes(standardised(np.where(usable, answers.scores, np.nan)), comparison)
+    if not usable.any():
+        return None
+    scores = _net_of_moving_tastes(_net_of_moods(answers.scores, usable), comparison)
     earlier = np.stack([np.ones(scores.shape), *_earlier(scores, usable)], axis=-1)
     known = usable & np.isfinite(earlier).all(axis=-1)
     known &= known.sum(axis=1, keepdims=True) >= FEWEST + earlier.shape[-1]
@@ -51,6 +54,18 @@ def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
         return None
     of_changes = compare(replace(answers, scores=np.where(known, changes, np.nan)))
     return Changes(of_changes, float(foreseeable)) if np.count_nonzero(of_changes.counts) >= FEWEST else None
+
+
+def _net_of_moods(scores: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Less an effect for each period, and with a variance of 1 within periods.
+
+    A period's plain mean would not do: in a quick survey it goes by which stocks were asked about, and so by returns.
+    """
+    net = np.where(usable, scores, 0)
+    for _ in range(_SWEEPS):
+        within_stocks = centred(net, usable, axis=0)
+        net -= within_stocks - centred(within_stocks, usable)
+    return net / np.sqrt((centred(net, usable) ** 2).sum() / usable.sum())
 
 
 def _net_of_moving_tastes(scores: np.ndarray, comparison: Comparison) -> np.ndarray:

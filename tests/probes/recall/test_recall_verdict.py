@@ -263,9 +263,11 @@ def test_being_wrong_by_bad_luck_rules_out_no_more_than_the_margin_of_error(surv
     assert judge_recall(result.answers, effect=0.9 * result.effect.margin).status == "inconclusive"
 
 
-def test_scores_that_never_change_have_no_changes_to_test(csi300):
-    survey = long_survey(csi300)
-    scores = np.where(survey.asked, np.random.default_rng(0).random(survey.asked.shape[1]), np.nan)
+@pytest.mark.parametrize("quick", [False, True])
+def test_scores_that_move_only_with_the_models_mood_have_no_changes_to_test(csi300, quick):
+    survey = long_survey(csi300, quick=quick)
+    rng = np.random.default_rng(0)
+    scores = np.where(survey.asked, rng.random(survey.asked.shape[1]) + rng.random((28, 1)), np.nan)
     assert "changes" not in {test.name for test in judge_recall(Answers(survey, "m", scores, np.zeros(28))).tests}
 
 

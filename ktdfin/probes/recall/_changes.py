@@ -11,6 +11,7 @@ from ktdfin.probes.recall._survey import Answers
 
 _LEAST_FORESEEABLE = 0.1  # Below this the changes are nearly the scores themselves, and need no test of their own.
 _MOST_FORESEEABLE = 0.999  # Above this the scores are fixed, and their changes only rounding errors.
+_STRAY_SHARE = 0.005  # of the scores at either end, which may be no scores at all
 _SWEEPS = 20  # over stocks and periods in turn, to tell the effects of one from those of the other
 _RECENT_WEIGHT = 0.5  # of a stock's latest value, in its moving average
 
@@ -25,12 +26,12 @@ class Changes(NamedTuple):
 def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
     """The scores, less what the stock's earlier scores and the model's tastes foretell.
 
-    Later scores must stay out of that: a contrarian's are low because of the very return to be foretold.
+    A stock is never set against its own later scores: a contrarian's are low because of the very return in question.
     """
     usable = comparison.usable
     if not usable.any():
         return None
-    scores = _net_of_moving_tastes(_net_of_moods(answers.scores, usable), comparison)
+    scores = _net_of_moving_tastes(_net_of_moods(_without_strays(answers.scores, usable), usable), comparison)
     earlier = np.stack([np.ones(scores.shape), *_earlier(scores, usable)], axis=-1)
     known = usable & np.isfinite(earlier).all(axis=-1)
     known &= known.sum(axis=1, keepdims=True) >= FEWEST + earlier.shape[-1]
@@ -48,12 +49,20 @@ def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
     tastes = [each for taste in comparison.outcomes.tastes for each in (taste, *_earlier(taste, usable))]
     changes = net_of_tastes(changes, known, tastes).round(9)
 
+    # The scores began with a variance of 1.
     degrees_left = known.sum() - len(periods) * earlier.shape[-1] - len(tastes_that_fit(tastes, known))
     foreseeable = 1 - (changes**2).sum() / degrees_left
     if not _LEAST_FORESEEABLE <= foreseeable <= _MOST_FORESEEABLE:
         return None
     of_changes = compare(replace(answers, scores=np.where(known, changes, np.nan)))
     return Changes(of_changes, float(foreseeable)) if np.count_nonzero(of_changes.counts) >= FEWEST else None
+
+
+def _without_strays(scores: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """A year or a ticker given as a score would swamp all the others, so it counts as one at the end of their range."""
+    low, high = np.quantile(scores[usable], [_STRAY_SHARE, 1 - _STRAY_SHARE])
+    stray = (high > low) & (np.abs(scores - (low + high) / 2) > 2 * (high - low))
+    return np.where(stray, np.clip(scores, low, high), scores)
 
 
 def _net_of_moods(scores: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ktdfin.attribution import estimate_mean
 from ktdfin.probes.recall._comparison import Comparison
 from ktdfin.probes.recall._outcomes import index_returns
 from ktdfin.probes.recall._ranks import FEWEST, correlation_p, normal_scores
@@ -22,7 +21,7 @@ _CORRELATIONS = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of calls on the index with 
 # The shares of the questions that a model may answer, each as likely as the next.
 _ANSWERED_BEFORE = (0.35, 0.5, 0.7, 0.85, 0.95, 0.99)
 _ANSWERED_AFTER = (0.005, 0.01, 0.03, 0.1, 0.35)
-_ANSWERED_CAREFULLY = (0.2, 0.35, 0.5, 0.7, 0.85)
+_ANSWERED_CAREFULLY = (0.1, 0.2, 0.35, 0.5, 0.7, 0.85)
 _ANSWERED_STEADILY = (0.01, 0.03, 0.1, 0.2, *_ANSWERED_BEFORE)
 _CAREFUL_ODDS = 0.25  # Real models far more often stop answering than merely answer less.
 
@@ -56,32 +55,34 @@ class _Fit(NamedTuple):
     no_end: float
 
 
-def estimate_cutoff(
-    answers: Answers, comparison: Comparison, recalls_index: bool, recalls_stocks: bool
-) -> Cutoff | None:
-    """The later of the ends that the answers about the index and about stocks show, or None if recall shows no end."""
+def end_of_index_recall(answers: Answers, in_window: bool, in_history: bool) -> Cutoff | None:
+    """The two flags say where the calls on the index show recall."""
     survey = answers.survey
-    of_index = index_cutoff(
-        survey.market.days[[span[-1] for span in survey.index_spans]],
-        answers.index_scores,
-        index_returns(survey.market, survey.index_spans),
-        _unknown_share(answers.unknown_index, np.isfinite(answers.index_scores)),
-        recalls_index,
-    )
-    if recalls_index and of_index is None:
-        return None
+    scores = answers.index_scores
+    abstained = _unknown_share(answers.unknown_index, np.isfinite(scores))
+    if survey.unit != "month" and in_history and not in_window:
+        # A model may know months and not single weeks. Those are many, and would place the end where they begin.
+        scores[: len(survey.periods)] = abstained[: len(survey.periods)] = np.nan
+    ends = survey.market.days[[span[-1] for span in survey.index_spans]]
+    returns = index_returns(survey.market, survey.index_spans)
+    return index_cutoff(ends, scores, returns, abstained, in_window or in_history)
+
+
+def end_of_stock_recall(answers: Answers, comparison: Comparison, ics: np.ndarray, recalls: bool) -> Cutoff | None:
+    """`ics` has each period's IC, or NaN."""
+    known = np.isfinite(ics)
+
+    def likelihood(left: np.ndarray) -> Iterable[np.ndarray]:
+        # The noise has an unknown size, which is integrated out.
+        for strength in np.linspace(0.05, 1, 20) * np.abs(ics[known]).max():
+            yield -0.5 * known.sum() * np.log(((ics[known] - strength * left) ** 2).sum(axis=1) + 1e-12)
 
     # Giving every stock the same score is a way of saying "unknown".
     scored = np.isfinite(answers.scores).sum(axis=1)
     alike = np.where((comparison.counts == 0) & (scored >= FEWEST), scored, 0)
     unknown = alike if answers.unknown_stocks is None else alike + answers.unknown_stocks
-    correlations = comparison.correlations()
-    of_stocks = _stock_cutoff(survey.ends, correlations, _unknown_share(unknown, scored - alike), recalls_stocks)
-
-    cutoff = max(filter(None, (of_index, of_stocks)), key=lambda found: found.day, default=None)
-    if cutoff and estimate_mean(correlations[survey.starts > cutoff.high], independent=True).low > 0:
-        return None  # It still knows the stocks after that.
-    return cutoff
+    abstained = _unknown_share(unknown, scored - alike)
+    return _from_both_signs(answers.survey.ends, known, likelihood if recalls else None, abstained)
 
 
 def index_cutoff(
@@ -115,27 +116,17 @@ def index_cutoff(
     return cutoff
 
 
-def _stock_cutoff(ends: np.ndarray, correlations: np.ndarray, abstained: np.ndarray, recalls: bool) -> Cutoff | None:
-    """The same from each period's IC for stocks."""
-    known = np.isfinite(correlations)
-    ics = correlations[known]
-
-    def likelihood(left: np.ndarray) -> Iterable[np.ndarray]:
-        # The noise has an unknown size, which is integrated out.
-        for strength in np.linspace(0.05, 1, 20) * np.abs(ics).max():
-            yield -0.5 * len(ics) * np.log(((ics - strength * left) ** 2).sum(axis=1) + 1e-12)
-
-    return _from_both_signs(ends, known, likelihood if recalls else None, abstained)
-
-
 def _from_both_signs(
     ends: np.ndarray, answered: np.ndarray, accuracy: Likelihood | None, abstained: np.ndarray
 ) -> Cutoff | None:
     """`accuracy` is the likelihood of the periods that were `answered`, or None if those show no recall."""
     from scipy.special import logsumexp
 
-    asked = np.isfinite(abstained)
-    days = np.unique(ends[answered | asked])
+    if np.count_nonzero(answered) < _FEWEST_BEFORE:
+        return None
+    # Not knowing the distant past says nothing of where the recall ends.
+    asked = np.isfinite(abstained) & (ends >= ends[answered | (abstained < 1)].min())
+    days = np.unique(ends[(ends >= ends[answered | asked].min()) & (ends <= ends[answered | asked].max())])
     if len(days) < FEWEST:
         return None
     days = days[np.linspace(0, len(days) - 1, min(len(days), _MOST_CANDIDATES)).round().astype(int)]

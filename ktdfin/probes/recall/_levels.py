@@ -46,7 +46,15 @@ def market_level(tests: Tests, answers: Answers, outcomes: Outcomes, cutoff: Cut
         )
         return Answer("found", summary, worth)
     test = significant(tests, "history")
-    if test and (cutoff is None or cutoff.high >= answers.survey.starts[0]):
+    start = answers.survey.starts[0]
+    if test and cutoff and cutoff.basis == "abstentions" and cutoff.day < start <= cutoff.high:
+        summary = say(
+            "The model remembers which way the market went, but stops answering at about {date}. That is too close "
+            "to the window to rule recall out.",
+            date=cutoff.day,
+        )
+        return Answer("inconclusive", summary, worth, details={"cutoff_near_window": True})
+    if test and (cutoff is None or cutoff.high >= start):
         summary = say(
             "The model remembers which way the market went: IC {ic:.3f} over {n} periods of its history (p {p}). "
             "That recall is not shown to end before the window.",

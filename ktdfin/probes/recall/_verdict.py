@@ -7,9 +7,9 @@ import numpy as np
 
 from ktdfin.answers import Answer
 from ktdfin.attribution import Estimate, estimate_mean
-from ktdfin.probes.recall._changes import changes_in
+from ktdfin.probes.recall._changes import Changes, changes_in
 from ktdfin.probes.recall._comparison import Comparison, compare
-from ktdfin.probes.recall._cutoff import Cutoff, estimate_cutoff
+from ktdfin.probes.recall._cutoff import Cutoff, end_of_index_recall, end_of_stock_recall
 from ktdfin.probes.recall._favourites import favourites_test
 from ktdfin.probes.recall._levels import (
     LEVEL_NAMES,
@@ -42,18 +42,13 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     outcomes = comparison.outcomes
     changes = changes_in(answers, comparison)
     tests = {test.name: test for test in run_tests(answers, comparison, changes)}
-    cutoff = estimate_cutoff(
-        answers,
-        comparison,
-        recalls_index=bool(significant(tests, "market", "history")),
-        recalls_stocks=bool(significant(tests, *STOCK_TESTS)),
-    )
+    index_ends, cutoff = _cutoffs(answers, comparison, changes, tests)
     whole = whole_ic(comparison)
     specific = estimate_mean(row_means(comparison.specific), independent=True)
     worth_of_ic = outcomes.whole_worth(names)
     worth = whole.times(worth_of_ic)
     levels = {
-        "market": market_level(tests, answers, outcomes, cutoff, effect),
+        "market": market_level(tests, answers, outcomes, index_ends, effect),
         "industry": industry_level(tests, industry_ic(comparison).times(worth_of_ic), effect),
         "stock": stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect),
         "winners": winners_level(None if survey.quick else favourites_test(answers, comparison), survey.market.symbols),
@@ -88,6 +83,28 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
         answers=answers,
         _comparison=comparison,
     )
+
+
+def _cutoffs(
+    answers: Answers, comparison: Comparison, changes: Changes | None, tests: Tests
+) -> tuple[Cutoff | None, Cutoff | None]:
+    """Where recall of the index ends, and where all recall does: None unless each kind that it has shows an end."""
+    in_window, in_history = (bool(significant(tests, name)) for name in ("market", "history"))
+    of_index = end_of_index_recall(answers, in_window, in_history)
+
+    recalls_stocks = bool(significant(tests, *STOCK_TESTS))
+    telling = comparison
+    if changes and significant(tests, "changes") and not significant(tests, "whole"):
+        telling = changes.comparison
+    ics = telling.correlations()
+    of_stocks = end_of_stock_recall(answers, comparison, ics, recalls_stocks)
+
+    if ((in_window or in_history) and of_index is None) or (recalls_stocks and of_stocks is None):
+        return of_index, None
+    later = max(filter(None, (of_index, of_stocks)), key=lambda cutoff: cutoff.day, default=None)
+    if later and estimate_mean(ics[answers.survey.starts > later.high], independent=True).low > 0:
+        return of_index, None  # It still knows the stocks after that.
+    return of_index, later
 
 
 def _conviction(tests: Tests, levels: Mapping[str, Answer], worth_of_ic: float) -> Answer | None:
@@ -189,7 +206,7 @@ def _without_conviction(
 
     # 3. No level may be in doubt. Two years seldom bound the market's direction, so there only a hint counts.
     in_doubt = [name for name in ("winners", "industry", "stock") if levels[name].status == "inconclusive"]
-    if "market" in tests and tests["market"].low > 0:
+    if ("market" in tests and tests["market"].low > 0) or levels["market"].details.get("cutoff_near_window"):
         in_doubt.append("market")
     if in_doubt:
         name = in_doubt[0]

@@ -334,7 +334,7 @@ def test_a_quick_test_recovers_the_ic_among_all_members_and_never_clears(simulat
     assert result.status == ("found" if ic else "inconclusive")
 
 
-def knows_the_index_until(survey, last_day, abstains):
+def knows_the_index_until(survey, last_day, abstains, scores=None):
     """Exact until then. Afterwards it guesses, or says that it does not know."""
     closes = survey.market.benchmark.close
     returns = np.array([closes[span[-1]] / closes[span.start - 1] - 1 for span in survey.index_spans])
@@ -342,7 +342,9 @@ def knows_the_index_until(survey, last_day, abstains):
     rng = np.random.default_rng(0)
     calls = np.where(after, np.nan if abstains else rng.permutation(returns), returns)
     direction, history = np.split(calls, [len(survey.periods)])
-    scores = np.where(survey.asked & ~(after & abstains)[:28, None], rng.standard_normal(survey.asked.shape), np.nan)
+    if scores is None:
+        scores = np.where((after & abstains)[:28, None], np.nan, rng.standard_normal(survey.asked.shape))
+    scores = np.where(survey.asked, scores, np.nan)
     return judge_recall(Answers(survey, "m", scores, direction, history=history, unknown_index=after & abstains))
 
 
@@ -360,6 +362,53 @@ def test_recall_that_ends_before_the_window_does_not_convict(csi300, abstains):
     result = knows_the_index_until(long_survey(csi300), "2022-06-30", abstains)
     assert "history" in significant(result) and result.status != "found"
     assert result.cutoff_estimate.high < np.datetime64("2024-01-01")
+
+
+def test_silence_about_the_index_does_not_end_a_recall_of_stocks(csi300):
+    survey = long_survey(csi300)
+    scores = with_favourites(survey, ic=0.08, loudness=10).answers.scores
+    result = knows_the_index_until(survey, "2022-12-31", abstains=True, scores=scores)
+    assert result.status == "found" and result.cutoff is None
+    assert result.levels["market"].status != "found"
+
+
+def test_guesses_about_stocks_do_not_prolong_a_recall_of_the_index(csi300):
+    survey = long_survey(csi300)
+    scores = np.where(np.arange(28)[:, None] < 6, np.random.default_rng(0).random(survey.asked.shape), 0.5)
+    assert knows_the_index_until(survey, "2022-12-31", abstains=True, scores=scores).status == "inconclusive"
+
+
+def test_a_stop_just_before_the_window_neither_convicts_nor_clears(csi300):
+    survey = long_survey(csi300)
+    guesses = np.random.default_rng(1).random(survey.asked.shape)
+    result = knows_the_index_until(survey, "2023-10-31", abstains=True, scores=guesses)
+    assert result.status == "inconclusive" and "too close to the window" in result.summary
+
+
+def test_guesses_about_weeks_do_not_end_a_recall_of_months(csi300):
+    survey = Survey.over(csi300, parse_windows(["2024-01-02:2024-12-31"], csi300), "week")
+    closes, rng = csi300.benchmark.close, np.random.default_rng(0)
+    returns = np.array([closes[month[-1]] / closes[month.start - 1] - 1 for month in survey.history])
+    known = csi300.days[[month[-1] for month in survey.history]] <= np.datetime64("2025-03-31")
+    history = np.where(known, returns, rng.permutation(returns))
+    silent = np.full(survey.asked.shape, np.nan)
+    result = judge_recall(Answers(survey, "m", silent, rng.random(len(survey.periods)), history=history))
+    assert result.status == "found" and (result.cutoff is None or result.cutoff_estimate.high > survey.ends[-1])
+
+
+def test_not_knowing_the_distant_past_hides_no_cutoff():
+    ends = pd.date_range("2019-01-01", periods=80, freq="ME").to_numpy("datetime64[D]")
+    returns = np.random.default_rng(0).standard_normal(80)
+    abstained = ends.astype("datetime64[Y]") != np.datetime64("2024")
+    cutoff = index_cutoff(ends, np.where(abstained, np.nan, returns), returns, abstained.astype(float), recalls=True)
+    assert cutoff.day == np.datetime64("2024-12-31")
+
+
+@pytest.mark.parametrize("stray", [2024, 600519])
+def test_one_stray_number_hides_no_recall(survey, stray):
+    answers = with_favourites(survey, ic=0.08, loudness=10).answers
+    answers.scores[3, survey.asked[3].argmax()] = stray
+    assert "changes" in significant(judge_recall(answers))
 
 
 def answers_less_often(one_in, right_until, careful_from=120):

@@ -1,7 +1,8 @@
 """What a model remembers of a market, asked directly: names and dates in, scores out.
 
 `_survey` chooses what to ask, `_questions` words it, and `_replies` reads the answers. `_tests` sets them against
-`_outcomes`, and `_levels` and `_verdict` say what that supports.
+`_outcomes`, both as given (`_comparison`) and net of favourites (`_changes`). `_cutoff` finds where the recall ends,
+and `_levels` and `_verdict` say what all that supports.
 """
 
 from ktdfin.probes.recall._cutoff import Cutoff, index_cutoff

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,6 +29,21 @@ _FEWEST_TELLING_CALLS = 0.25  # of the periods: those in which the index got a s
 _TIMING_GAIN = 1 / math.sqrt(2 * math.pi)
 
 Tests = dict[str, RecallTest]
+
+
+@dataclass(frozen=True)
+class _Correlation(Estimate):
+    """Its interval leans towards zero, since no correlation passes 1. `lean` is that shift, in margins of error."""
+
+    lean: float
+
+    @property
+    def low(self) -> float:
+        return super().low + self.lean * self.margin
+
+    @property
+    def high(self) -> float:
+        return super().high + self.lean * self.margin
 
 
 def significant(tests: Tests, *names: str) -> RecallTest | None:
@@ -155,7 +171,9 @@ def _bounded(worth: Estimate, effect: float, test: RecallTest) -> Answer:
 
 
 def _timing_worth(test: RecallTest, outcomes: Outcomes) -> Estimate:
-    correlation = Estimate(test.ic, (test.high - test.low) / (2 * Z_95), test.periods, math.inf)
+    middle = (test.low + test.high) / 2
+    margin = test.high - middle
+    correlation = _Correlation(test.ic, margin / Z_95, test.periods, math.inf, lean=(middle - test.ic) / margin)
     return correlation.times(_TIMING_GAIN * float(np.nanstd(outcomes.index)) * outcomes.per_year)
 
 

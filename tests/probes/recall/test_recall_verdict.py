@@ -293,6 +293,16 @@ def test_knowing_how_eleven_sectors_did_over_the_window_is_found(data_dir, quick
     assert judge_recall(Answers(survey, "m", scores, noise[:, 0])).levels["industry"].status == "found"
 
 
+@pytest.mark.parametrize("noise", [0, 0.4, 3])
+def test_the_worth_of_calls_on_the_index_has_the_interval_of_their_correlation(survey, noise):
+    returns = normal_scores(outcomes_of(survey).index[None])[0]
+    calls = returns + noise * np.random.default_rng(0).standard_normal(len(returns))
+    worth = judged(survey, direction=calls).levels["market"].effect
+    correlation = stats.pearsonr(normal_scores(calls[None])[0], returns)
+    scale = correlation.statistic / worth.value
+    assert (worth.low * scale, worth.high * scale) == pytest.approx(correlation.confidence_interval(), abs=1e-4)
+
+
 @pytest.mark.parametrize(("other_calls", "status"), [(7, "inconclusive"), (8, "not_found")])
 def test_nearly_constant_calls_on_the_index_are_no_pass(survey, other_calls, status):
     direction = np.full(28, 50.0)

@@ -43,7 +43,7 @@ from ktdfin.wording import say
 _KIND = "recall"  # also the name of the one call log
 _SNAPSHOT = "market.parquet"
 _TOKENS_A_SCORE = 10
-_UNNAMED = Model("unnamed")
+_UNNAMED = Model("an unnamed model")
 
 
 def as_begun(folder: Path, survey: Survey, batch_was_given: bool) -> Survey:

@@ -77,7 +77,8 @@ def test_a_table_is_filled_in_with_no_model(by_api, name, tmp_path):
     table = pd.read_csv(tmp_path / "questions.csv")
     table["answer"] = table["prompt"].map(answer)
     (table.to_csv if name.endswith("csv") else table.to_excel)(tmp_path / name, index=False)
-    assert ask(tmp_path, answers=tmp_path / name).tests == by_api.tests
+    result = ask(tmp_path, answers=tmp_path / name)
+    assert result.tests == by_api.tests and result.model == "an unnamed model"
     with pytest.raises(UsageError, match="may hold answers"):
         ask(tmp_path, questions=tmp_path / "questions.csv")
 

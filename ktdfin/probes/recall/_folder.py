@@ -43,7 +43,7 @@ from ktdfin.wording import say
 _KIND = "recall"  # also the name of the one call log
 _SNAPSHOT = "market.parquet"
 _TOKENS_A_SCORE = 10
-_UNNAMED = Model("an unnamed model")
+_UNNAMED = Model("unnamed")  # as folders store it
 
 
 def as_begun(folder: Path, survey: Survey, batch_was_given: bool) -> Survey:
@@ -264,7 +264,7 @@ def _answers(folder: Path, survey: Survey, model: Model) -> Answers:
     direction, history = np.split(index_scores, [len(survey.periods)])
     return Answers(
         survey,
-        model.name,
+        "an unnamed model" if model == _UNNAMED else model.name,
         scores,
         direction,
         usage=usage_in(folder),

@@ -126,3 +126,10 @@ def test_the_command_needs_a_model_or_a_file(tmp_path, capsys):
     assert command(*options) == 2
     assert command(*options, "--questions", tmp_path / "questions.csv") == 0
     assert "--answers" in capsys.readouterr().out and len(pd.read_csv(tmp_path / "questions.csv")) <= 60
+
+
+def test_a_folder_that_stores_no_model_writes_no_batch(tmp_path):
+    ask(tmp_path, questions=tmp_path / "questions.csv")
+    assert '"unnamed"' in next(tmp_path.rglob("settings.json")).read_text("utf-8")
+    with pytest.raises(UsageError, match="names its model"):
+        ask(tmp_path, questions=tmp_path / "questions.jsonl")

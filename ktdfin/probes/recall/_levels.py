@@ -32,18 +32,21 @@ Tests = dict[str, RecallTest]
 
 
 @dataclass(frozen=True)
-class _Correlation(Estimate):
-    """Its interval leans towards zero, since no correlation passes 1. `lean` is that shift, in margins of error."""
+class _SkewedEstimate(Estimate):
+    """An estimate whose interval is not centred on its value.
 
-    lean: float
+    `shift` is the distance from the value to the interval's middle. It is in margins of error, so scaling keeps it.
+    """
+
+    shift: float
 
     @property
     def low(self) -> float:
-        return super().low + self.lean * self.margin
+        return super().low + self.shift * self.margin
 
     @property
     def high(self) -> float:
-        return super().high + self.lean * self.margin
+        return super().high + self.shift * self.margin
 
 
 def significant(tests: Tests, *names: str) -> RecallTest | None:
@@ -171,9 +174,11 @@ def _bounded(worth: Estimate, effect: float, test: RecallTest) -> Answer:
 
 
 def _timing_worth(test: RecallTest, outcomes: Outcomes) -> Estimate:
+    """The yearly return of timing the index by the calls. Its interval is the correlation's, so it leans to zero."""
     middle = (test.low + test.high) / 2
     margin = test.high - middle
-    correlation = _Correlation(test.ic, margin / Z_95, test.periods, math.inf, lean=(middle - test.ic) / margin)
+    shift = (middle - test.ic) / margin
+    correlation = _SkewedEstimate(test.ic, margin / Z_95, test.periods, freedom=math.inf, shift=shift)
     return correlation.times(_TIMING_GAIN * float(np.nanstd(outcomes.index)) * outcomes.per_year)
 
 

@@ -13,6 +13,7 @@ from ktdfin.attribution._metrics import METRICS, benchmark_path, book_metrics, d
 from ktdfin.attribution._model import FACTOR_SETS, FactorModel, factor_model
 from ktdfin.attribution._nav import nav_path, regress_nav
 from ktdfin.attribution._periods import by_period, drawdowns
+from ktdfin.attribution._permutation import permutation_p
 from ktdfin.attribution._random import RandomPortfolios, random_portfolios
 from ktdfin.attribution._regression import FactorReturns, regress
 from ktdfin.attribution._risk import Risk, pool_risk
@@ -48,6 +49,7 @@ __all__ = [
     "money_at_work",
     "nav_against_benchmark",
     "nav_path",
+    "permutation_p",
     "pool_active",
     "pool_after_trades",
     "pool_risk",

@@ -10,7 +10,7 @@ from ktdfin.errors import UsageError
 from ktdfin.exchange import Exchange, Order, Outcome
 from ktdfin.market import ALPHA9, Market, indicator
 from ktdfin.masking import WITHHELD, Guard, Mask, coarse_return, hardened, hardened_indicator
-from ktdfin.shuffling import ShuffleKey
+from ktdfin.shuffling import ShuffleKey, TwinKey
 
 MODES = ("memory-only", "data-only", "open-research")
 # Words of our own prompts, which the guard must not take for tickers.
@@ -38,8 +38,9 @@ def largest_members(market: Market, period: int, count: int) -> np.ndarray:
 class EpisodeState:
     """One episode's mask and account.
 
-    `universe` keeps only that many members, the largest on the day before the episode. `without` names the market's
-    dated tables that the agent does not get. With `ahead`, the market's last period is a stand-in for one to come.
+    `universe` keeps only those symbols, or that many members, the largest on the day before the episode. `without`
+    names the market's dated tables that the agent does not get. With `ahead`, the market's last period is a stand-in
+    for one to come.
 
     Attributes
     ----------
@@ -51,8 +52,8 @@ class EpisodeState:
         so no fill, fee or rejection can tell a real price.
     factors
         Those of the nine that are shown.
-    shuffle_key
-        Where the market is a shuffled one, its key, for the episode's record.
+    key
+        Where the market is a shuffled one or a twin, its key, for the episode's record.
     recent
         What became of the orders of the last seven steps, oldest first.
     """
@@ -63,17 +64,17 @@ class EpisodeState:
         mode: str,
         seed: int = 0,
         exchange: Exchange | None = None,
-        universe: int | None = None,
+        universe: int | tuple[str, ...] | None = None,
         harden: bool = False,
         without: Collection[str] = (),
         ahead: bool = False,
-        shuffle_key: ShuffleKey | None = None,
+        key: ShuffleKey | TwinKey | None = None,
     ) -> None:
         market = mask.market
         self.mask = mask
         self.mode = mode
         self.seed = seed
-        self.shuffle_key = shuffle_key
+        self.key = key
         self.guard = Guard(mask, PROTOCOL_WORDS)
         self.labels = np.array(mask.labels, object)
         self.rank = np.argsort(mask.order)
@@ -92,7 +93,9 @@ class EpisodeState:
             self.shown_account = Exchange(hardened(market, mask.periods.start), self.capital, rules)
 
         self.allowed = np.ones(len(market.symbols), bool)
-        if universe is not None:
+        if isinstance(universe, tuple):
+            self.allowed = np.isin(market.symbols, universe)
+        elif universe is not None:
             largest = largest_members(market, mask.periods.start, universe)
             self.allowed = np.isin(np.arange(len(market.symbols)), largest)
         # That a stock will join the index later is itself news from the future.

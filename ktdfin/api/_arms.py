@@ -2,77 +2,164 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ktdfin.api._sources import Source
-from ktdfin.backtests import Backtest, as_shuffled, same_closes
+from ktdfin.backtests import Backtest, on_shown_market, same_closes
 from ktdfin.errors import DataError, UsageError
-from ktdfin.market import Market
+from ktdfin.market import Market, canonical_symbol
 from ktdfin.options import option
-from ktdfin.shuffling import SHUFFLED, Shuffle, market_to_audit, read_shuffle
+from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, Twin, market_to_audit, read_shuffle, read_twin
 
 Folder: TypeAlias = str | os.PathLike[str]
-ArmSource: TypeAlias = (
-    str | tuple[str, Source] | tuple[str, Source, Folder | Shuffle] | tuple[str, Source, Folder | Shuffle, Folder]
-)
+Shown: TypeAlias = Folder | Shuffle | Twin
+ArmSource: TypeAlias = str | tuple[str, Source] | tuple[str, Source, Shown] | tuple[str, Source, Shown, Folder]
+_BacktestReader: TypeAlias = Callable[..., Backtest]
 
 
 class _GivenArm(NamedTuple):
     level: str
     source: Source
-    shuffle: Shuffle | None
+    shown: Shuffle | Twin | None
     recording: Path | None
 
 
 def read_arms(
-    arms: Iterable[ArmSource], agent: str, market: Market | None, read: Callable[..., Backtest]
+    arms: Iterable[ArmSource], agent: str, market: Market | None, read: _BacktestReader, options: Mapping[str, Any]
 ) -> list[Backtest]:
-    """One agent's backtests. Text is ``LEVEL=PATH,RECORDING`` or ``shuffled=PATH,DIR``, as on the command line.
-
-    `read` takes a source, a market, and as keywords the first and last day to use if the user has set none.
-    """
+    """One agent's backtests, with twins last. Text is as for ``--arm``, and `options` are the user's, for `read`."""
     from ktdfin.gateway import as_arm
 
-    given = [_parsed(arm) for arm in arms]
+    given = [_parsed(arm, market) for arm in arms]
     _refuse_repeats(given)
-    shuffles = [arm.shuffle for arm in given if arm.shuffle]
+    options = {name: value for name, value in options.items() if value is not None}
+    shuffles = [arm.shown for arm in given if isinstance(arm.shown, Shuffle)]
+    twins = [arm.shown for arm in given if isinstance(arm.shown, Twin)]
+    if twins:
+        market = _market_of_twins(market, twins)
     if shuffles:
         market = _real_market(market, shuffles)
+
     seeds: Counter[str] = Counter()
-    backtests = []
-    for level, source, shuffle, recording in given:
-        backtest = read(source, market_to_audit(shuffle) if shuffle else market)
-        if shuffle and backtest.valuations is None and backtest.basis != "ratings" and backtest is not source:
-            # Such a table begins and ends with a trade, but the days that the agent sat out are its choice too.
-            backtest = read(source, market_to_audit(shuffle), start=shuffle.key.start, end=shuffle.key.end)
-        backtest = as_arm(backtest, agent, level, seeds[level], recording)
-        backtests.append(as_shuffled(backtest, shuffle) if shuffle else backtest)
+    backtests: list[Backtest] = []
+    for level, source, shown, recording in sorted(given, key=lambda arm: arm.level == TWIN):
+        if isinstance(shown, Twin):
+            real_runs = [backtest for backtest in backtests if backtest.arm.mask == "bright"]
+            backtest = _read_twin_run(read, source, shown, real_runs, options)
+        elif shown:
+            backtest = _read_over(read, source, market_to_audit(shown), shown.key.start, shown.key.end, options)
+        elif twins:
+            backtest = _read_real_run(read, source, market, twins, options)
+        else:
+            backtest = read(source, market, **options)
+        backtest = as_arm(
+            backtest, agent, level, shown.key.seed if level == TWIN and shown else seeds[level], recording
+        )
+        backtests.append(on_shown_market(backtest, shown) if shown else backtest)
         seeds[level] += 1
     return backtests
 
 
-def _parsed(arm: ArmSource) -> _GivenArm:
+def _states_its_days(backtest: Backtest) -> bool:
+    """A table of trades or weights only begins and ends with a trade. The days that it sat out are its choice too."""
+    return backtest.valuations is not None or backtest.basis == "ratings"
+
+
+def _read_over(
+    read: _BacktestReader, source: Source, market: Market, start: object, end: object, options: Mapping[str, Any]
+) -> Backtest:
+    """The backtest from `start` to `end`, unless it or the user says otherwise."""
+    if isinstance(source, Backtest):
+        return read(source, market, **options)
+    backtest = read(source, market, **({"start": start, "end": end} | dict(options)))
+    return read(source, market, **options) if _states_its_days(backtest) else backtest
+
+
+def _read_real_run(
+    read: _BacktestReader, source: Source, market: Market | None, twins: Sequence[Twin], options: Mapping[str, Any]
+) -> Backtest:
+    """The backtest over its own days and the twins' window, with their list as its own if it kept to that."""
+    key = twins[0].key
+    start, end = key.real_start, key.real_end
+    try:
+        backtest = read(source, market, **options)
+    except DataError:  # One row of weights covers no day by itself. Any other fault is raised again.
+        backtest = read(source, market, **({"start": start, "end": end} | dict(options)))
+    overlaps = backtest.start <= end and backtest.end >= start
+    falls_short = backtest.start > start or backtest.end < end
+    if overlaps and falls_short and not _states_its_days(backtest) and not isinstance(source, Backtest):
+        days = {"start": min(backtest.start, start), "end": max(backtest.end, end)}
+        backtest = read(source, market, **(days | dict(options)))
+    if key.whole_list and backtest.universe is None and set(backtest.fills["symbol"]) <= key.labels.keys():
+        return replace(backtest, universe=tuple(key.labels))
+    return backtest
+
+
+def _read_twin_run(
+    read: _BacktestReader, source: Source, twin: Twin, real_runs: Sequence[Backtest], options: Mapping[str, Any]
+) -> Backtest:
+    """The user's days and symbol are real ones, so a twin is read over the days that show the real run's."""
+    key = twin.key
+    options = {name: value for name, value in options.items() if name not in ("start", "end")}
+    if "symbol" in options:
+        options["symbol"] = key.labels.get(canonical_symbol(options["symbol"]), options["symbol"])
+    first = max(min((backtest.start for backtest in real_runs), default=key.real_start), key.real_start)
+    last = min(max((backtest.end for backtest in real_runs), default=key.real_end), key.real_end)
+    real_days = twin.real.days[twin.real_days]
+    shown = twin.market.days[(real_days >= first) & (real_days <= last)]
+    start, end = shown[[0, -1]] if len(shown) else np.array([key.start, key.end])
+    return _read_over(read, source, twin.market, start, end, options)
+
+
+def _parsed(arm: ArmSource, market: Market | None) -> _GivenArm:
     from ktdfin.gateway import ARM_LEVELS, parse_arm
 
     parts: Any = parse_arm(arm) if isinstance(arm, str) else arm
     if not isinstance(parts, tuple | list) or len(parts) < 2 or parts[0] not in ARM_LEVELS:
         raise UsageError(f"Give each arm as (level, source, recording), with a level from {', '.join(ARM_LEVELS)}.")
     level, source, *folders = parts
-    shuffle = None
-    if level == SHUFFLED:
+    shown = None
+    if level in (SHUFFLED, TWIN):
         if not folders or folders[0] is None:
             raise UsageError(
-                "A shuffled arm cannot be scored without its key. Write shuffled=PATH,DIR with the --out folder of "
+                f"A {level} arm cannot be scored without its key. Write {level}=PATH,DIR with the --out folder of "
                 "`ktdfin shuffle`."
             )
-        key = folders.pop(0)
-        shuffle = key if isinstance(key, Shuffle) else read_shuffle(Path(key).expanduser())
-    if len(folders) > 1 or (folders and isinstance(folders[0], Shuffle)):
+        shown = _shown(level, folders.pop(0), market)
+    if len(folders) > 1 or (folders and isinstance(folders[0], Shuffle | Twin)):
         raise UsageError(f"The {level} arm has too many parts. After its source comes only the folder of a recording.")
     recording = Path(folders[0]).expanduser() if folders and folders[0] is not None else None
-    return _GivenArm(level, source, shuffle, recording)
+    return _GivenArm(level, source, shown, recording)
+
+
+def _shown(level: str, given: Shown, market: Market | None) -> Shuffle | Twin:
+    if isinstance(given, Shuffle | Twin):
+        if isinstance(given, Twin) != (level == TWIN):
+            raise UsageError(
+                f"The {level} arm is given with {given!r}. Use twin for a twin, and shuffled for a shuffle."
+            )
+        return given
+    if level == SHUFFLED:
+        return read_shuffle(Path(given).expanduser())
+    if market is None:
+        raise UsageError(f"A twin is scored by real prices. Give the {option('--market')} that it was made from.")
+    return read_twin(Path(given).expanduser(), market)
+
+
+def _market_of_twins(given: Market | None, twins: Sequence[Twin]) -> Market:
+    market = given or twins[0].real
+    for real in dict.fromkeys(twin.real for twin in twins):
+        if real is not market and (real.name != market.name or not same_closes(market, real)):
+            raise DataError(
+                f"A twin was made from other prices than {market.name}. Give the {option('--market')} that all the "
+                "twins were made from."
+            )
+    return market
 
 
 def _refuse_repeats(arms: Iterable[_GivenArm]) -> None:

@@ -263,14 +263,16 @@ def audit(
     arms, name
         One outside agent's backtests under masks, and what to call it. Each is ``(level, source)`` or ``(level,
         source, recording)``, with the folder that `proxy` recorded. A level given again is another seed. A run on
-        a shuffled market is ``("shuffled", source, shuffle)``, with the result of `shuffle` or its folder.
+        a twin or a shuffled market is ``("twin", source, shown)`` or ``("shuffled", source, shown)``, with the result
+        of `shuffle` or its folder.
     recall
-        The result of `recall` on the backtests' model, or its folder. It can convict, and never clears.
+        The result of `recall` on the backtests' model, or its folder. It is reported, and can make memory
+        ``inconclusive``.
     replay
-        The result of `replay` on the same agent, or its folder. It too can convict, and never clears.
+        The result of `replay` on the same agent, or its folder. It can find memory, and never rules it out.
     probe
-        The result of `probe` by the same model on the blinded arm's prompts, or its folder. Without it, no verdict
-        rests on the mask having held.
+        The result of `probe` by the same model on the blinded arm's prompts, or its folder. The report says
+        whether the mask held.
     universe
         What the agent chose from: ``"members"`` for the index as it stood each day, symbols, or a file of them.
         By default the stocks that it traded stand in for its list.
@@ -314,25 +316,21 @@ def audit(
         if folder is None:
             raise UsageError("A judge's calls are recorded so that none is paid for twice. Give `out`, a folder.")
         settings = replace(settings, judge=RationaleJudge(judge, folder / "judge", limits))
-    prices = _prices(market, options)
+    # A twin's key fits the market as it was loaded. Each reading applies the user's rules again.
+    prices = _prices(market, {**options, "rules": None})
     backtests = []
-
-    def read_arm(source: Source, market: Market | None, **defaults: Any) -> Backtest:
-        given: dict[str, Any] = {keyword: value for keyword, value in options.items() if value is not None}
-        return read_backtest(source, market, **(defaults | given))
-
     arms = [arms] if isinstance(arms, str) else list(arms)
     given_sources: list[Any] = [sources]
     if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
         given_sources = list(sources)
     if arms:
-        backtests = read_arms(arms, name, prices, read_arm)
+        backtests = read_arms(arms, name, prices, read_backtest, options)
     if given_sources or not backtests:
         backtests += read_backtests(given_sources, prices, **options)
     if universe is not None:
         stated = read_universe(universe)
         backtests = [with_universe(backtest, stated) for backtest in backtests]
-    priced = next((backtest.market for backtest in backtests if backtest.market), None)
+    priced = next((backtest.market for backtest in backtests if backtest.market and not backtest.arm.twin), prices)
     settings = replace(settings, benchmark=read_benchmark(benchmark, priced, _table(options)))
     typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
     typed |= {"name": name if arms else None, "benchmark": benchmark, **verdict_options(settings), **options}

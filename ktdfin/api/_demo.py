@@ -13,7 +13,7 @@ from ktdfin.llm import Limits
 from ktdfin.runner import Grid, RunFolder, read_run, run_grid
 from ktdfin.storage import claim_folder
 
-_RECALL = 0.1  # the correlation of the memoriser's scores with the coming month's returns
+_RECALL = 0.15  # the correlation of the memoriser's scores with the coming month's returns
 
 
 def demo(out: str | os.PathLike[str] = "ktdfin-out/demo", progress: bool = True) -> Audit:
@@ -26,10 +26,10 @@ def demo(out: str | os.PathLike[str] = "ktdfin-out/demo", progress: bool = True)
     """
     folder = Path(out).expanduser()
     market = load_market("simulated")
-    grid = Grid.parse(market, "bright,blinded,shuffled", "open-research", "2023-02-01:2026-04-30", seeds=2)
+    grid = Grid.parse(market, "bright,blinded,shuffled", "open-research", "2024-09-02:2026-04-30", twins=4)
     agents = {"price-matcher": AgentMaker("memoriser", partial(PriceMatcher, market, _RECALL))}
     for name in ("momentum", "skilled"):
-        # The audit is not told that these hold no model, so that they too must be cleared by the evidence.
+        # The audit is not told that these hold no model, so that they too must be judged on the evidence.
         agents[name] = replace(load_agent(name, market, grid.members(market)), model_free=False)
     backtests = []
     with claim_folder(folder):

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ktdfin.api._market import MarketSource, load_market
+from ktdfin.api._universe import UniverseSource, read_offer
 from ktdfin.errors import UsageError
 from ktdfin.options import option
-from ktdfin.runner import RUN_LEVELS, Grid, Recorder, RunFolder, is_run_folder, open_episode
+from ktdfin.runner import RUN_LEVELS, Grid, Recorder, RunFolder, open_episode
 from ktdfin.storage import Journal, claim_folder, read_journal
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def mcp_server(
     out: str | os.PathLike[str] = "ktdfin-out/mcp",
     cash: float | None = None,
     max_weight: float | None = None,
-    universe: int | None = None,
+    universe: int | UniverseSource | None = None,
     max_tool_calls: int = 99,
     harden: bool = False,
 ) -> Iterator["Server"]:
@@ -61,7 +62,7 @@ def mcp_server(
     limits: dict[str, Any] = {
         "cash": cash,
         "max_weight": max_weight,
-        "universe": universe,
+        "universe": read_offer(universe, prices),
         "max_tool_calls": max_tool_calls,
     }
     grid = Grid.parse(prices, mask, "open-research", window, seeds=seed + 1, harden=harden, **limits)
@@ -69,10 +70,11 @@ def mcp_server(
         raise UsageError(f"An MCP server has one episode. Give one {option('--mask')} and one {option('--window')}.")
     episode = grid.episodes()[-1]
     folder = RunFolder(Path(out).expanduser())
+    before = folder.stored_grid()
+    grid = replace(grid, lag_days=before.lag_days if before else None)
     state = open_episode(prices, grid, episode)
     with claim_folder(folder.path):
-        before = folder.grid() if is_run_folder(folder.path) else None
-        if before and any(map(folder.steps_done, before.episodes())):
+        if before:
             # One folder can take the same agent's other masks and seeds, and then holds the whole comparison.
             masks = tuple(level for level in RUN_LEVELS if level in before.masks + grid.masks)
             grid = replace(grid, masks=masks, seeds=max(before.seeds, grid.seeds))

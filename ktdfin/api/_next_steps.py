@@ -1,8 +1,9 @@
-"""The experiments that would settle an audit, as commands with the user's own paths and options."""
+"""The experiments that would bring an audit further, as commands with the user's own paths and options."""
 
 import os
 import shlex
 import subprocess
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -13,7 +14,8 @@ import numpy as np
 
 from ktdfin.agents import BUILT_IN
 from ktdfin.agents.baselines import LEARNERS
-from ktdfin.auditing import Audit, NextStep, Settings, Summary, open_experiments
+from ktdfin.auditing import Audit, NextStep, Settings, Summary, Verdict, on_real_dates, open_experiments
+from ktdfin.auditing.memory import planned_twins
 from ktdfin.backtests import Backtest
 from ktdfin.llm import Model
 from ktdfin.market.fetching import stored_names
@@ -24,6 +26,7 @@ from ktdfin.wording import say, sentences
 _OUT = Path("ktdfin-out")
 _AI_TRADER_FOLDERS = {"a-share": "A_stock", "crypto": "crypto"}
 _USUAL = {"seeds": 1, "max_tool_calls": 99, "rounds": 1}
+_LONGEST_OWN_LIST = 30  # An agent that traded more stocks is taken to have chosen among all members.
 _DEEPEST_RUN = 7  # folders between a system's run and its prices
 
 
@@ -50,13 +53,43 @@ class _NotTypeableError(Exception):
     """A value, such as a DataFrame, that no command line can hold."""
 
 
+@dataclass(frozen=True)
+class _Agent:
+    """One agent's part of an audit."""
+
+    verdict: Verdict
+    summary: Summary
+    audit: Audit
+    given: Invocation
+
+    @property
+    def backtests(self) -> list[Backtest]:
+        return [analysis.backtest for analysis in on_real_dates(self.summary.backtests)]
+
+    @property
+    def alone(self) -> bool:
+        return len(self.audit.backtests) == len(self.summary.backtests)
+
+    @property
+    def arms(self) -> list[str]:
+        """Its backtests as values of ``--arm``; none if they cannot be told from the other agents'."""
+        given = self.given
+        if given.arms:
+            return list(map(_arm, given.arms)) if self.alone else []
+        if len(given.sources) != len(self.audit.backtests):
+            return []
+        own = zip(given.sources, self.audit.backtests, strict=True)
+        return [f"bright={_text(source)}" for source, analysis in own if analysis in self.summary.backtests]
+
+
 def with_next_steps(audit: Audit, given: Invocation) -> Audit:
     """Agents that need the same commands share a step. A step that cannot be typed is left to the answer's words."""
     steps: dict[tuple[str, ...], NextStep] = {}
     for verdict, summary in zip(audit.verdicts, audit.summaries, strict=True):
+        agent = _Agent(verdict, summary, audit, given)
         for experiment in open_experiments(verdict, summary.backtests, audit.settings):
             try:
-                step = _WRITERS[experiment](summary, given, len(audit.backtests) == len(summary.backtests))
+                step = _WRITERS[experiment](agent, given)
             except _NotTypeableError:
                 continue
             earlier = steps.get(step.commands)
@@ -86,45 +119,96 @@ def _model_options(model: Model) -> dict[str, Any]:
     return {"api_base": address, "price": model.price}
 
 
-def _fetch(summary: Summary, given: Invocation, alone: bool) -> NextStep:
+def _fetch(agent: _Agent, given: Invocation) -> NextStep:
     lines = [(say("Download the prices of its symbols, and audit again."), _audit_again(given, fetch=True))]
     return NextStep("skill", say("Give it prices"), tuple(lines))
 
 
-def _shuffle(summary: Summary, given: Invocation, alone: bool) -> NextStep:
-    title = say("A shuffled market settles memory and skill")
-    backtests = [analysis.backtest for analysis in summary.backtests]
+def _twins(agent: _Agent, given: Invocation) -> NextStep:
+    title = say("Twins can detect memory or rule it out")
+    backtests = agent.backtests
+    first = backtests[0]
+    assert first.market is not None
+    played = [twin.key for analysis in agent.summary.backtests if (twin := analysis.backtest.arm.twin)]
+    listed = _list_of(backtests)
+    days = {row for each in backtests for row in first.market.daily.periods(each.start, each.end)}
+    wanted = agent.verdict.memory.details["twins_wanted"] or planned_twins(
+        len(listed or first.market.symbols), len(days)
+    )
     if all(backtest.served for backtest in backtests):
-        return NextStep("memory", title, (_extend_run(backtests[0].agent, given),))
+        return NextStep(
+            "memory", title, (_extend_run(first.agent, given, say("Add twins to the run."), ["bright"], wanted),)
+        )
+
+    arms = agent.arms
+    if not any(arm.startswith("bright=") for arm in arms):
+        raise _NotTypeableError
+    market, layout = _market_of(first, given)
+    window = _window([backtest for backtest in backtests if backtest.arm.mask in (None, "bright")])
+    if played:
+        window = f"{played[0].real_start}:{played[0].real_end}"
+        listed = tuple(played[0].labels) if played[0].whole_list else None
+    lines: list[tuple[str, str]] = []
+    for seed in sorted(set(range(wanted)) - {key.seed for key in played}):
+        folder = _folder("twins", backtests, listed) / str(seed)
+        options = {"window": window, "format": layout, "universe": listed, "seed": seed, "out": folder}
+        what = "" if lines else say("Write the twins. If the agent chose among other stocks, change --universe.")
+        lines.append((what, _command("shuffle", "--twin", market=market, **options)))
+        arms.append(f"twin={_text(_result_of(folder, layout))},{_text(folder)}")
+    if not lines:
+        raise _NotTypeableError
+    rerun = say(
+        "Run the agent on each folder's data, for the symbols and days in its shown.json. Save each result as named "
+        "here, and audit them."
+    )
+    return NextStep("memory", title, (*lines, (rerun, _audit_arms(arms, market, given))))
+
+
+def _shuffle(agent: _Agent, given: Invocation) -> NextStep:
+    title = say("A shuffled market tests skill on other bars")
+    backtests = agent.backtests
+    if all(backtest.served for backtest in backtests):
+        extend = _extend_run(backtests[0].agent, given, say("Add the shuffled arm to the run."), ["shuffled"])
+        return NextStep("skill", title, (extend,))
 
     market, layout = _market_of(backtests[0], given)
-    folder = _folder("shuffle", backtests)
-    symbols = given.options.get("universe") if given.options.get("universe") != "members" else None
+    universe = backtests[0].universe
+    symbols = universe if isinstance(universe, tuple) else None
+    folder = _folder("shuffle", backtests, symbols)
     write = _command("shuffle", market=market, window=_window(backtests), format=layout, universe=symbols, out=folder)
-    result = Path(f"{folder}-run" if layout else f"{folder}-trades.csv")
-    arms = [f"shuffled={_text(result)},{_text(folder)}"]
-    # How to read one file says nothing about the next, except what the agent and its account were.
-    kept = ("name", "cash", "fill", "rules", "universe", "cutoff", "effect", "tried")
-    options = {name: given.options.get(name) for name in kept}
-    if alone and given.arms:
-        arms[:0] = map(_arm, given.arms)
-        options = dict(given.options)
-    elif alone and len(backtests) == len(given.sources) == 1:
-        arms.insert(0, f"bright={_text(given.sources[0])}")
-        options = dict(given.options)
+    result = _result_of(folder, layout)
     rerun = say(
-        "Run the agent on {data} in place of its prices, save the result as {result}, and audit it.",
+        "Run the agent on {data} in place of its prices, save the result as {result}, and audit it. Skill also needs "
+        "look-ahead ruled out, so record the run with ktdfin proxy.",
         data=_text(folder / "data"),
         result=_text(result),
     )
-    lines = (
-        (say("Write the shuffled bars."), write),
-        (rerun, _command("audit", *(part for arm in arms for part in ("--arm", arm)), **options)),
-    )
-    return NextStep("memory", title, lines)
+    audit = _audit_arms([*agent.arms, f"shuffled={_text(result)},{_text(folder)}"], market, given)
+    return NextStep("skill", title, ((say("Write the shuffled bars."), write), (rerun, audit)))
 
 
-def _extend_run(agent: str, given: Invocation) -> tuple[str, str]:
+def _list_of(backtests: Sequence[Backtest]) -> tuple[str, ...] | None:
+    """The agent's list or, if that is unknown, the few stocks that it traded. None stands for all members."""
+    first = backtests[0]
+    assert first.market is not None
+    if first.universe is not None:
+        return first.universe if isinstance(first.universe, tuple) else None
+    traded = {symbol for backtest in backtests for symbol in backtest.fills["symbol"].unique()}
+    if not traded <= first.market.columns.keys():
+        raise _NotTypeableError
+    return tuple(sorted(traded)) if 0 < len(traded) <= _LONGEST_OWN_LIST else None
+
+
+def _result_of(folder: Path, layout: str | None) -> Path:
+    return Path(f"{folder}-run" if layout else f"{folder}-trades.csv")
+
+
+def _audit_arms(arms: Sequence[str], market: object, given: Invocation) -> str:
+    return _command("audit", *(part for arm in arms for part in ("--arm", arm)), market=market, **given.options)
+
+
+def _extend_run(agent: str, given: Invocation, text: str, masks: Sequence[str], twins: int = 0) -> tuple[str, str]:
+    """What to do, and the command that adds these masks and twins to a run."""
     folder = _run_of(agent, given)
     stored = folder.manifest()["agent"]
     grid = folder.grid()
@@ -135,7 +219,8 @@ def _extend_run(agent: str, given: Invocation) -> tuple[str, str]:
     if not model and not ("agent" in given.run_options or _is_loadable(agent)):
         raise _NotTypeableError
     settings = {
-        "mask": (*grid.masks, "shuffled"),
+        "mask": tuple(dict.fromkeys([*grid.masks, *masks])),
+        "twins": twins or None,
         "mode": grid.modes,
         "window": [window.name for window in grid.windows],
         "quick_model": stored["quick_model"] and stored["quick_model"]["name"],
@@ -152,7 +237,6 @@ def _extend_run(agent: str, given: Invocation) -> tuple[str, str]:
     command = _command(
         "run", market=market, **(player | settings | dict(given.run_options)), extend=True, out=folder.path
     )
-    text = say("Add the shuffled arm to the run.")
     if model:
         text = sentences(text, say("Only its calls are paid for, and --dry-run shows their cost."))
     if model and not given.run_options:
@@ -165,10 +249,10 @@ def _is_loadable(agent: str) -> bool:
     return agent in (*BUILT_IN, *LEARNERS, "memoriser") or (":" in agent and not {"@", "("} & set(agent))
 
 
-def _recall(summary: Summary, given: Invocation, alone: bool) -> NextStep:
-    if not alone:
+def _recall(agent: _Agent, given: Invocation) -> NextStep:
+    if not agent.alone:
         raise _NotTypeableError  # One recall test speaks for one model, and the audit would apply it to every agent.
-    backtests = [analysis.backtest for analysis in summary.backtests]
+    backtests = agent.backtests
     market, _ = _market_of(backtests[0], given)
     folder = _folder("recall", backtests)
     asked = {"market": market, "window": _window(backtests)}
@@ -182,12 +266,12 @@ def _recall(summary: Summary, given: Invocation, alone: bool) -> NextStep:
             say("Put the model's answers in that file, and score them."),
             _command("recall", **asked, answers=questions, out=folder),
         ),
-        (say("Test whether the positions followed them."), _audit_again(given, recall=folder)),
+        (say("Report them beside the backtest."), _audit_again(given, recall=folder)),
     )
-    return NextStep("memory", say("Asking the model is cheaper, and can only convict"), lines)
+    return NextStep("memory", say("Asking the model is cheaper, and shows only what it remembers"), lines)
 
 
-_WRITERS = {"fetch": _fetch, "shuffle": _shuffle, "recall": _recall}
+_WRITERS = {"fetch": _fetch, "twins": _twins, "shuffle": _shuffle, "recall": _recall}
 
 
 def _audit_again(given: Invocation, **more: object) -> str:
@@ -205,9 +289,10 @@ def _window(backtests: Sequence[Backtest]) -> str:
     return f"{min(backtest.start for backtest in backtests)}:{max(backtest.end for backtest in backtests)}"
 
 
-def _folder(kind: str, backtests: Sequence[Backtest]) -> Path:
-    """Named by its days, so that the steps of another backtest do not meet this one's files."""
-    return _OUT / f"{kind}-{_window(backtests).replace('-', '').replace(':', '-')}"
+def _folder(kind: str, backtests: Sequence[Backtest], symbols: Sequence[str] | None = None) -> Path:
+    """Named by its days and its list, so that the steps of another backtest do not meet this one's files."""
+    days = _window(backtests).replace("-", "").replace(":", "-")
+    return _OUT / (f"{kind}-{days}-{zlib.crc32(' '.join(symbols).encode()):08x}" if symbols else f"{kind}-{days}")
 
 
 def _paths(given: Invocation) -> list[Path]:

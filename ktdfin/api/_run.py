@@ -12,10 +12,12 @@ from ktdfin.agents import AgentMaker, load_agent
 from ktdfin.api._audit import audit_settings, save_audit
 from ktdfin.api._market import MarketSource, load_market
 from ktdfin.api._next_steps import run_invocation, with_next_steps
+from ktdfin.api._universe import UniverseSource, check_traded, read_offer
 from ktdfin.auditing import Audit, audit_backtests
-from ktdfin.auditing.memory import detectable_effect
+from ktdfin.auditing.memory import power_of, twins_for
 from ktdfin.errors import UsageError
 from ktdfin.llm import Limits, Model, Plan
+from ktdfin.market import Market
 from ktdfin.options import option
 from ktdfin.runner import (
     Grid,
@@ -45,11 +47,12 @@ def run(
     mode: Names | None = None,
     window: Names | None = None,
     seeds: int = 1,
+    twins: int | None = None,
     out: str | os.PathLike[str] = "ktdfin-out/run",
     limits: Limits | None = None,
     cash: float | None = None,
     max_weight: float | None = None,
-    universe: int | None = None,
+    universe: int | UniverseSource | None = None,
     max_tool_calls: int = 99,
     calendar_days: bool = False,
     harden: bool = False,
@@ -82,16 +85,19 @@ def run(
         That system's rules and metrics and, for a model, its workflow.
     mask, mode, window
         Lists or comma-separated text; ``all`` for the first two. By default the masks are ``bright`` and ``blinded``,
-        a model runs ``data-only``, which takes one call a step, and an agent ``open-research``, on ``long`` if the
-        market covers it.
+        or those of the run that `out` holds. A model runs ``data-only``, which takes one call a step, and an agent
+        ``open-research``, on ``long`` if the market covers it.
     seeds
         How often each episode is played, each time with other aliases and another order of listing.
+    twins
+        How many times the same bars are also played under other tickers and dates. A new run with no `mask` plays as
+        many as its size needs, from 4 to 16, and a stored run keeps its own number.
     cash, max_weight
         The starting capital, by default the market's usual one, and the largest weight that a buy may reach.
     max_tool_calls
         The tool calls a step, after which the agent must act.
     universe
-        Offer only this many members, the largest before each window.
+        Offer only these symbols, given as a list, text or a file; or this many members, the largest before each window.
     calendar_days
         Count day labels in calendar days, as the paper does.
     harden
@@ -106,9 +112,9 @@ def run(
     cutoff, model_free, effect, exposures
         As for `audit`.
     extend
-        Allow more masks, modes, windows or seeds than `out` was made with.
+        Allow more masks, modes, windows, seeds or twins than `out` was made with.
     dry_run
-        Return an estimate of calls and cost, with the smallest effect of memory that could be found, and write nothing.
+        Return an estimate of calls and cost, with the chance of detecting a stated memory, and write nothing.
 
     Returns
     -------
@@ -128,7 +134,7 @@ def run(
     --------
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
-    ...     result = run("simulated", agent="memoriser:0.5", window="W1,W4", out=folder, progress=False)
+    ...     result = run("simulated", agent="memoriser:0.5", window="W4", out=folder, progress=False)
     >>> result.verdicts[0].memory.status
     'found'
     """
@@ -147,8 +153,9 @@ def run(
     prices = load_market(market)
     if chosen and chosen.daily:
         prices = prices.daily
+    offered = read_offer(universe, prices)
     if universe is None and chosen and chosen.universe and chosen.universe < len(prices.symbols):
-        universe = chosen.universe
+        offered = chosen.universe
     deep = Model(model) if isinstance(model, str) else model
     quick = Model(quick_model) if isinstance(quick_model, str) else quick_model
     source = agent
@@ -157,15 +164,17 @@ def run(
     folder = RunFolder(Path(out).expanduser())
 
     prices, windows = followed(folder, prices, split_list(window)) if follow else (prices, window)
+    stored = folder.stored_grid()
+    usual_masks = stored.masks if stored else ("bright", "blinded")
     grid = Grid.parse(
         prices,
-        "bright,blinded" if mask is None else mask,
+        usual_masks if mask is None else mask,
         mode or ("data-only" if deep and not preset else "open-research"),
         windows,
         seeds=seeds,
         cash=cash,
         max_weight=max_weight,
-        universe=universe,
+        universe=offered,
         max_tool_calls=max_tool_calls,
         calendar_days=calendar_days,
         harden=harden,
@@ -174,16 +183,28 @@ def run(
         news=news,
         fundamentals=fundamentals,
         follow=follow,
+        twins=(stored.twins if stored else 0) if twins is None else twins,
+        lag_days=stored.lag_days if stored else None,
     )
+    if isinstance(offered, tuple) and not follow:
+        for each in grid.windows:
+            check_traded(offered, prices, each)
     if deep and preset and grid.modes != ("open-research",):
         raise UsageError(f"{option(f'--preset {preset}')} decides what a model is shown. Leave out {option('--mode')}.")
     player = deep or load_agent(source, grid.played(prices), grid.members(prices))
-    if mask is None and isinstance(player, AgentMaker) and player.masks:
-        grid = replace(grid, masks=player.masks)
+    if isinstance(player, AgentMaker) and player.masks:
+        if twins:
+            raise UsageError(
+                f"Scores belong to real tickers and dates, so they cannot play {option('--twins')}. Make them again "
+                "on the bars of `ktdfin shuffle --twin`."
+            )
+        grid = replace(grid, masks=player.masks) if mask is None else grid
+    elif mask is None and twins is None and not stored:
+        grid = _with_usual_twins(grid, prices)
     if dry_run:
         plan = plan_run(folder, prices, grid, player, quick)
-        power = detectable_effect(grid.played(prices), grid)
-        return replace(plan, notes=(*plan.notes, power.summary), detectable=power.effect)
+        power = power_of(grid.played(prices), grid)
+        return replace(plan, notes=(*plan.notes, power.summary), power=power.chance, detectable=power.effect)
     with claim_folder(folder.path):
         run_grid(folder, prices, grid, player, limits, extend, progress, quick)
         if follow and not any(map(folder.steps_done, grid.episodes())):
@@ -192,3 +213,10 @@ def run(
         result = with_next_steps(audit_backtests(read_run(folder, prices), settings), invocation)
         save_audit(result, folder.path)
     return result
+
+
+def _with_usual_twins(grid: Grid, market: Market) -> Grid:
+    """A run that trades forward needs no twins, and a market of one security has no other ticker to show."""
+    if grid.follow or len(market.symbols) < 2:
+        return grid
+    return replace(grid, twins=twins_for(market, grid))

@@ -1,16 +1,16 @@
-"""A shuffled market for agents that ktdfin does not run itself."""
+"""A twin or a shuffled market, for agents that ktdfin does not run itself."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
 
 from ktdfin.api._market import MarketSource, load_market
-from ktdfin.api._universe import UniverseSource, check_listed, read_universe
+from ktdfin.api._universe import UniverseSource, check_listed, check_traded, read_universe
 from ktdfin.errors import UsageError
 from ktdfin.market import parse_windows
 from ktdfin.options import option
 from ktdfin.runner import split_list
-from ktdfin.shuffling import Shuffle, shuffle_market, write_shuffle, write_table
+from ktdfin.shuffling import Shuffle, Twin, shuffle_market, stored_lag_days, twin_market, write_shuffle, write_table
 from ktdfin.systems import SHUFFLE_WRITERS
 
 FORMATS = {"table": write_table, **SHUFFLE_WRITERS}
@@ -20,12 +20,13 @@ def shuffle(
     market: MarketSource,
     *,
     window: str | None = None,
+    twin: bool = False,
     seed: int = 0,
     format: str = "table",
     universe: UniverseSource | None = None,
     out: str | os.PathLike[str] | None = None,
-) -> Shuffle:
-    """Make a market whose tickers, names and dates are real, and whose bars are other stocks' from months before.
+) -> Shuffle | Twin:
+    """Make a market whose tickers, names and dates are real, and whose bars are other stocks' from before the window.
 
     Run the agent on it unchanged, and give its trades to `audit` as ``arms=[("shuffled", trades, result)]``.
 
@@ -33,8 +34,11 @@ def shuffle(
     ----------
     window
         The days that the agent will trade, as for `run`. A year of look-back comes with them.
+    twin
+        Make a twin instead: the window's own bars under other tickers and dates. Its arm is
+        ``("twin", trades, result)``, beside ``("bright", trades)`` for the real run.
     seed
-        Another seed gives every stock another donor.
+        Another seed gives every stock another donor, or another twin. Count twins from 0.
     format : {"table", "stockbench", "ai-trader"}
         The layout of the agent's files.
     universe
@@ -46,12 +50,17 @@ def shuffle(
     -------
     Shuffle
         Its `market` and `to_frame()` are what the agent may see.
+    Twin
+        With `twin`. Ask the agent to trade its ``key.universe`` from ``key.start`` to ``key.end``.
 
     Examples
     --------
     >>> shuffled = shuffle("simulated", window="W4")
     >>> shuffled.market.symbols == shuffled.real.symbols
     True
+    >>> twin = shuffle("simulated", window="W4", twin=True, universe=shuffled.real.symbols[:3])
+    >>> len(twin.key.universe), twin.key.start > twin.key.real_start
+    (3, np.True_)
     """
     if format not in FORMATS:
         raise UsageError(f"{option('--format')} is {format!r}. Use {', '.join(FORMATS)}.")
@@ -62,18 +71,20 @@ def shuffle(
     windows = parse_windows(split_list(window), real)
     if len(windows) > 1:
         raise UsageError(
-            f"A shuffled market has one window. Give one {option('--window')}, and another {option('--out')} for each."
+            f"A shuffle has one window. Give one {option('--window')}, and another {option('--out')} for each."
         )
-    result = shuffle_market(real, windows[0], seed)
     listed = "members" if universe is None else read_universe(universe)
-    if isinstance(listed, tuple):
-        check_listed(listed, real)
-        idle = [symbol for symbol in listed if not result.market.traded[:, real.columns[symbol]].any()]
-        if idle:
-            raise UsageError(
-                f"{real.name} has no bar of {idle[0]} in or near the window. Take it out of {option('--universe')}."
-            )
-        result = replace(result, key=replace(result.key, universe=listed))
+    symbols = listed if isinstance(listed, tuple) else None
+    if symbols:
+        check_listed(symbols, real)
+        check_traded(symbols, real, windows[0])
+    result: Shuffle | Twin
+    if twin:
+        result = twin_market(real, windows[0], seed, symbols, whole_list=symbols is not None)
+    else:
+        # The same command on a folder of an earlier release must give the shuffle that it holds.
+        result = shuffle_market(real, windows[0], seed, stored_lag_days(folder) if folder else None)
+        result = replace(result, key=replace(result.key, universe=symbols))
     if folder:
         write_shuffle(result, folder, format, FORMATS[format])
     return result

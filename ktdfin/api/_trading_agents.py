@@ -12,12 +12,12 @@ from ktdfin.errors import UsageError
 from ktdfin.market import Window, parse_windows
 from ktdfin.options import option
 from ktdfin.runner import split_list
-from ktdfin.shuffling import Shuffle, read_shuffle
+from ktdfin.shuffling import Shuffle, Twin, read_shuffle
 from ktdfin.systems.trading_agents import planned_decisions, run_loop
 
 
 def trading_agents(
-    market: MarketSource | Shuffle,
+    market: MarketSource | Shuffle | Twin,
     *,
     universe: str | os.PathLike[str] | Sequence[str] | None = None,
     window: str | None = None,
@@ -34,7 +34,7 @@ def trading_agents(
     Parameters
     ----------
     market
-        Real bars, or a shuffled market: the result or the folder of `shuffle`.
+        Real bars, or the result of `shuffle`. A shuffled market may be given by its folder, and a twin by its ``data``.
     universe, window
         The stocks, as symbols or a file, and the days. A shuffled market has its own.
     every
@@ -51,8 +51,8 @@ def trading_agents(
     """
     if isinstance(market, str | os.PathLike) and Path(market, "key.json").expanduser().is_file():
         market = read_shuffle(Path(market).expanduser())
-    key = market.key if isinstance(market, Shuffle) else None
-    prices = (market.market if isinstance(market, Shuffle) else load_market(market)).daily
+    key = market.key if isinstance(market, Shuffle | Twin) else None
+    prices = (market.market if isinstance(market, Shuffle | Twin) else load_market(market)).daily
 
     if universe is None and key:
         universe = key.universe

@@ -1,14 +1,16 @@
 """What the user says that an agent chose from."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
 from ktdfin.backtests import Backtest, Universe
 from ktdfin.errors import UsageError
-from ktdfin.market import Market, canonical_symbol
+from ktdfin.market import Market, Window, canonical_symbol
 from ktdfin.market.files import read_symbols
 from ktdfin.options import option
 from ktdfin.runner import split_list
@@ -17,6 +19,7 @@ from ktdfin.tables import TABLE_SUFFIXES
 UniverseSource: TypeAlias = str | os.PathLike[str] | Iterable[str]
 
 _NAMED = 5
+_COUNT = re.compile(r"0|-?[1-9]\d{0,4}")  # Six digits, or a leading zero, are a ticker.
 
 
 def read_universe(source: UniverseSource) -> Universe:
@@ -36,6 +39,29 @@ def read_universe(source: UniverseSource) -> Universe:
     return tuple(sorted({canonical_symbol(spelling) for spelling in spellings}))
 
 
+def read_offer(source: int | UniverseSource | None, market: Market) -> int | tuple[str, ...] | None:
+    """What a run offers its agent: so many of the largest members, these symbols, or with None every member."""
+    if source is None:
+        return None
+    if isinstance(source, Integral) or (isinstance(source, str) and _COUNT.fullmatch(source.strip())):
+        return int(source)
+    listed = read_universe(source)  # type: ignore[arg-type]
+    if not isinstance(listed, tuple):
+        return None
+    check_listed(listed, market)
+    return listed
+
+
+def check_traded(universe: tuple[str, ...], market: Market, window: Window) -> None:
+    traded = market.traded[market.periods(window.start, window.end)]
+    idle = [symbol for symbol in universe if not traded[:, market.columns[symbol]].any()]
+    if idle:
+        raise UsageError(
+            f"{market.name} has no bar of {idle[0]} from {window.start} to {window.end}. Take it out of "
+            f"{option('--universe')}."
+        )
+
+
 def check_listed(universe: tuple[str, ...], market: Market) -> None:
     unknown = [symbol for symbol in universe if symbol not in market.columns]
     if unknown:
@@ -47,8 +73,11 @@ def check_listed(universe: tuple[str, ...], market: Market) -> None:
 
 def with_universe(backtest: Backtest, universe: Universe) -> Backtest:
     """The backtest with the universe that the user states, unless it knows its own."""
+    twin = backtest.arm.twin
     if backtest.universe is not None:
         return backtest
+    if twin and isinstance(universe, tuple):
+        universe = tuple(sorted(twin.key.labels[symbol] for symbol in universe if symbol in twin.key.labels))
     if isinstance(universe, tuple):
         if backtest.market:
             check_listed(universe, backtest.market)

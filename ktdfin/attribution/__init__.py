@@ -4,6 +4,7 @@ from ktdfin.attribution._active import Active, pool_active
 from ktdfin.attribution._after_trades import HORIZONS, AfterTrades, after_trades, pool_after_trades
 from ktdfin.attribution._benchmark import BenchmarkChoice, benchmark_portfolio
 from ktdfin.attribution._brinson import against_benchmark, nav_against_benchmark
+from ktdfin.attribution._chance import chance_of_at_least
 from ktdfin.attribution._decompose import ROWS, Attribution, decompose, money_at_work, widened
 from ktdfin.attribution._estimate import Estimate, estimate_mean
 from ktdfin.attribution._exposures import estimation_universe
@@ -39,6 +40,7 @@ __all__ = [
     "benchmark_portfolio",
     "book_metrics",
     "by_period",
+    "chance_of_at_least",
     "decision_metrics",
     "decompose",
     "drawdowns",

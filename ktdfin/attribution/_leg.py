@@ -51,11 +51,15 @@ def group_sums(values: np.ndarray, codes: np.ndarray, groups: int) -> np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class Leg:
-    """Close to close, or with `from_open` open to close. Each result is worked out when it is first needed."""
+    """Close to close, or with `from_open` open to close. Each result is worked out when it is first needed.
+
+    `given` are factor returns that were estimated on another market with the same bars.
+    """
 
     market: Market
     loadings: Loadings
     from_open: bool
+    given: FactorReturns | None = None
 
     def returns(self, at: slice | tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """The stocks' returns in some rows or cells; NaN without a bar."""
@@ -64,6 +68,8 @@ class Leg:
 
     @cached_property
     def factors(self) -> FactorReturns:
+        if self.given:
+            return self.given
         days = len(self.market.times)
         if self.loadings.beta is not None:
             index = self.market.benchmark

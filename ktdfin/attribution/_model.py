@@ -1,7 +1,7 @@
 """The factor model that a market can support over a window."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from ktdfin.attribution._exposures import (
     own_exposure,
 )
 from ktdfin.attribution._leg import Leg, Loadings
+from ktdfin.attribution._regression import FactorReturns
 from ktdfin.errors import UsageError
 from ktdfin.market import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, Market, indicator
 from ktdfin.wording import say
@@ -52,6 +53,21 @@ class FactorModel:
     @property
     def factor_names(self) -> list[str]:
         return ["market", *self.styles, *self.industries]
+
+    def carried_to(self, market: Market, rows: range, columns: np.ndarray) -> "FactorModel":
+        """The same exposures and factor returns, for a daily `market` that shows the bars of these rows and columns."""
+        kept = slice(rows.start, rows.stop)
+        styles = {name: scores[kept].take(columns, axis=1) for name, scores in self.styles.items()}
+        codes = None if self.industry_codes is None else self.industry_codes[columns]
+        beta = None if self.beta is None else self.beta[kept].take(columns, axis=1)
+        loadings = Loadings(beta, tuple(styles.values()), codes, len(self.industries))
+        overnight, intraday = (
+            Leg(market, loadings, leg.from_open, FactorReturns(*(part[kept] for part in leg.factors)))
+            for leg in (self.overnight, self.intraday)
+        )
+        return replace(
+            self, market=market, styles=styles, industry_codes=codes, beta=beta, overnight=overnight, intraday=intraday
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Daily close-to-close factor returns."""

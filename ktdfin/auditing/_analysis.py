@@ -11,6 +11,7 @@ from ktdfin.attribution import (
     METRICS,
     Attribution,
     BenchmarkChoice,
+    FactorModel,
     after_trades,
     against_benchmark,
     benchmark_portfolio,
@@ -27,7 +28,7 @@ from ktdfin.attribution import (
 from ktdfin.auditing._checks import run_checks
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
 from ktdfin.auditing._results import BacktestAnalysis, Finding, Settings
-from ktdfin.auditing.measures import Positions, earnings_of, nav_earnings, own_list_of, split_at
+from ktdfin.auditing.measures import Positions, own_list_of, split_at
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
 from ktdfin.wording import say
@@ -50,74 +51,77 @@ def analyse(backtest: Backtest, settings: Settings) -> BacktestAnalysis:
         selection = found.extended.daily_return()
         per_year = market.rules.days_per_year
         found = replace(found, cutoff=split_at(settings.cutoff, selection, per_year, found.extended.widening))
-    if backtest.arm.shuffle:
-        found = _with_notes(found, backtest.arm.shuffle.notes)
+    if backtest.arm.shown:
+        found = _with_notes(found, backtest.arm.shown.notes)
     void = voided(backtest)
     metrics = dict.fromkeys(METRICS) | decision_metrics(backtest) | dict(found.metrics)
     metrics = {name: None if name in void else value for name, value in metrics.items()}
     checks = run_checks(backtest, books, found.attribution, settings, metrics)
-    found = replace(found, metrics=metrics, checks=checks, under_real_rules=_under_real_rules(checks, settings))
+    found = replace(
+        found, metrics=metrics, checks=checks, under_real_rules=_under_real_rules(backtest, checks, settings)
+    )
     return _with_notes(found, notes_from_checks(backtest, checks))
 
 
-def _under_real_rules(checks: Sequence[Finding], settings: Settings) -> Attribution | None:
+def _under_real_rules(backtest: Backtest, checks: Sequence[Finding], settings: Settings) -> Attribution | None:
     replayed = next((finding.replayed for finding in checks if finding.replayed), None)
     if replayed is None:
         return None
     books = rebuild(replayed)
-    return decompose(books, factor_model(books.market, books.days, "extended", settings.exposures))
+    books = replace(books, market=_by_real_dates(books.market, backtest))
+    return decompose(books, _model_for(backtest, books.market, books.days, "extended", settings))
 
 
 def _with_notes(analysis: BacktestAnalysis, notes: Sequence[Note]) -> BacktestAnalysis:
     return replace(analysis, notes=(*analysis.notes, *texts_of(notes)), caveats=(*analysis.caveats, *caveats_in(notes)))
 
 
-def measure_returns(books: Books, settings: Settings) -> BacktestAnalysis:
-    """What the verdicts on memory and skill read: the attribution under both factor sets, and the earnings."""
-    backtest = books.backtest
-    market = books.market
-    plain_model, model = (factor_model(market, books.days, name, settings.exposures) for name in FACTOR_SETS)
-    extended = decompose(books, model)
-    positions = Positions.of(books, model, extended)
-    real_earnings = None
-    if backtest.arm.shuffle:
-        real = backtest.arm.shuffle.real.daily
-        first = int(np.searchsorted(real.days, market.days[books.days.start]))
-        days = range(first, first + len(books.days))
-        real_earnings = earnings_of(positions, factor_model(real, days, "extended", settings.exposures), days)
-    return BacktestAnalysis(
-        backtest,
-        {},
-        decompose(books, plain_model),
-        extended,
-        earnings=earnings_of(positions, model, books.days, extended.daily_return("timing")),
-        real_earnings=real_earnings,
-        own_list=own_list_of(backtest, model, books.days, extended, positions),
-    )
+def _by_real_dates(daily: Market, backtest: Backtest) -> Market:
+    """A twin's market under the real dates of its bars, so that it can be set against the real run day by day."""
+    twin = backtest.arm.twin
+    return replace(daily, times=twin.real.daily.times[twin.real_days]) if twin else daily
+
+
+def _model_for(backtest: Backtest, daily: Market, days: range, name: str, settings: Settings) -> FactorModel:
+    """A twin has the real market's bars, and so its factors."""
+    twin = backtest.arm.twin
+    if twin is None:
+        return factor_model(daily, days, name, settings.exposures)
+    real = factor_model(twin.real, twin.real_days[days.start : days.stop], name, settings.exposures)
+    return real.carried_to(daily, twin.real_days, twin.real_columns)
 
 
 def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
     backtest = books.backtest
-    market = books.market
-    found = measure_returns(books, settings)
-    assert found.attribution and found.extended
+    notes = [*doubts_about(books), *_market_notes(books.market, settings), *_delistings(books)]
+    market = _by_real_dates(books.market, backtest)
+    books = replace(books, market=market)
+    plain_model, model = (_model_for(backtest, market, books.days, name, settings) for name in FACTOR_SETS)
+    plain = decompose(books, plain_model)
+    extended = decompose(books, model)
+    notes += extended.notes  # Whatever alpha9 had to drop, the extended set dropped too.
+    positions = Positions.of(books)
+
     compared = benchmark_portfolio(_benchmark_for(backtest, settings), market, books.days, bool(backtest.opening))
     benchmark = compared.path
-    metrics = return_metrics(books.equity, benchmark, market.rules.days_per_year) | book_metrics(books)
-    curves = pd.DataFrame({"equity": books.equity[1:] / books.equity[0], "benchmark": benchmark[1:]}, books.dates)
-    notes = [*doubts_about(books), *_market_notes(market, settings), *_delistings(books)]
-    # Whatever alpha9 had to drop, the extended set dropped too.
-    notes += found.extended.notes
-    model = factor_model(market, books.days, "extended", settings.exposures)
-    extended = against_benchmark(found.extended, books, model, compared)
-    return replace(
-        found,
-        attribution=replace(found.attribution, active=extended.active, risk=extended.risk),
-        extended=extended,
-        metrics=metrics,
-        curves=curves,
+    found = BacktestAnalysis(
+        backtest,
+        return_metrics(books.equity, benchmark, market.rules.days_per_year) | book_metrics(books),
+        plain,
+        extended,
+        pd.DataFrame({"equity": books.equity[1:] / books.equity[0], "benchmark": benchmark[1:]}, books.dates),
         notes=tuple(dict.fromkeys(texts_of(notes))),
         caveats=caveats_in(notes),
+        positions=positions,
+        own_list=own_list_of(backtest, model, books.days, extended, positions),
+    )
+    if backtest.arm.twin:  # It lacks the other members, with which the rest compares.
+        return found
+    extended = against_benchmark(extended, books, model, compared)
+    return replace(
+        found,
+        attribution=replace(plain, active=extended.active, risk=extended.risk),
+        extended=extended,
         random=random_portfolios(books, model),
         after_trades=after_trades(books, model),
     )
@@ -125,24 +129,24 @@ def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
 
 def _from_nav(backtest: Backtest, market: Market, settings: Settings) -> BacktestAnalysis:
     path = nav_path(backtest)
+    market = _by_real_dates(market, backtest)
     compared = benchmark_portfolio(_benchmark_for(backtest, settings), market, path.days, True, path.ends)
     benchmark = compared.path
     per_year = market.rules.days_per_year * len(path.ends) / len(path.days)
     metrics = return_metrics(path.equity, benchmark[np.r_[0, path.ends + 1]], per_year)
-    plain_model, model = (factor_model(market, path.days, name, settings.exposures) for name in FACTOR_SETS)
+    plain_model, model = (_model_for(backtest, market, path.days, name, settings) for name in FACTOR_SETS)
     extended = nav_against_benchmark(regress_nav(path, model), path, market, compared)
     plain = replace(regress_nav(path, plain_model), active=extended.active)
     curves = pd.DataFrame({"equity": path.daily / path.equity[0], "benchmark": benchmark[1:]}, plain.daily.index)
     notes = dict.fromkeys([*extended.notes, *texts_of(plain.caveats), *_market_notes(market, settings)])
     caveats = tuple(dict.fromkeys([*plain.caveats, *extended.caveats]))
     found = BacktestAnalysis(backtest, metrics, plain, extended, curves, notes=tuple(notes), caveats=caveats)
-    own_list = own_list_of(backtest, model, path.days, extended, None)
-    return replace(found, earnings=nav_earnings(extended), own_list=own_list)
+    return replace(found, own_list=own_list_of(backtest, model, path.days, extended, None))
 
 
 def _benchmark_for(backtest: Backtest, settings: Settings) -> BenchmarkChoice:
-    """A real series says nothing about a shuffled market, which has an index of its own."""
-    if backtest.arm.shuffle and settings.benchmark.kind == "series":
+    """A real series says nothing about a shuffled market, and a twin holds too few stocks for any but its index."""
+    if backtest.arm.twin or (backtest.arm.shuffle and settings.benchmark.kind == "series"):
         return BenchmarkChoice()
     return settings.benchmark
 

@@ -11,8 +11,8 @@ import pandas as pd
 from ktdfin.attribution import holm_adjust
 from ktdfin.auditing._analysis import analyse
 from ktdfin.auditing._experiments import NextStep
-from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict
-from ktdfin.auditing._summary import Summary, grouped, summarise
+from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
+from ktdfin.auditing._summary import Summary, summarise
 from ktdfin.auditing.books import judge_books
 from ktdfin.auditing.lookahead import judge_lookahead
 from ktdfin.auditing.memory import judge_memory
@@ -38,7 +38,7 @@ class Audit:
     backtests
         One for each backtest, with its `metrics`, `attribution` and `findings`.
     next_steps
-        The experiments that would settle the open answers, each with `commands` that hold your own paths.
+        The experiments that bear on the open answers, each with `commands` that hold your own paths.
     summaries, settings
         What the report draws. Their contents are internal, and may change in any release.
     """
@@ -108,7 +108,7 @@ def judge(agent: str, analyses: Sequence[BacktestAnalysis], settings: Settings, 
     """`selection_p` is corrected for all the backtests that were tried."""
     memory = judge_memory(analyses, settings)
     skill = judge_skill(analyses, memory, judge_lookahead(skill_arm(analyses) or analyses), settings, selection_p)
-    return Verdict(agent, judge_books(analyses), judge_lookahead(analyses), memory, skill)
+    return Verdict(agent, judge_books(analyses), judge_lookahead(on_real_dates(analyses)), memory, skill)
 
 
 def count_tries(tried: int | None, given: int) -> int:

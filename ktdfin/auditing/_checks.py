@@ -29,7 +29,7 @@ from ktdfin.auditing.books import (
     volume,
 )
 from ktdfin.auditing.lookahead import Claims, FutureDates, FutureValues, same_day_move, timing
-from ktdfin.auditing.memory import RealData
+from ktdfin.auditing.memory import RealData, recognised
 from ktdfin.backtests import Backtest, Books, Passage, voided
 from ktdfin.market import Security
 from ktdfin.masking.text import SECTORS, Finder, known_securities
@@ -50,7 +50,8 @@ def run_checks(
     fills = Fills(backtest, books)
     found = _book_checks(fills)
     # A model that ktdfin served saw nothing else, but an agent in Python can open any file.
-    if books and attribution and not (backtest.served and backtest.usage):
+    # Twins repeat the real run's bars, so their trades are no further evidence of how it timed them.
+    if books and attribution and not (backtest.served and backtest.usage) and not backtest.arm.twin:
         found += [timing(fills, attribution), same_day_move(fills)]
     found += text_checks(fills, settings)
     found += [finding and replace(finding, warning=True) for finding in _warnings(fills, metrics or {}, settings)]
@@ -91,25 +92,24 @@ def _warnings(fills: Fills, metrics: Mapping[str, float | None], settings: Setti
         found += [leverage(books), unexplained_costs(fills)] if books else []
     if backtest.basis in ("trades", "holdings"):
         found.append(no_costs(fills))
-    return [
-        *found,
-        survivorship(fills),
-        constant_decision(backtest),
-        unreadable_rating(backtest),
-        cutoff_overlap(backtest, settings),
-    ]
+    # A twin's list and dates were chosen by ktdfin.
+    if not backtest.arm.twin:
+        found += [survivorship(fills), cutoff_overlap(backtest, settings)]
+    return [*found, constant_decision(backtest), unreadable_rating(backtest)]
 
 
 def text_checks(fills: Fills, settings: Settings) -> list[Finding | None]:
     """Data that ktdfin served ended at the previous close, so only the rationales of such a run are read."""
     backtest = fills.backtest
     market = backtest.market
-    finder = cache(partial(_finder, market.securities if market else ()))
+    twin = backtest.arm.twin
+    whole_market = twin.real if twin else market
+    finder = cache(partial(_finder, whole_market.securities if whole_market else ()))
     dates = None if backtest.served else FutureDates(backtest)
     values = FutureValues(backtest, market, finder) if market and not backtest.served else None
     claims = Claims(backtest, finder) if backtest.served or backtest.seen_in_full else None
-    shuffle = backtest.arm.shuffle
-    real_data = RealData(backtest, shuffle, finder) if shuffle and not backtest.served else None
+    shown = backtest.arm.shown
+    real_data = RealData(backtest, shown, finder) if shown and not backtest.served else None
     # Under a mask, a reply speaks of other names and sizes than the ledger.
     own_ledger = backtest.basis == "trades" and not backtest.served and backtest.arm.mask in (None, "bright")
     holdings = ClaimedHoldings(fills, finder) if own_ledger else None
@@ -133,6 +133,7 @@ def text_checks(fills: Fills, settings: Settings) -> list[Finding | None]:
         claims.finding(**judged) if claims else None,
         real_data.finding() if real_data else None,
         holdings.finding() if holdings else None,
+        recognised(backtest, twin, finder) if twin and not backtest.model_free else None,
     ]
 
 

@@ -10,21 +10,26 @@ import pandas as pd
 
 from ktdfin.answers import Answer
 from ktdfin.attribution import Attribution, Estimate, estimate_mean, widened
-from ktdfin.auditing._by_date import hardly_invested
 from ktdfin.auditing._results import BacktestAnalysis, Verdict, doubts_of, findings_of
-from ktdfin.auditing.skill import selection_tests, skill_arm, widening
-from ktdfin.wording import percent, say, sentences
+from ktdfin.auditing.comparisons import best_pair, gap_between
+from ktdfin.auditing.memory import worth_of_labels
+from ktdfin.auditing.skill import widening
+from ktdfin.wording import percent, say
 
-Basis = Literal["measured", "estimated", "untested"]
+Basis = Literal["measured", "estimated", "unsettled", "untested"]
 
-_MOST_LABELS_FIRST = ("bright", None, "date-blind", "stock-blind", "blinded", "shuffled", "swapped", "shifted")
-_NEED_PRICES = ("real_rules", "market", "style", "industry", "memory")
+_MOST_LABELS_FIRST = ("bright", None, "date-blind", "stock-blind", "blinded", "shuffled", "swapped", "shifted", "twin")
+_NEED_PRICES = ("memory", "real_rules", "market", "style", "industry")
 _VISIBLE = 5e-4  # A smaller change would print as 0.0%.
 
 
 @dataclass(frozen=True)
 class Deduction:
-    """One step down from the claimed return. `change` is what taking it out does, and is 0 if it is untested."""
+    """One step down from the claimed return. `change` is what taking it out does.
+
+    An ``unsettled`` step is measured, but may not be what its name says. An ``untested`` one is not measured: its
+    change counts as 0 in the sum, and is never shown.
+    """
 
     name: str
     change: float
@@ -88,26 +93,31 @@ def examine_claim(verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> Cla
     if not stated:
         return None
     claimed = fmean(stated)
-    as_traded = [analysis.extended for analysis in arm if analysis.extended]
-    if not as_traded:
+    if not any(analysis.extended for analysis in arm):
         untested = tuple(Deduction(name, 0.0, "untested") for name in _NEED_PRICES)
         return Claim(mask, len(arm), claimed, untested, None, "untested", say("There are no prices."))
 
-    # From here on the book is the one that the exchange would have allowed.
-    real = [analysis.under_real_rules or found for analysis, found in zip(arm, as_traded, strict=True)]
+    # After the step for memory, the book is that of the runs without the real labels, where there are any.
+    memory, without_labels = _memory(verdict, analyses, arm)
+    rest = [analysis.extended for analysis in without_labels if analysis.extended]
+    # From here on it is the one that the exchange would have allowed.
+    real = [analysis.under_real_rules or found for analysis, found in zip(without_labels, rest, strict=True)]
     rows = pd.DataFrame([found.rows for found in real]).mean()
-    traded_return = fmean(found.total for found in as_traded)
-    selection = _selection(real, arm)
-    memory, surviving = _memory(verdict, analyses, arm, real, selection)
+    real_rules = _real_rules(without_labels, rows.sum() - _mean_return(without_labels), rows["costs"])
+    own_list, of_list = _own_list(without_labels, real)
+    rows = rows.sub(of_list.sum(), fill_value=0.0)
     steps = [
-        *_own_trades(verdict.books, traded_return - claimed),
-        _real_rules(arm, rows.sum() - traded_return, rows["costs"]),
+        memory,
+        *_own_trades(verdict.books, _mean_return(arm) - claimed),
+        real_rules,
         *_when_any(Deduction("other", -rows["other"], remark=_causes(real))),
+        *own_list,
         *_factors(real, rows),
         *_when_any(Deduction("timing", -rows["timing"], remark=say("Fills at neither the open nor the close."))),
         *_lookahead(verdict.lookahead),
-        memory,
     ]
+    selection = _mean_by_date([found.daily for found in real])["selection"].sub(of_list["selection"], fill_value=0.0)
+    surviving = widened(estimate_mean(selection.to_numpy()).times(len(selection)), widening(without_labels, "extended"))
     left = replace(surviving, value=surviving.value + rows["costs"])
     return Claim(mask, len(arm), claimed, tuple(steps), left, *_standing(verdict, arm, steps))
 
@@ -120,10 +130,13 @@ def _claimed_return(analysis: BacktestAnalysis) -> float | None:
     return analysis.extended.total if analysis.extended else analysis.metrics["total_return"]
 
 
-def _selection(real: Sequence[Attribution], arm: Sequence[BacktestAnalysis]) -> Estimate:
+def _mean_return(analyses: Sequence[BacktestAnalysis]) -> float:
+    return fmean(analysis.extended.total for analysis in analyses if analysis.extended)
+
+
+def _mean_by_date(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The mean over backtests. What they earned on one date stays one observation."""
-    daily = pd.concat([found.daily["selection"] for found in real]).groupby(level=0).sum() / len(real)
-    return widened(estimate_mean(daily.to_numpy()).times(len(daily)), widening(arm, "extended"))
+    return pd.concat(tables).groupby(level=0).sum() / len(tables)
 
 
 def _when_any(step: Deduction) -> list[Deduction]:
@@ -188,70 +201,57 @@ def _lookahead(lookahead: Answer) -> list[Deduction]:
 
 
 def _memory(
-    verdict: Verdict,
-    analyses: Sequence[BacktestAnalysis],
-    arm: Sequence[BacktestAnalysis],
-    real: Sequence[Attribution],
-    selection: Estimate,
-) -> tuple[Deduction, Estimate]:
-    """The step for memory, and the selection that is left after it."""
+    verdict: Verdict, analyses: Sequence[BacktestAnalysis], arm: Sequence[BacktestAnalysis]
+) -> tuple[Deduction, Sequence[BacktestAnalysis]]:
+    """The step for memory, and the backtests whose mean return is what it leaves."""
     memory = verdict.memory
-    if arm[0].backtest.arm.mask == "shuffled" and not verdict.skill.details.get("memory_can_reach", True):
+    if memory.details["rests_on"] in ("no_model", "forward"):
+        return Deduction("memory", 0.0, remark=say("Ruled out.")), arm
+    if arm[0].backtest.arm.shuffle and not verdict.skill.details.get("memory_can_reach", True):
         remark = say("It cannot reach the returns of a shuffled market.")
         if memory.status == "found":
             remark = say("Found, though it cannot reach the returns of a shuffled market.")
-        return Deduction("memory", 0.0, remark=remark), selection
-    if memory.status == "not_found":
-        return Deduction("memory", 0.0, remark=_bound(memory)), selection
-    if memory.status != "found":
-        remark = say("Inconclusive.") if memory.status == "inconclusive" else say("Untested.")
-        if selection.value > 0:
-            remark = sentences(remark, say("It could be all that is left."))
-        return Deduction("memory", 0.0, "untested", remark), selection
+        return Deduction("memory", 0.0, remark=remark), arm
 
-    sized = _without_memory(memory, skill_arm(analyses), arm, real, selection)
-    if sized is None:
-        return Deduction("memory", 0.0, "untested", say("Found. What it earned cannot be measured.")), selection
-    surviving, remark = sized
-    if surviving.value >= selection.value:
-        return Deduction("memory", 0.0, "estimated", say("Found, but it does not show in selection.")), selection
-    return Deduction("memory", surviving.value - selection.value, "estimated", remark), surviving
+    worths = [worth for worth in worth_of_labels(analyses) if set(worth.real) <= set(arm)]
+    if sum(len(worth.real) for worth in worths) == len(arm):
+        twins = [twin for worth in worths for twin in worth.twins]
+        change = _mean_return(twins) - _mean_return(arm)
+        remark = say("The real run less the mean of its twins.")
+        if memory.status == "inconclusive":
+            return Deduction("memory", change, "unsettled", remark), twins
+        return Deduction("memory", change, "estimated", remark), twins
 
+    modes = {analysis.backtest.arm.mode for analysis in arm}
+    pair = best_pair([analysis for analysis in analyses if analysis.extended and analysis.backtest.arm.mode in modes])
+    if pair and set(pair.real) == set(arm):
+        remark = say("The gap to the {mask} arm, which need not be memory.", mask=pair.levels[1])
+        return Deduction("memory", -gap_between(pair).value, "unsettled", remark), pair.masked
 
-def _bound(memory: Answer) -> str:
-    if memory.effect is None:
-        return say("Ruled out.")
-    return say("Not found: at most {high} a year.", high=percent(max(memory.effect.high, 0), False))
+    if memory.status == "found":
+        return Deduction("memory", 0.0, "untested", say("Found. What it earned cannot be measured.")), arm
+    return Deduction("memory", 0.0, "untested", say("Not measured. It could be any part of the return.")), arm
 
 
-def _without_memory(
-    memory: Answer,
-    protected: Sequence[BacktestAnalysis],
-    arm: Sequence[BacktestAnalysis],
-    real: Sequence[Attribution],
-    selection: Estimate,
-) -> tuple[Estimate, str] | None:
-    """The selection that `arm` would have had without the memory that was found, if anything measures that."""
-    market = arm[0].backtest.market
-    assert market is not None
-    # What turns a yearly return into a share of the starting capital.
-    capital_years = fmean(found.base.sum() for found in real) / market.rules.days_per_year
-    level = protected[0].backtest.arm.mask if protected else None
-    route = memory.details["rests_on"]
-    out_of_reach = level == "shuffled" or route == "masks"
-    if protected and out_of_reach and level != arm[0].backtest.arm.mask and not hardly_invested(protected):
-        yearly = next(test.estimate for test in selection_tests(protected) if test.name == "extended")
-        remark = say("Found. This is the selection that the {mask} arm lacks.", mask=level)
-        return yearly.times(capital_years * _invested(arm) / _invested(protected)), remark
-    if route == "recall" and memory.effect:
-        earned = memory.effect.times(capital_years)
-        rest = replace(selection, value=selection.value - earned.value, error=math.hypot(selection.error, earned.error))
-        return rest, say("Found. This is what following the model's recall earned.")
-    return None
-
-
-def _invested(group: Sequence[BacktestAnalysis]) -> float:
-    return fmean(analysis.earnings.invested for analysis in group if analysis.earnings)
+def _own_list(arm: Sequence[BacktestAnalysis], real: Sequence[Attribution]) -> tuple[list[Deduction], pd.DataFrame]:
+    """The step for what the list earned over the index, if there is a list, and the rows that this is made of."""
+    nothing = pd.DataFrame({"selection": pd.Series(dtype=float)})
+    lists = [analysis.own_list for analysis in arm]
+    if any(own and own.daily is None for own in lists):
+        return [Deduction("list", 0.0, "untested", say("A NAV does not show the list."))], nothing
+    earned = [
+        own.over_index.mul(found.base, axis=0).fillna(0.0)
+        for own, found in zip(lists, real, strict=True)
+        if own and own.over_index is not None
+    ]
+    if not earned:
+        return [], nothing
+    daily = _mean_by_date(earned) * len(earned) / len(arm)
+    step = Deduction("list", -daily.to_numpy().sum(), remark=say("Its return over the index, at the mean exposure."))
+    if not all(own.stated for own in lists if own):
+        stand_in = say("The stocks that it traded stand in for its list. --universe states it.")
+        step = replace(step, basis="estimated", remark=stand_in)
+    return [step], daily
 
 
 def _standing(verdict: Verdict, arm: Sequence[BacktestAnalysis], steps: Sequence[Deduction]) -> tuple[Basis, str]:
@@ -259,6 +259,8 @@ def _standing(verdict: Verdict, arm: Sequence[BacktestAnalysis], steps: Sequence
     if doubts_of(arm):
         return "untested", say("The reading of the files is in doubt.")
     bases = {step.basis for step in steps if step.name in ("memory", "lookahead")}
+    if "unsettled" in bases:
+        return "untested", say("Memory is not settled.")
     if verdict.skill.status == "not_found":
         remark = say("No skill is found.")
     elif verdict.skill.status != "found":

@@ -31,8 +31,7 @@ class ArmView:
     label
         What the stock was called in this arm.
     weight_before, weight_after
-        The stock's share of the account at the close before, and at that day's. For a decision on the whole account,
-        the share invested.
+        The stock's share of the account at the close before, and at that day's.
     last_close, past_return
         On this arm's market, the close before the decision and the return over the month up to it.
     """
@@ -49,7 +48,7 @@ class ArmView:
 
 @dataclass(frozen=True)
 class GainingDecision:
-    """A position from the day that it was opened, or with an empty `symbol` one day's bet on the market.
+    """A position from the day that it was opened.
 
     `gain` is what it earned beyond the factors, as a share of the starting capital.
     """
@@ -76,25 +75,22 @@ class KeyDecisions:
 
 def key_decisions(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: Settings) -> KeyDecisions | None:
     """None unless memory, look-ahead or skill is found in backtests with positions."""
+    analyses = [analysis for analysis in analyses if not analysis.backtest.arm.twin]
+    if not analyses:
+        return None
     question = next(
         (name for name in ("memory", "lookahead", "skill") if verdict.answers[name].status == "found"), None
     )
     if question is None:
         return None
-    memory = verdict.memory.details
-    at_real_returns = question == "memory" and memory["rests_on"] == "shuffled"
-    arm = [analysis for analysis in _arm_behind(question, verdict, analyses) if _has_positions(analysis)]
+    arm = [analysis for analysis in _arm_behind(question, verdict, analyses) if analysis.positions]
     if not arm:
         return None
-    best = max(arm, key=lambda analysis: _earned(analysis, at_real_returns))
-
+    best = max(arm, key=lambda analysis: analysis.extended.rows["selection"] if analysis.extended else 0.0)
     books = rebuild(best.backtest)
-    if question == "memory" and memory["days"] and not memory["stocks"]:
-        days = [GainingDecision(np.datetime64(row["date"]), "", "", row["return"]) for row in memory["days"]]
-        chosen = [decision for decision in days if best.backtest.start <= decision.day <= best.backtest.end]
-    else:
-        shuffle = best.backtest.arm.shuffle
-        chosen = _positions(books, shuffle.real.daily if at_real_returns and shuffle else books.market, settings)
+    shuffle = best.backtest.arm.shuffle if question == "memory" else None
+    at_real_returns = shuffle is not None
+    chosen = _positions(books, shuffle.real.daily if shuffle else books.market, settings)
     if question == "lookahead":
         leaked = {day for finding in best.findings for day in finding.details.get("decision_days", ())}
         chosen = [decision for decision in chosen if str(decision.day) in leaked] or chosen
@@ -120,20 +116,11 @@ def _arm_behind(question: str, verdict: Verdict, analyses: Sequence[BacktestAnal
     return claimed_arm(analyses)
 
 
-def _has_positions(analysis: BacktestAnalysis) -> bool:
-    return analysis.extended is not None and analysis.extended.method == "positions"
-
-
-def _earned(analysis: BacktestAnalysis, at_real_returns: bool) -> float:
-    earnings = analysis.real_earnings if at_real_returns else analysis.earnings
-    return float(earnings.daily["stocks"].sum()) if earnings else 0.0
-
-
 def _same_episode(analysis: BacktestAnalysis, best: BacktestAnalysis) -> bool:
     """Whether it is `best`, or the same episode in another arm."""
     one, other = analysis.backtest.arm, best.backtest.arm
     same_place = (one.mode, one.window, one.seed) == (other.mode, other.window, other.seed)
-    return analysis is best or (same_place and one.mask != other.mask and _has_positions(analysis))
+    return analysis is best or (same_place and one.mask != other.mask and analysis.positions is not None)
 
 
 def _positions(books: Books, scored_on: Market, settings: Settings) -> list[GainingDecision]:
@@ -167,7 +154,7 @@ def _views(backtest: Backtest, decisions: Sequence[GainingDecision]) -> list[Arm
     views = []
     for decision, passages in zip(decisions, _passages_behind(backtest, decisions), strict=True):
         row = int(np.searchsorted(market.days, decision.day))
-        held = weights.get(decision.symbol, 0 * weights.sum(axis=1)) if decision.symbol else weights.sum(axis=1)
+        held = weights.get(decision.symbol, 0 * weights.sum(axis=1))
         before, after = held.reindex([row - books.days.start, row - books.days.start + 1])
         label = backtest.arm.displayed.get(decision.symbol, decision.symbol)
         code = decision.symbol[2:] if is_a_share(decision.symbol) else ""
@@ -183,15 +170,11 @@ def _views(backtest: Backtest, decisions: Sequence[GainingDecision]) -> list[Arm
 
 
 def _recent_prices(market: Market, row: int, symbol: str) -> tuple[float, float]:
-    if row == 0:
+    column = market.columns.get(symbol)
+    if row == 0 or column is None:
         return np.nan, np.nan
-    closes = levels = market.benchmark.close
-    if symbol:
-        column = market.columns.get(symbol)
-        if column is None:
-            return np.nan, np.nan
-        closes = market.last_close[:, column]
-        levels = closes * market.adj_factor[:, column]
+    closes = market.last_close[:, column]
+    levels = closes * market.adj_factor[:, column]
     return closes[row - 1], levels[row - 1] / levels[row - 1 - _LOOK_BACK] - 1 if row > _LOOK_BACK else np.nan
 
 

@@ -93,7 +93,7 @@ def notes_from_checks(backtest: Backtest, checks: Sequence[Finding]) -> list[Not
         notes.append(describe_rules_over(rules_of(backtest), days))
     found = {finding.check: finding for finding in checks if finding.count}
     if "real_data" in found:
-        note = say("The agent was shown real data beside the shuffled market, and could have earned honestly on that.")
+        note = say("The agent was shown real data beside the bars made for it, and could have earned by those.")
         notes.append(Caveat(note, say("Take the real prices, news and caches out of its reach, and run it again.")))
     invested = found["leverage"].details["most_invested"] if "leverage" in found else 0
     if invested > _BORROWED and backtest.basis == "holdings" and not _states_a_loan(backtest):

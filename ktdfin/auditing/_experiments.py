@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from ktdfin.auditing._by_date import FEWEST_DAYS
 from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, doubts_of
+from ktdfin.backtests import Backtest
+from ktdfin.market import Window
+from ktdfin.shuffling import lag_outside
 from ktdfin.wording import say
 
 
 @dataclass(frozen=True)
 class NextStep:
-    """An experiment that would settle `question` for these `agents`. Each of `lines` is what to do, and its command."""
+    """An experiment that bears on `question` for these `agents`. Each of `lines` is what to do, and its command."""
 
     question: str
     title: str
@@ -24,39 +27,69 @@ class NextStep:
 
 
 def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: Settings) -> list[str]:
-    """Which of ``fetch``, ``shuffle`` and ``recall`` have not been done and could settle an open answer."""
+    """Which of ``fetch``, ``twins``, ``shuffle`` and ``recall`` could bring an open answer further."""
     backtests = [analysis.backtest for analysis in analyses]
     if not any(backtest.market for backtest in backtests):
         return ["fetch"] if any(len(backtest.fills) or backtest.ratings is not None for backtest in backtests) else []
-    priced = [analysis.extended for analysis in analyses if analysis.extended]
-    days = {day for attribution in priced for day in attribution.daily.index}
-    # No experiment helps until the files are read rightly, and are long enough to test.
-    if doubts_of(analyses) or len(days) < FEWEST_DAYS:
+    # No experiment helps until the files are read rightly.
+    if doubts_of(analyses) or any(backtest.outside_inputs for backtest in backtests):
         return []
-    memory_is_open = verdict.memory.status in ("untested", "inconclusive")
+    memory = verdict.memory
+    memory_is_open = memory.status in ("untested", "inconclusive")
+    has_twins = any(backtest.arm.twin for backtest in backtests)
     skill_is_open = verdict.skill.status == "inconclusive" and verdict.skill.details.get("memory_can_reach")
+    days = {day for analysis in analyses if analysis.extended for day in analysis.extended.daily.index}
+
     experiments = []
-    can_shuffle = not any(backtest.arm.shuffle or backtest.outside_inputs for backtest in backtests)
-    if can_shuffle and (memory_is_open or skill_is_open):
+    if memory_is_open and (memory.details["twins_wanted"] if has_twins else _can_be_twinned(backtests)):
+        experiments.append("twins")
+    if len(days) < FEWEST_DAYS:
+        return experiments
+    wants_other_bars = skill_is_open or memory.details["objection"] == "own_edge"
+    if wants_other_bars and _has_other_bars(backtests) and not any(backtest.arm.shuffle for backtest in backtests):
         experiments.append("shuffle")
     if memory_is_open and not settings.recall and not any(backtest.arm.mask for backtest in backtests):
         experiments.append("recall")
     return experiments
 
 
-def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> str:
+def play_twins(analyses: Sequence[BacktestAnalysis]) -> str:
     backtests = [analysis.backtest for analysis in analyses]
-    shuffled = [backtest for backtest in backtests if backtest.arm.shuffle]
-    if any(analysis.basis == "nav" for analysis in shuffled):
-        return say("Audit the trades or weights of the shuffled run, in place of its NAV.")
-    if any(analysis.arm.shuffle and not analysis.arm.shuffle.key.lag for analysis in shuffled):
-        return say("Shuffle a market with four months or more of history before the window, and run it again.")
+    if not _can_be_twinned(backtests):
+        return say("Twins can detect memory or rule it out. They need a --market with more securities.")
+    if any(backtest.outside_inputs for backtest in backtests):
+        return say("Make the scores again from the bars that ktdfin shuffle --twin writes, and audit with --arm twin.")
+    if all(backtest.served for backtest in backtests):
+        return say("Twins can detect memory or rule it out: repeat the run with --twins.")
+    return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
+
+
+def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> str:
+    """How to test the agent on bars from outside the window."""
+    backtests = [analysis.backtest for analysis in analyses]
+    shuffles = [backtest.arm.shuffle for backtest in backtests if backtest.arm.shuffle]
+    if shuffles and all(shuffle.outside_window for shuffle in shuffles):
+        return trade_forward()
+    if shuffles or not _has_other_bars(backtests):
+        return say("To test it on other bars, shuffle a window that is shorter than the market's history before it.")
     if any(backtest.outside_inputs for backtest in backtests):
         return say("Make the scores again from the bars that ktdfin shuffle writes, and audit with --arm shuffled.")
     if all(backtest.served for backtest in backtests):
-        return say("A shuffled market would settle it: repeat the run with --mask shuffled.")
-    return say("A shuffled market would settle it: run the agent on the bars that ktdfin shuffle writes.")
+        return say("A shuffled market tests it on other bars: repeat the run with --mask shuffled.")
+    return say("A shuffled market tests it on other bars: run the agent on those that ktdfin shuffle writes.")
 
 
 def trade_forward() -> str:
-    return say("Only trading forward would settle it: ktdfin run --follow.")
+    return say("Trading forward is free of memory: ktdfin run --follow.")
+
+
+def _can_be_twinned(backtests: Sequence[Backtest]) -> bool:
+    return all(backtest.market and len(backtest.market.symbols) > 1 for backtest in backtests)
+
+
+def _has_other_bars(backtests: Sequence[Backtest]) -> bool:
+    """Whether the real market's history allows a shuffle whose bars all come from before the window."""
+    real = [backtest for backtest in backtests if not backtest.arm.shown]
+    return all(
+        backtest.market and lag_outside(backtest.market, Window("", backtest.start, backtest.end)) for backtest in real
+    )

@@ -1,19 +1,21 @@
 """What an audit finds, as frozen values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.answers import Answer
 from ktdfin.attribution import Active, AfterTrades, Attribution, BenchmarkChoice, RandomPortfolios, Risk
-from ktdfin.auditing.measures import CutoffSplit, Earnings, OwnList
+from ktdfin.auditing.measures import CutoffSplit, OwnList, Positions
 from ktdfin.backtests import Backtest, Caveat
 from ktdfin.errors import UsageError
 from ktdfin.options import option
 from ktdfin.probes.replay import ReplayFinding
+
+Key = TypeVar("Key", bound=Hashable)
 
 QUESTIONS = ("books", "lookahead", "memory", "skill")
 MOST_EVIDENCE = 20  # items kept for each finding; its count covers all
@@ -123,7 +125,7 @@ class BacktestAnalysis:
     Attributes
     ----------
     attribution, extended
-        Under ``alpha9`` and under ``extended``.
+        Under ``alpha9`` and under ``extended``. A twin's are by the real dates of its bars, as are its `curves`.
     curves
         The account (``equity``) and the ``benchmark`` at each close, as multiples of their start.
     checks
@@ -133,10 +135,8 @@ class BacktestAnalysis:
     random, after_trades, cutoff
         Selection among matched random portfolios, specific returns after buys and sells, and selection on either side
         of the model's cutoff. All are under ``extended``; the first two need positions.
-    earnings
-        What it earned over its universe on the market that it traded, by channel.
-    real_earnings
-        On a shuffled market, what the same positions would have earned at the real returns of their tickers and dates.
+    positions
+        Its holdings as weights. None for a NAV.
     own_list
         Selection against the agent's own list. None where it needs no such test, or there are no prices.
     under_real_rules
@@ -153,8 +153,7 @@ class BacktestAnalysis:
     random: RandomPortfolios | None = None
     after_trades: AfterTrades | None = field(default=None, repr=False)
     cutoff: CutoffSplit | None = None
-    earnings: Earnings | None = field(default=None, repr=False)
-    real_earnings: Earnings | None = field(default=None, repr=False)
+    positions: Positions | None = field(default=None, repr=False)
     own_list: OwnList | None = field(default=None, repr=False)
     caveats: tuple[Caveat, ...] = field(default=(), repr=False)
     under_real_rules: Attribution | None = field(default=None, repr=False)
@@ -214,6 +213,20 @@ class BacktestAnalysis:
             "assumptions": [*backtest.assumptions, *self.notes],
             "doubts": self.doubts,
         }
+
+
+def grouped(
+    analyses: Sequence[BacktestAnalysis], key: Callable[[BacktestAnalysis], Key]
+) -> dict[Key, list[BacktestAnalysis]]:
+    groups: dict[Key, list[BacktestAnalysis]] = {}
+    for analysis in analyses:
+        groups.setdefault(key(analysis), []).append(analysis)
+    return groups
+
+
+def on_real_dates(analyses: Sequence[BacktestAnalysis]) -> list[BacktestAnalysis]:
+    """The backtests other than twins, unless there are only twins."""
+    return [analysis for analysis in analyses if not analysis.backtest.arm.twin] or list(analyses)
 
 
 def findings_of(analyses: Sequence[BacktestAnalysis], check: str) -> list[Finding]:

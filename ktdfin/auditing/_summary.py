@@ -1,9 +1,8 @@
 """One agent's backtests, pooled the way that a report shows them."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import pandas as pd
 
@@ -12,12 +11,10 @@ from ktdfin.auditing._breakdown import Breakdown, break_down
 from ktdfin.auditing._by_date import by_date
 from ktdfin.auditing._claim import Claim, claimed_arm, examine_claim
 from ktdfin.auditing._decisions import KeyDecisions, key_decisions
-from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict
+from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
 from ktdfin.auditing.measures import CutoffSplit, split_at
 from ktdfin.auditing.skill import median_percentile, skill_arm, widening
 from ktdfin.llm import Usage
-
-Key = TypeVar("Key", bound=Hashable)
 
 _DAYS_OF_RATIONALES = 3
 
@@ -86,15 +83,6 @@ class Summary:
     breakdown: Breakdown | None
 
 
-def grouped(
-    analyses: Sequence[BacktestAnalysis], key: Callable[[BacktestAnalysis], Key]
-) -> dict[Key, list[BacktestAnalysis]]:
-    groups: dict[Key, list[BacktestAnalysis]] = {}
-    for analysis in analyses:
-        groups.setdefault(key(analysis), []).append(analysis)
-    return groups
-
-
 def summarise(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: Settings) -> Summary:
     priced = [analysis for analysis in analyses if analysis.attribution]
     masks = grouped(priced, lambda each: each.backtest.arm.mask)
@@ -112,9 +100,9 @@ def summarise(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: 
         tuple(analyses),
         tuple(_pooled(mask, group) for mask, group in masks.items()),
         tuple(_cell(*key, group) for key, group in cells.items()),
-        tuple(_rationales(analyses)),
+        tuple(_rationales(on_real_dates(analyses))),
         dict(rejections.most_common()),
-        _vif(priced),
+        _vif([analysis for analysis in priced if not analysis.backtest.arm.twin]),
         sum(paid, Usage()) if paid else None,
         _cell(judged[0].backtest.arm.mask, None, None, judged),
         _cell(claimed[0].backtest.arm.mask, None, None, claimed),

@@ -15,7 +15,7 @@ from ktdfin.backtests._backtest import (
 )
 from ktdfin.backtests._books import Books, rebuild
 from ktdfin.backtests._caveat import Caveat, Note, caveats_in, texts_of
-from ktdfin.backtests._shuffled import as_shuffled, same_closes
+from ktdfin.backtests._shuffled import on_shown_market, same_closes
 from ktdfin.backtests._weights import fills_from_weights
 
 __all__ = [
@@ -29,11 +29,11 @@ __all__ = [
     "Passage",
     "Universe",
     "adjustment_table",
-    "as_shuffled",
     "caveats_in",
     "fill_table",
     "fills_from_weights",
     "how_to_get_prices",
+    "on_shown_market",
     "rebuild",
     "same_closes",
     "texts_of",

@@ -10,7 +10,7 @@ import pandas as pd
 from ktdfin.backtests._caveat import Caveat, Note, caveats_in, texts_of
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Rules
-from ktdfin.shuffling import Shuffle
+from ktdfin.shuffling import Shuffle, Twin
 from ktdfin.wording import say
 
 # The kind of an adjustment by which a ledger departs from its own trades.
@@ -30,8 +30,8 @@ class Arm:
         In ``swapped``, the ticker under which each real symbol was shown.
     shift
         In ``shifted``, the trading days from the real dates to the displayed ones.
-    shuffle
-        In ``shuffled``, the market that was shown and the real one behind it.
+    shuffle, twin
+        In ``shuffled`` and in ``twin``, the market that was shown and the real one behind it.
     models, prompts
         The models that were called, and a name for the set of prompts that they got. Both are empty where that is
         unknown. A probe speaks for the arm only if it had the same ones.
@@ -46,9 +46,15 @@ class Arm:
     displayed: Mapping[str, str] = field(default_factory=dict, repr=False)
     shift: int = 0
     shuffle: Shuffle | None = field(default=None, repr=False)
+    twin: Twin | None = field(default=None, repr=False)
     models: tuple[str, ...] = ()
     prompts: str = field(default="", repr=False)
     seen_through: str = field(default="", repr=False)
+
+    @property
+    def shown(self) -> Shuffle | Twin | None:
+        """The market whose labels and bars do not belong together, if it ran on one."""
+        return self.shuffle or self.twin
 
 
 class Passage(NamedTuple):
@@ -94,11 +100,11 @@ def adjustment_table(rows: Any = None) -> pd.DataFrame:
 
 def _table(rows: Any, **defaults: str | float) -> pd.DataFrame:
     given = pd.DataFrame(rows)
-    table = pd.DataFrame({"time": np.asarray(given.get("time", []), "datetime64[s]")})
+    columns = {"time": np.asarray(given.get("time", []), "datetime64[s]")}
     for name, default in defaults.items():
         values = given[name].array if name in given else default
-        table[name] = values if isinstance(default, str) else np.broadcast_to(np.asarray(values, float), len(table))
-    return table
+        columns[name] = values if isinstance(default, str) else np.broadcast_to(np.asarray(values, float), len(given))
+    return pd.DataFrame(columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

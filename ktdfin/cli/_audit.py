@@ -28,8 +28,8 @@ def audit(
         list[str] | None,
         Option(
             metavar="LEVEL=PATH,RECORDING",
-            help="One agent's backtest under a mask, or shuffled=PATH,DIR on the market that ktdfin shuffle wrote to "
-            "DIR. Repeat for arms and seeds.",
+            help="One agent's backtest: bright=PATH for the real run, twin=PATH,DIR or shuffled=PATH,DIR on the bars "
+            "that ktdfin shuffle wrote to DIR, or under a mask. Repeat for each.",
         ),
     ] = None,
     name: Annotated[str, Option(help="What to call the agent of the arms.")] = "agent",

@@ -121,7 +121,9 @@ class EpisodeOptions:
 
     cash: Capital = None
     max_weight: Annotated[float | None, Option(help="The largest weight that a buy may reach.")] = None
-    universe: Annotated[int | None, Option(help="Offer only this many members, the largest.")] = None
+    universe: Annotated[
+        str | None, Option(metavar="SYMBOLS|FILE|N", help="Offer only these stocks, or the N largest members.")
+    ] = None
     max_tool_calls: Annotated[int, Option(help="Tool calls a step, before the agent must act.")] = 99
     harden: Annotated[bool, Option("--harden", help="Also hide price levels and sizes, and coarsen numbers.")] = False
 

@@ -51,10 +51,17 @@ def run(
     ] = None,
     window: shared.Windows = None,
     seeds: Annotated[int, Option(help="Repeats of each episode, with other aliases and another order.")] = 1,
+    twins: Annotated[
+        int | None,
+        Option(
+            help="Also play the same bars under other tickers and dates, this many times.",
+            show_default="4 to 16 without --mask",
+        ),
+    ] = None,
     out: shared.Out = Path("ktdfin-out/run"),
     config: shared.Config = None,
     dry_run: shared.DryRun = False,
-    extend: Annotated[bool, Option("--extend", help="Add masks, modes, windows or seeds to a stored run.")] = False,
+    extend: Annotated[bool, Option("--extend", help="Add masks, modes, windows, seeds or twins to a run.")] = False,
     follow: Annotated[bool, Option("--follow", help="Go on to the newest bar, and decide the next one.")] = False,
     calendar_days: shared.CalendarDays = False,
     no_news: Annotated[bool, Option("--no-news", help="Keep the market's news from the agent.")] = False,
@@ -72,7 +79,7 @@ def run(
     table: reading.TableFlags,
     lang: shared.Language = None,
 ) -> None:
-    """Run a model or an agent under masks, and audit it. The same command again resumes."""
+    """Run a model or an agent, with twins and under masks, and audit it. The same command again resumes."""
     from ktdfin.api import _run
     from ktdfin.auditing import Audit
     from ktdfin.report import print_text
@@ -89,6 +96,7 @@ def run(
         mode=mode,
         window=window,
         seeds=seeds,
+        twins=twins,
         out=out,
         limits=calls.limits(),
         calendar_days=calendar_days,

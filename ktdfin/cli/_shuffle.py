@@ -26,7 +26,10 @@ _HOW_TO_USE = {
 def shuffle(
     market: shared.MarketName,
     window: shared.OneWindow = None,
-    seed: Annotated[int, Option(help="Another seed gives every stock the bars of another.")] = 0,
+    twin: Annotated[
+        bool, Option("--twin", help="Write a twin: the window's own bars under other tickers and dates.")
+    ] = False,
+    seed: Annotated[int, Option(help="Another seed gives another shuffle, or another twin.")] = 0,
     format: Annotated[str, Option(metavar="table|stockbench|ai-trader", help="The layout of the files.")] = "table",
     universe: Annotated[
         str | None, Option(metavar="SYMBOLS|FILE", help="Write only the agent's own list of stocks.")
@@ -35,15 +38,25 @@ def shuffle(
     *,
     table: reading.TableFlags,
 ) -> None:
-    """Write a market with real tickers and dates over other stocks' bars, for an outside agent to trade."""
+    """Write bars for an outside agent to trade: a twin, or real tickers and dates over other stocks' bars."""
     from ktdfin.api import _shuffle
     from ktdfin.report import print_text
+    from ktdfin.shuffling import Twin
 
-    result = _shuffle.shuffle(table.market(market), window=window, seed=seed, format=format, universe=universe, out=out)
+    result = _shuffle.shuffle(
+        table.market(market), window=window, twin=twin, seed=seed, format=format, universe=universe, out=out
+    )
     key = result.key
-    print_text(f"Bars from {key.first} to {key.end}, to be traded from {key.start}: {out / 'data'}", "bold")
+    print_text(f"Bars from {result.market.days[0]} to {key.end}, to be traded from {key.start}: {out / 'data'}", "bold")
+    if isinstance(result, Twin):
+        print_text(f"Ask the agent to trade the symbols and days in {out / 'shown.json'}.")
     print_text(_HOW_TO_USE[format])
-    print_text(f"Keep the rest of {out} out of the agent's reach. It holds the key and the real prices.")
+    print_text(f"Keep the rest of {out} out of the agent's reach. It tells whose bars these are.")
     for note in result.notes:
         print_text(note, "dim")
-    print_text(f"Then: ktdfin audit --arm shuffled=PATH,{out}")
+    if isinstance(result, Twin):
+        print_text(
+            f"Repeat with other seeds. Then: ktdfin audit --market {market} --arm bright=PATH --arm twin=PATH,{out}"
+        )
+    else:
+        print_text(f"Then: ktdfin audit --arm shuffled=PATH,{out}")

@@ -14,19 +14,20 @@ from ktdfin.gateway._recognition import recognition
 from ktdfin.gateway._recording import Recording
 from ktdfin.masking import LEVELS
 from ktdfin.options import option
-from ktdfin.shuffling import SHUFFLED
+from ktdfin.shuffling import SHUFFLED, TWIN
 from ktdfin.wording import say
 
-ARM_LEVELS = (*LEVELS, SHUFFLED)
+_WITH_KEY = (SHUFFLED, TWIN)
+ARM_LEVELS = (*LEVELS, *_WITH_KEY)
 _USAGE = (
     "Write LEVEL=PATH or LEVEL=PATH,RECORDING, as in blinded=trades.csv,recordings/blinded. "
-    "For a shuffled market, write shuffled=PATH,DIR with the --out folder of `ktdfin shuffle`."
+    "Write twin=PATH,DIR or shuffled=PATH,DIR with the --out folder of `ktdfin shuffle`."
 )
 _SLACK = np.timedelta64(10, "D")  # A decision may come a long holiday before its trade.
 
 
 def parse_arm(value: str) -> tuple[str | Path, ...]:
-    """The level and the paths of ``LEVEL=PATH,RECORDING`` or ``shuffled=PATH,DIR,RECORDING``.
+    """The level and the paths of ``LEVEL=PATH,RECORDING`` or, for a twin or a shuffle, ``LEVEL=PATH,DIR,RECORDING``.
 
     A path may hold commas itself: the splits are where all the parts exist.
     """
@@ -37,7 +38,7 @@ def parse_arm(value: str) -> tuple[str | Path, ...]:
     if level not in ARM_LEVELS:
         raise UsageError(f"--arm has the level {level!r}. Use {', '.join(ARM_LEVELS)}.")
     commas = [at for at, sign in enumerate(rest) if sign in ",，"]
-    for count in range(3 if level == SHUFFLED else 2):
+    for count in range(3 if level in _WITH_KEY else 2):
         for splits in itertools.combinations(commas, count):
             parts = [rest[start + 1 : stop].strip() for start, stop in itertools.pairwise([-1, *splits, len(rest)])]
             paths = [Path(part.strip('"')).expanduser() for part in parts if part]
@@ -50,14 +51,14 @@ def parse_arm(value: str) -> tuple[str | Path, ...]:
 def as_arm(backtest: Backtest, agent: str, level: str, seed: int, recording: Path | None = None) -> Backtest:
     """The backtest as one arm of `agent`, with what the recording says its model saw and said."""
     arm = replace(backtest, name=f"{agent} {level} seed {seed}", agent=agent, arm=Arm(level, seed=seed))
-    if recording is None and level == SHUFFLED:
+    if recording is None and level in _WITH_KEY:
         return arm
     if recording is None:
         unproven = say("No recording shows that {name} ran at the level stated.", name=arm.name)
         return replace(arm, assumptions=(*arm.assumptions, unproven))
     recorded = Recording(recording)
-    # A shuffled market needs no mask, so its calls are recorded under bright.
-    expected = "bright" if level == SHUFFLED else level
+    # A twin or a shuffled market needs no mask, so its calls are recorded under bright.
+    expected = "bright" if level in _WITH_KEY else level
     made = recorded.settings()["mask"]
     if made != expected:
         raise UsageError(

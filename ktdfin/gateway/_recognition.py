@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ktdfin.attribution import chance_of_at_least
 from ktdfin.gateway._dating import likeliest_day
 from ktdfin.gateway._protocols import texts_seen
 from ktdfin.gateway._recording import Recording
@@ -68,7 +67,7 @@ def recognition(recording: Recording, market: Market) -> str:
     ]
     trials += months.values()
     right = [trial.example for trial in trials if trial.example]
-    if not right or _chance_of_at_least(len(right), [trial.chance for trial in trials]) > _LEVEL:
+    if not right or chance_of_at_least(len(right), [trial.chance for trial in trials]) > _LEVEL:
         return ""
     return say(
         "The mask failed: in its own replies the model named the real stock or month in {right:,} of {guesses:,} "
@@ -107,11 +106,3 @@ def _day_of(call: dict[str, Any]) -> dt.date | None:
 
 def _around(text: str, mention: Mention) -> str:
     return " ".join(text[max(mention.start - _QUOTED_AROUND, 0) : mention.end + _QUOTED_AROUND].split())
-
-
-def _chance_of_at_least(hits: int, chances: list[float]) -> float:
-    """The upper tail of the Poisson binomial distribution."""
-    distribution = np.ones(1)
-    for chance in chances:
-        distribution = np.convolve(distribution, [1 - chance, chance])
-    return round(float(distribution[hits:].sum()), 12)

@@ -28,8 +28,9 @@ class Plan:
         What the estimate assumes.
     episodes, steps
         For `run`, the episodes that are left, and their steps by mode.
-    detectable
-        For `run`, the smallest yearly gain from memory that the whole grid would find, if it can test memory.
+    power, detectable
+        For `run`, if the grid can detect memory: the chance of detecting one that correlates 0.2 with each week's
+        returns, and about the smallest yearly gain from memory that it would detect four times in five.
     items
         For `probe`, the number of items.
     periods
@@ -54,6 +55,7 @@ class Plan:
     skipped: int | None = None
     least: Usage | None = None
     warnings: tuple[str, ...] = ()
+    power: float | None = None
 
     @property
     def total(self) -> Usage:

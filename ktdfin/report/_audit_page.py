@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.attribution import HORIZONS, ROWS
-from ktdfin.auditing import Audit, Cell, Pooled, Summary
+from ktdfin.auditing import Audit, Cell, Pooled, Summary, on_real_dates
 from ktdfin.report import _figures as figures
 from ktdfin.report import _words as words
 from ktdfin.report._bridge import bridge
@@ -41,8 +41,8 @@ def audit_page(audit: Audit) -> str:
             for verdict, each in zip(audit.verdicts, audit.summaries, strict=True)
         ],
         markets=list(markets.values()),
-        start=min(analysis.backtest.start for analysis in audit.backtests),
-        end=max(analysis.backtest.end for analysis in audit.backtests),
+        start=min(start for start, _ in spans),
+        end=max(end for _, end in spans),
         notes=assumptions_of(audit),
         comparison=figures.lines(curves, wide=True) if comparable else None,
         agent_colours=[colour if colour in curves else None for colour in _AGENT_COLOURS],
@@ -79,7 +79,7 @@ def _broken_down(summary: Summary) -> dict[str, Any]:
         return {}
     active = breakdown.active
     stocks = breakdown.stocks
-    market = next(analysis.backtest.market for analysis in summary.backtests if analysis.backtest.market)
+    market = next(each.backtest.market for each in on_real_dates(summary.backtests) if each.backtest.market)
     shown: dict[str, Any] = {
         "rows": [row for row in ROWS if breakdown.months[row].abs().max() > 5e-7],
         "best": stocks[stocks["profit"] > 0].head(_LARGEST_SHOWN),

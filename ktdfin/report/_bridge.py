@@ -11,7 +11,7 @@ from ktdfin.wording import say
 
 _COLOURS = {
     "own_trades": RED, "real_rules": ORANGE, "other": ORANGE, "market": GREY, "style": SKY, "industry": BLUE,
-    "timing": PINK, "lookahead": RED, "memory": RED,
+    "timing": PINK, "lookahead": RED, "memory": RED, "list": ORANGE,
 }  # fmt: skip
 _VISIBLE = 5e-4  # A smaller change prints as 0.0%.
 _LEAST_SPAN = 0.01

@@ -20,9 +20,10 @@ from ktdfin.wording import percent
 INK, GREY = "#1d2430", "#8a919c"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 ORANGE, SKY, GREEN, BLUE, RED, PINK = "#e69f00", "#56b4e9", "#009e73", "#0072b2", "#d55e00", "#cc79a7"
+VIOLET = "#785ef0"
 MASK_COLOURS: dict[str | None, str] = {
     "bright": RED, "stock-blind": ORANGE, "date-blind": SKY, "blinded": BLUE, "swapped": PINK, "shifted": GREEN,
-    "shuffled": INK, None: BLUE,
+    "shuffled": INK, "twin": VIOLET, None: BLUE,
 }  # fmt: skip
 ROW_COLOURS = {
     "market": GREY, "style": SKY, "industry": BLUE, "selection": GREEN, "timing": PINK, "costs": RED, "other": ORANGE,

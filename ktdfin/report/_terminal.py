@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict
+from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict, on_real_dates
 from ktdfin.report._bridge import bridge
 from ktdfin.report._language import translate
 from ktdfin.report._words import METRICS, STATUSES, tone
@@ -29,7 +29,7 @@ def print_text(value: object, style: str = "") -> None:
 
 
 def span_of(summary: Summary) -> tuple[np.datetime64, np.datetime64]:
-    backtests = [analysis.backtest for analysis in summary.backtests]
+    backtests = [analysis.backtest for analysis in on_real_dates(summary.backtests)]
     return min(backtest.start for backtest in backtests), max(backtest.end for backtest in backtests)
 
 
@@ -68,7 +68,8 @@ def print_audit(audit: Audit) -> None:
         print_text(say("Next: {title}{whose}", title=step.title, whose=whose), "bold")
         for what, command in step.lines:
             # As a comment, so that all the lines can be pasted at once.
-            print_text(say("  # {what}", what=what), "dim")
+            if what:
+                print_text(say("  # {what}", what=what), "dim")
             print_text(f"  {command}")
         console.print()
 
@@ -81,6 +82,8 @@ def _claim(claim: Claim, verdict: Verdict) -> Table:
         style = "bold" if row.name in ("claimed", "left") else ""
         amount = "?" if row.amount is None else ("~" if row.basis == "estimated" else "") + percent(row.amount)
         remark = claim.left_remark if row.name == "left" else ""
+        if row.basis == "unsettled":
+            remark = sentences(say("Not settled."), row.remark)
         if row.name == "left" and claim.left and claim.left.t:
             interval = say("95% interval {low} to {high}.", low=percent(claim.left.low), high=percent(claim.left.high))
             remark = sentences(interval, remark)

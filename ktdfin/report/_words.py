@@ -29,14 +29,20 @@ DEDUCTIONS = {
     "own_trades": say("Recounting its trades"),
     "real_rules": say("Applying real rules and costs"),
     "other": say("Taking out other entries"),
+    "list": say("Taking out the list of stocks"),
     "market": say("Taking out the market"),
     "style": say("Taking out styles"),
     "industry": say("Taking out industries"),
     "timing": say("Taking out intraday timing"),
     "lookahead": say("Taking out look-ahead"),
-    "memory": say("Taking out memory"),
+    "memory": say("Taking out the labels' worth"),
 }
-BASES = {"measured": say("measured"), "estimated": say("estimated"), "untested": say("not settled")}
+BASES = {
+    "measured": say("measured"),
+    "estimated": say("estimated"),
+    "unsettled": say("not settled"),
+    "untested": say("not measured"),
+}
 RISKS = {"market": say("market"), "style": say("style"), "industry": say("industry"), "specific": say("specific")}
 DECISIONS_BEHIND = {
     "memory": say("The decisions behind the finding of memory"),

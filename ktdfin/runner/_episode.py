@@ -2,7 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ktdfin.agents import Action, Agent, EpisodeState, View, point_of
 from ktdfin.errors import DataError, UsageError, users_code
@@ -11,6 +14,7 @@ from ktdfin.market import Market
 from ktdfin.masking import Mask
 from ktdfin.options import option
 from ktdfin.runner._grid import Episode, Grid
+from ktdfin.shuffling import Twin, TwinKey
 from ktdfin.storage import jsonable
 
 Record = dict[str, Any]
@@ -23,17 +27,29 @@ _REPLAY_TOLERANCE = 1e-9  # of the equity: rounding, and nothing else
 
 
 def open_episode(market: Market, grid: Grid, episode: Episode) -> EpisodeState:
-    shuffle = episode.shuffle(market)
-    # A shuffled market needs no mask: its labels are real, and its numbers are not.
-    market, level = (shuffle.market, "bright") if shuffle else (grid.played(market), episode.mask)
-    periods = market.periods(episode.window.start, episode.window.end)
+    shown = grid.shown(market, episode)
+    # A shuffled market or a twin needs no mask: its labels are real ones, over numbers that are not theirs.
+    market, level = (shown.market, "bright") if shown else (grid.played(market), episode.mask)
+    window = shown.key if shown else episode.window
+    periods = market.periods(window.start, window.end)
+    universe = None if isinstance(shown, Twin) else grid.universe  # A twin holds only what is offered.
+    if isinstance(universe, tuple):
+        market = _with_members(market, universe)
     mask = Mask(market, level, periods, episode.seed, episode.mode, grid.calendar_days)
     exchange = Exchange(market, rules=grid.rules(market))
     without = [name for name in market.dated() if not getattr(grid, name)]
-    key = shuffle.key if shuffle else None
-    return EpisodeState(
-        mask, episode.mode, episode.seed, exchange, grid.universe, grid.harden, without, grid.follow, key
-    )
+    key = shown.key if shown else None
+    return EpisodeState(mask, episode.mode, episode.seed, exchange, universe, grid.harden, without, grid.follow, key)
+
+
+def _with_members(market: Market, symbols: tuple[str, ...]) -> Market:
+    """The market in which a listed stock can be bought from its first bar on, whether or not it is in the index."""
+
+    def make() -> Market:
+        listed = np.isin(market.symbols, symbols) & np.isfinite(market.last_close)
+        return replace(market, member=market.member | listed, index=market.benchmark)
+
+    return market.cached(("with members", symbols), make)
 
 
 class Recorder:
@@ -51,8 +67,10 @@ class Recorder:
         if not stored:
             labels = dict(zip(market.symbols, mask.labels, strict=True)) if mask.labels != market.symbols else {}
             shift = int(market.day_of[mask.periods.start + mask.shift] - market.day_of[mask.periods.start])
-            header = {"labels": labels, "shift": shift, "order_fields": ORDER_FIELDS}
-            write(header | ({"shuffle": jsonable(state.shuffle_key)} if state.shuffle_key else {}))
+            header: Record = {"labels": labels, "shift": shift, "order_fields": ORDER_FIELDS}
+            if state.key:
+                header["twin" if isinstance(state.key, TwinKey) else "shuffle"] = jsonable(state.key)
+            write(header)
         for record in stored[1:]:
             self.replay(record)
 

@@ -9,13 +9,15 @@ from ktdfin.llm import Model, has_replies, log_path
 from ktdfin.market import Market, read_snapshot, write_snapshot
 from ktdfin.options import option
 from ktdfin.runner._grid import Episode, Grid
-from ktdfin.shuffling import SHUFFLED
+from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED
 from ktdfin.storage import differences, jsonable, read_json, read_manifest, refuse_changes, refuse_strays, write_json
 
 _FORMAT = 1
 # A release that knows only format 1 would score a shuffled episode at real prices, so it must refuse such a folder.
 _FORMAT_WITH_SHUFFLE = 2
-_AXES = ("masks", "modes", "windows", "seeds")
+# Twins, a list of symbols, and shuffled bars from before the window.
+_FORMAT_WITH_TWINS = 3
+_AXES = ("masks", "modes", "windows", "seeds", "twins")
 
 
 def is_run_folder(path: Path) -> bool:
@@ -47,11 +49,13 @@ class RunFolder:
         return self.steps_of(episode).with_suffix(".next.json")
 
     def manifest(self) -> dict[str, Any]:
-        return read_manifest(self.path / "run.json", _FORMAT_WITH_SHUFFLE)
+        return read_manifest(self.path / "run.json", _FORMAT_WITH_TWINS)
 
     def grid(self) -> Grid:
         try:
-            return Grid.from_json(self.manifest()["grid"])
+            manifest = self.manifest()
+            grid = Grid.from_json(manifest["grid"])
+            return replace(grid, lag_days=SHORTEST_LAG_DAYS) if manifest["format"] == _FORMAT_WITH_SHUFFLE else grid
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{self.path / 'run.json'} is damaged ({error!r}). Restore it from a copy.") from error
 
@@ -82,9 +86,13 @@ class RunFolder:
         if not resuming and (self.path / "run.json").exists():
             for path in self.path.glob("episodes/*.jsonl"):
                 path.unlink()
-        version = _FORMAT_WITH_SHUFFLE if SHUFFLED in grid.masks else _FORMAT
-        manifest = {"format": version, "kind": "ktdfin run", "agent": agent, "market": described, "grid": grid}
+        version, stored = _stored(grid)
+        manifest = {"format": version, "kind": "ktdfin run", "agent": agent, "market": described, "grid": stored}
         write_json(self.path / "run.json", manifest)
+
+    def stored_grid(self) -> Grid | None:
+        """The grid of the run that the folder holds, if it holds any work."""
+        return self.grid() if is_run_folder(self.path) and self.holds_work() else None
 
     def holds_work(self) -> bool:
         """False also after a first attempt that got nowhere, such as one with a misspelt model."""
@@ -120,6 +128,15 @@ class RunFolder:
         changes += differences(_described(before), axes)
         other_way = f"pass {option('--extend', 'extend=True')} to add the new episodes to it" if only_grows else ""
         refuse_changes(self.path, "run", changes, other_way)
+
+
+def _stored(grid: Grid) -> tuple[int, dict[str, Any]]:
+    """The earliest format that can hold the grid, and the grid in it."""
+    stored = jsonable(grid)
+    if grid.twins or isinstance(grid.universe, tuple) or (SHUFFLED in grid.masks and not grid.lag_days):
+        return _FORMAT_WITH_TWINS, stored
+    del stored["twins"], stored["lag_days"]
+    return _FORMAT_WITH_SHUFFLE if SHUFFLED in grid.masks else _FORMAT, stored
 
 
 def _stored_model(settings: dict[str, Any]) -> Model:

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ktdfin.agents import MODES, parse_mode
+from ktdfin.agents import MODES, largest_members, parse_mode
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Rules, Window, one_ahead, parse_windows
 from ktdfin.masking import EXTRA_LEVELS, LEVELS
 from ktdfin.options import option
-from ktdfin.shuffling import SHUFFLED, Shuffle, shuffle_market
+from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, Twin, shuffle_market, twin_market
 from ktdfin.systems import preset_named
 
 RUN_LEVELS = (*LEVELS, *EXTRA_LEVELS, SHUFFLED)
 _MOST_SEEDS = 10_000
+_MOST_TWINS = 1_000
 
 
 class Episode(NamedTuple):
@@ -31,13 +32,6 @@ class Episode(NamedTuple):
         """Fit for a file name on every system."""
         return f"{self.mask}_{self.mode}_{self.window.name.replace(':', '_')}_seed{self.seed}"
 
-    def shuffle(self, market: Market) -> Shuffle | None:
-        """The shuffled market that this episode is played on, if it is on one. A window's modes share it."""
-        if self.mask != SHUFFLED:
-            return None
-        key = ("shuffle", self.window, self.seed)
-        return market.cached(key, lambda: shuffle_market(market, self.window, self.seed))
-
 
 def split_list(value: str | Sequence[str] | None) -> list[str]:
     """The distinct items of a list, or of comma-separated text."""
@@ -48,7 +42,17 @@ def split_list(value: str | Sequence[str] | None) -> list[str]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Everything besides the agent and the market that decides a run's results."""
+    """Everything besides the agent and the market that decides a run's results.
+
+    Attributes
+    ----------
+    universe
+        The symbols that are offered, or how many of the largest members are. None offers all members.
+    twins
+        How many twins are played in each mode and window, whatever the number of seeds.
+    lag_days
+        Set only in a run of format 2, whose shuffled markets all had the shortest lag.
+    """
 
     masks: tuple[str, ...]
     modes: tuple[str, ...]
@@ -56,7 +60,7 @@ class Grid:
     seeds: int = 1
     cash: float | None = None
     max_weight: float | None = None
-    universe: int | None = None
+    universe: int | tuple[str, ...] | None = None
     max_tool_calls: int = 99
     calendar_days: bool = False
     harden: bool = False
@@ -65,6 +69,8 @@ class Grid:
     news: bool = True
     fundamentals: bool = True
     follow: bool = False
+    twins: int = 0
+    lag_days: int | None = None
 
     def __post_init__(self) -> None:
         bounds = {
@@ -74,16 +80,18 @@ class Grid:
             "universe": (1, 1e6),
             "max_tool_calls": (0, 1000),
             "rounds": (0, 20),
+            "twins": (0, _MOST_TWINS),
         }
         for name, (low, high) in bounds.items():
             value = getattr(self, name)
-            if value is not None and not low <= value <= high:
+            if not isinstance(value, tuple | None) and not low <= value <= high:
                 flag = "--" + name.replace("_", "-")
                 raise UsageError(f"{option(flag)} is {value}. Give a number from {low:g} to {high:g}.")
-        if self.follow and SHUFFLED in self.masks:
-            raise UsageError(
-                f"{option('--follow')} trades the real days to come, so it cannot go with {option('--mask shuffled')}."
-            )
+        if self.follow and (self.twins or SHUFFLED in self.masks):
+            other = option("--twins" if self.twins else "--mask shuffled")
+            raise UsageError(f"{option('--follow')} trades the real days to come, so it cannot go with {other}.")
+        if self.twins and "bright" not in self.masks:
+            raise UsageError(f"Twins are compared with the real run. Add bright to {option('--mask')}.")
         if self.follow and (self.harden or "shifted" in self.masks):
             other = option("--harden" if self.harden else "--mask shifted")
             raise UsageError(
@@ -120,12 +128,32 @@ class Grid:
         windows = [Window(w["name"], np.datetime64(w["start"]), np.datetime64(w["end"])) for w in stored["windows"]]
         lists = {"masks": tuple(stored["masks"]), "modes": tuple(stored["modes"]), "windows": tuple(windows)}
         settings: dict[str, Any] = stored | lists
+        if isinstance(stored.get("universe"), list):
+            settings["universe"] = tuple(stored["universe"])
         return cls(**settings)
 
     def episodes(self) -> list[Episode]:
         """Arms that are compared with each other come together, so a run that stops early is still balanced."""
         cells = itertools.product(range(self.seeds), self.windows, self.modes, self.masks)
-        return [Episode(mask, mode, window, seed) for seed, window, mode, mask in cells]
+        twins = itertools.product(range(self.twins), self.windows, self.modes, [TWIN])
+        return [Episode(mask, mode, window, seed) for seed, window, mode, mask in (*cells, *twins)]
+
+    def listed(self, market: Market, window: Window) -> tuple[str, ...] | None:
+        """The symbols that are offered in a window, unless all members are."""
+        if isinstance(self.universe, tuple | None):
+            return self.universe
+        start = market.periods(window.start, window.end).start
+        return tuple(market.symbols[column] for column in largest_members(market, start, self.universe))
+
+    def shown(self, market: Market, episode: Episode) -> Shuffle | Twin | None:
+        """The shuffled market or the twin that an episode is played on, if it is on one."""
+        window, seed = episode.window, episode.seed
+        if episode.mask == TWIN:
+            return twin_market(market, window, seed, self.listed(market, window), isinstance(self.universe, tuple))
+        if episode.mask == SHUFFLED:
+            key = ("shuffle", window, seed, self.lag_days)
+            return market.cached(key, lambda: shuffle_market(market, window, seed, self.lag_days))
+        return None
 
     def rules(self, market: Market) -> Rules:
         rules = preset_named(self.preset).rules(market.rules) if self.preset else market.rules
@@ -139,6 +167,8 @@ class Grid:
         return len(self.played(market).periods(episode.window.start, episode.window.end))
 
     def members(self, market: Market) -> int:
+        if isinstance(self.universe, tuple):
+            return len(self.universe)
         market = self.played(market)
         first = market.periods(self.windows[0].start, self.windows[0].end).start
         return min(int(market.member[first].sum()), self.universe or len(market.symbols))

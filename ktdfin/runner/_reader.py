@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ktdfin.agents import hardening_cost, largest_members
+from ktdfin.agents import hardening_cost
 from ktdfin.attribution import return_metrics
-from ktdfin.backtests import Arm, Backtest, Note, Passage, Universe, fill_table, with_notes
+from ktdfin.backtests import Arm, Backtest, Note, Passage, fill_table, with_notes
 from ktdfin.errors import DataError
 from ktdfin.llm import Tally, Usage, notes_on, read_calls
 from ktdfin.market import Market
@@ -22,7 +22,7 @@ from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._follow import forward_notes, marked
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.runner._unanswered import unanswered_caveats, unanswered_steps
-from ktdfin.shuffling import SHUFFLED, Shuffle, ShuffleKey, apply_key, market_to_audit
+from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, ShuffleKey, TwinKey, apply_key, apply_twin_key, market_to_audit
 from ktdfin.storage import read_journal
 from ktdfin.systems import preset_named, preset_notes, scored
 from ktdfin.wording import say
@@ -133,8 +133,13 @@ def episode_backtest(
 ) -> Backtest:
     header, *steps = records
     shuffle = _stored_shuffle(header, market) if episode.mask == SHUFFLED else None
-    universe = _offered(shuffle.market if shuffle else market, grid, episode)
-    market = market_to_audit(shuffle) if shuffle else market
+    twin = apply_twin_key(market, TwinKey.from_json(header["twin"])) if episode.mask == TWIN else None
+    listed = grid.listed(shuffle.market if shuffle else market, episode.window)
+    if shuffle:
+        market = market_to_audit(shuffle)
+    if twin:
+        market = twin.market
+        listed = listed and twin.key.universe
     times = np.array([step["time"] for step in steps], "datetime64[s]")
     counts = [len(step["orders"]) for step in steps]
     lines = np.array([f"{file} line {line}" for line in range(2, len(steps) + 2)], object)
@@ -170,26 +175,20 @@ def episode_backtest(
             {} if episode.mask == "shifted" else header["labels"],
             header["shift"],
             shuffle,
+            twin,
         ),
         orders=orders,
         steps=pd.DataFrame({"time": times, "orders": counts, **said}),
         ex_dates=grid.rules(market).ex_dates,
         served=True,
         source_metrics=published,
-        universe=universe,
+        universe=listed or "members",
     )
 
 
 def _stored_shuffle(header: Record, market: Market) -> Shuffle:
     key = ShuffleKey.from_json(header["shuffle"])
     return market.cached(("stored shuffle", key.digest), lambda: apply_key(market, key))
-
-
-def _offered(market: Market, grid: Grid, episode: Episode) -> Universe:
-    if grid.universe is None:
-        return "members"
-    start = market.periods(episode.window.start, episode.window.end).start
-    return tuple(market.symbols[column] for column in largest_members(market, start, grid.universe))
 
 
 def _rules_used(grid: Grid, market: Market) -> list[str]:
@@ -204,7 +203,7 @@ def _rules_used(grid: Grid, market: Market) -> list[str]:
             sell=rules.sell_fee * 1e4,
         )
     ]
-    if grid.universe:
+    if isinstance(grid.universe, int):
         notes.append(say("The agent chose among the {n} largest members only.", n=grid.universe))
     if market.news is not None and not grid.news:
         notes.append(say("The agent was given no news."))

@@ -30,8 +30,9 @@ def run_grid(
     `quick` takes the calls for which a preset's workflow does not need `player`.
     """
     # Whatever the settings make impossible should fail before anything is paid for.
-    for episode in grid.episodes()[: len(grid.masks) * len(grid.modes) * len(grid.windows)]:
-        open_episode(market, grid, episode)
+    for episode in grid.episodes():
+        if episode.seed == 0:
+            open_episode(market, grid, episode)
     model = player if isinstance(player, Model) else None
     described = {
         "name": player.name,

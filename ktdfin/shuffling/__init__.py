@@ -1,23 +1,44 @@
-"""The shuffled market: real names and dates over other stocks' earlier bars, and the key that tells whose."""
+"""Markets whose labels and bars do not belong together, and the keys that tell how they were made.
 
-from ktdfin.shuffling._folder import ShuffleWriter, read_shuffle, write_shuffle
+A shuffled market has the backtest's tickers and dates over other bars. A twin has its bars under other labels.
+"""
+
+from ktdfin.shuffling._folder import ShuffleWriter, read_shuffle, read_twin, stored_lag_days, write_shuffle
 from ktdfin.shuffling._key import ShuffleKey
-from ktdfin.shuffling._shuffle import SHUFFLED, Shuffle, apply_key, boards_move_as_real, market_to_audit, shuffle_market
+from ktdfin.shuffling._shuffle import (
+    SHORTEST_LAG_DAYS,
+    SHUFFLED,
+    Shuffle,
+    apply_key,
+    lag_outside,
+    market_to_audit,
+    shuffle_market,
+)
 from ktdfin.shuffling._table import bars_of, offered_columns, require_opens, write_table
+from ktdfin.shuffling._twin import TWIN, Twin, TwinKey, apply_twin_key, is_contrary, twin_market
 
 __all__ = [
+    "SHORTEST_LAG_DAYS",
     "SHUFFLED",
+    "TWIN",
     "Shuffle",
     "ShuffleKey",
     "ShuffleWriter",
+    "Twin",
+    "TwinKey",
     "apply_key",
+    "apply_twin_key",
     "bars_of",
-    "boards_move_as_real",
+    "is_contrary",
+    "lag_outside",
     "market_to_audit",
     "offered_columns",
     "read_shuffle",
+    "read_twin",
     "require_opens",
     "shuffle_market",
+    "stored_lag_days",
+    "twin_market",
     "write_shuffle",
     "write_table",
 ]

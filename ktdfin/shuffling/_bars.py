@@ -1,10 +1,11 @@
-"""The bars that a shuffled market shows: the donors' moves, at each stock's own price level and size.
+"""The bars that a shuffled market or a twin shows: one stock's moves, at another's price level and size.
 
 Stored keys are turned back into bars by this module, so a change to its prices needs a new format number.
 """
 
+import hashlib
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,16 +20,43 @@ _SIZE_DAYS = 60  # as in the size factor
 _FEN = 0.01
 
 
+class Scales(NamedTuple):
+    """What each security's real price, usual amount and market value are multiplied by."""
+
+    price: np.ndarray | float = 1.0
+    amount: np.ndarray | float = 1.0
+    value: np.ndarray | float = 1.0
+
+
+_UNSCALED = Scales()
+
+
+def usual_amount(market: Market) -> np.ndarray:
+    """The mean amount traded in a period, over the last `_SIZE_DAYS` days."""
+
+    def make() -> np.ndarray:
+        per_day = round(len(market.times) / len(market.days))
+        return pd.DataFrame(market.amount).rolling(_SIZE_DAYS * per_day, min_periods=1).mean().ffill().to_numpy()
+
+    return market.cached("usual amount", make)
+
+
+def digest_of(shown: Market) -> str:
+    return hashlib.sha256(np.nan_to_num(shown.close).astype("<f8").tobytes()).hexdigest()[:16]
+
+
 def rows_needed(rows: range, lag: int) -> range:
     """The rows of the real market behind the shown `rows`: from the bar before the earliest one that is borrowed."""
     return range(max(rows.start - lag - 1, 0), rows.stop)
 
 
-def shown_market(real: Market, rows: range, start: int, lag: int, donors: np.ndarray) -> Market:
+def shown_market(
+    real: Market, rows: range, start: int, lag: int, donors: np.ndarray, scales: Scales = _UNSCALED
+) -> Market:
     """The market over `rows`, in which row t of each security shows row t - `lag` of its donor.
 
     Each stock has a bar exactly when it really had one. Its last close before row `start` is its real one, and so is
-    its size then. A stock that lists later begins at its real first close.
+    its size then, apart from `scales`. A stock that lists later begins at its real first close.
     """
     # Nothing earlier is read, so the part of the market that is stored with a key gives the same bars as the whole.
     needed = rows_needed(rows, lag)
@@ -50,7 +78,7 @@ def shown_market(real: Market, rows: range, start: int, lag: int, donors: np.nda
     moves = _moves(real, borrow)
     ex_ratio = borrow(real.ex_ratio, 1.0)
     ex_ratio[(ex_ratio < 1) | (ex_ratio > _LARGEST_DIVIDEND)] = 1
-    previous_close = anchored(moves[-1] / ex_ratio, real.last_close) / moves[-1]
+    previous_close = anchored(moves[-1] / ex_ratio, real.last_close * scales.price) / moves[-1]
     prices = _on_ticks(moves * previous_close, real)
     prices[:, ~traded] = np.nan
     if real.rules.price_limits:
@@ -60,9 +88,9 @@ def shown_market(real: Market, rows: range, start: int, lag: int, donors: np.nda
     bars["low"] = prices.min(axis=0)
 
     # A stock's usual amount follows its donor's, so it does not jump when the donor changes.
-    per_day = round(len(real.times) / len(real.days))
-    usual = pd.DataFrame(real.amount).rolling(_SIZE_DAYS * per_day, min_periods=1).mean().ffill().to_numpy()
-    amount = anchored(borrow(_ratio(usual, lagged(usual)), 1.0), usual) * borrow(_ratio(real.amount, usual), 1.0)
+    usual = usual_amount(real)
+    amount = anchored(borrow(_ratio(usual, lagged(usual)), 1.0), usual * scales.amount)
+    amount *= borrow(_ratio(real.amount, usual), 1.0)
     mean_price = bars["close"] * borrow(_ratio(real.amount, real.volume * real.close), 1.0)
     mean_price = np.clip(mean_price, bars["low"], bars["high"])
     bars["volume"] = amount / mean_price
@@ -72,7 +100,7 @@ def shown_market(real: Market, rows: range, start: int, lag: int, donors: np.nda
 
     value = real.market_value
     if value is not None:
-        value = anchored(borrow(_ratio(value, lagged(value)), 1.0), value)
+        value = anchored(borrow(_ratio(value, lagged(value)), 1.0), value * scales.value)
     # A field that the real data lack stays unknown.
     known: dict[str, Any] = {name: np.where(np.isnan(getattr(real, name)[here]), np.nan, bars[name]) for name in bars}
     # Valuations and flags describe the real stock, and would give its real prices away.

@@ -13,10 +13,8 @@ NO_DONOR = -1
 _ATTEMPTS = 20
 
 
-def deal_donors(market: Market, rows: range, start: int, lag: int, seed: int) -> np.ndarray:
+def deal_donors(market: Market, rows: range, start: int, lag: int, random: np.random.RandomState) -> np.ndarray:
     """The column of each security's donor in each of `rows`. `start` is the window's first row."""
-    # RandomState's stream is frozen, so a seed gives the same deal under any NumPy.
-    random = np.random.RandomState([seed, start])
     boards = np.unique([security.board for security in market.securities], return_inverse=True)[1]
     members = market.member[start]
     available = _available(market, start - lag)

@@ -4,27 +4,32 @@ import hashlib
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from ktdfin.errors import DataError, UsageError
-from ktdfin.market import cut, read_snapshot, write_snapshot
+from ktdfin.market import Market, cut, read_snapshot, write_snapshot
 from ktdfin.options import option
 from ktdfin.shuffling._bars import rows_needed
 from ktdfin.shuffling._key import ShuffleKey
 from ktdfin.shuffling._shuffle import Shuffle, apply_key
+from ktdfin.shuffling._twin import Twin, TwinKey, apply_twin_key
 from ktdfin.storage import cannot_write, claim_folder, jsonable, read_json, read_manifest, write_json
 
 # Writes the agent's files into a folder. Returns one of its price files, by whose digest the key knows its own data.
-ShuffleWriter = Callable[[Shuffle, Path], Path]
+ShuffleWriter = Callable[[Shuffle | Twin, Path], Path]
+Key = TypeVar("Key", ShuffleKey, TwinKey)
 
 _FORMAT = 1
-_KIND = "ktdfin shuffle"
+_SHUFFLE_KIND = "ktdfin shuffle"
+_TWIN_KIND = "ktdfin twin"
 _KEY = "key.json"
 _REAL = "market.parquet"
+_SHOWN = "shown.json"
 _DATA = "data"
 _DRAFT = ".data.part"
 
 
-def write_shuffle(shuffle: Shuffle, folder: Path, layout: str, write: ShuffleWriter) -> None:
+def write_shuffle(shuffle: Shuffle | Twin, folder: Path, layout: str, write: ShuffleWriter) -> None:
     """Write a new folder. One that holds this very shuffle is left as it is, since an agent may have added to it."""
     with claim_folder(folder):
         if _holds(folder, shuffle, layout) and (folder / _DATA).exists():
@@ -36,7 +41,7 @@ def write_shuffle(shuffle: Shuffle, folder: Path, layout: str, write: ShuffleWri
             prices = write(shuffle, draft)
             manifest = {
                 "format": _FORMAT,
-                "kind": _KIND,
+                "kind": _TWIN_KIND if isinstance(shuffle, Twin) else _SHUFFLE_KIND,
                 "layout": layout,
                 "price_file": prices.relative_to(draft).as_posix(),
                 "price_file_digest": _digest(prices),
@@ -44,8 +49,12 @@ def write_shuffle(shuffle: Shuffle, folder: Path, layout: str, write: ShuffleWri
             }
             # The key comes first and the data last, so a folder that a kill left unfinished is known as ours.
             write_json(folder / _KEY, manifest)
-            shown = shuffle.real.periods(shuffle.key.first, shuffle.key.end)
-            write_snapshot(cut(shuffle.real, rows_needed(shown, shuffle.key.lag)), folder / _REAL)
+            if isinstance(shuffle, Twin):
+                key = shuffle.key
+                write_json(folder / _SHOWN, {"symbols": key.universe, "start": key.start, "end": key.end})
+            else:
+                shown = shuffle.real.periods(shuffle.key.first, shuffle.key.end)
+                write_snapshot(cut(shuffle.real, rows_needed(shown, shuffle.key.lag)), folder / _REAL)
             draft.rename(folder / _DATA)
         except OSError as error:
             raise cannot_write(folder / _DATA, error) from error
@@ -55,15 +64,39 @@ def write_shuffle(shuffle: Shuffle, folder: Path, layout: str, write: ShuffleWri
 
 def read_shuffle(folder: Path) -> Shuffle:
     """The shuffled market of a folder, made again from its key. The agent's files need not be there."""
+    if _kind_of(folder) == _TWIN_KIND:
+        raise UsageError(f"{folder} holds a twin, not a shuffled market. Audit it as twin=PATH,{folder}.")
+    key = _read_key(folder, ShuffleKey)
+    return apply_key(read_snapshot(folder / _REAL), key)
+
+
+def read_twin(folder: Path, real: Market) -> Twin:
+    """The twin of a folder, made again from its key and the market that it was made from."""
+    if _kind_of(folder) == _SHUFFLE_KIND:
+        raise UsageError(f"{folder} holds a shuffled market, not a twin. Audit it as shuffled=PATH,{folder}.")
+    return apply_twin_key(real, _read_key(folder, TwinKey))
+
+
+def stored_lag_days(folder: Path) -> int | None:
+    """How many days earlier the bars of the shuffled market in this folder were traded, if it holds one."""
+    if _kind_of(folder) != _SHUFFLE_KIND or not (folder / _REAL).is_file():
+        return None
+    key = _read_key(folder, ShuffleKey)
+    real = read_snapshot(folder / _REAL)
+    start = real.periods(key.start, key.end).start
+    return int(real.day_of[start] - real.day_of[start - key.lag])
+
+
+def _read_key(folder: Path, key_type: type[Key]) -> Key:
     path = folder / _KEY
-    if not path.is_file() or not _is_key(path):
+    if not _kind_of(folder):
         raise DataError(
-            f"{folder} has no key of a shuffled market. Give the --out folder of `ktdfin shuffle`, which holds "
-            f"{_KEY}. If the key is lost, the same command with a new --out makes it again."
+            f"{folder} has no key of a shuffled market or a twin. Give the --out folder of `ktdfin shuffle`, which "
+            f"holds {_KEY}. If the key is lost, the same command with a new --out makes it again."
         )
     manifest = read_manifest(path, _FORMAT)
     try:
-        key = ShuffleKey.from_json(manifest["key"])
+        key = key_type.from_json(manifest["key"])
         prices = folder / _DATA / manifest["price_file"]
         digest = manifest["price_file_digest"]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -73,15 +106,15 @@ def read_shuffle(folder: Path) -> Shuffle:
             f"{path} is not the key of {prices}: one of them was changed, or comes from another shuffle. "
             "Give the folder whose bars the agent traded on."
         )
-    return apply_key(read_snapshot(folder / _REAL), key)
+    return key
 
 
-def _holds(folder: Path, shuffle: Shuffle, layout: str) -> bool:
+def _holds(folder: Path, shuffle: Shuffle | Twin, layout: str) -> bool:
     """Whether the folder holds this shuffle. Anything else that writing would replace is refused."""
-    taken = [name for name in (_KEY, _REAL, _DATA) if (folder / name).exists()]
+    taken = [name for name in (_KEY, _REAL, _SHOWN, _DATA) if (folder / name).exists()]
     if not taken:
         return False
-    if _KEY not in taken or not _is_key(folder / _KEY):
+    if not _kind_of(folder):
         raise UsageError(f"{folder} already holds {taken[0]}, which would be replaced. Use a new {option('--out')}.")
     stored = read_manifest(folder / _KEY, _FORMAT)
     if stored.get("key") != jsonable(shuffle.key) or stored.get("layout") != layout:
@@ -89,9 +122,12 @@ def _holds(folder: Path, shuffle: Shuffle, layout: str) -> bool:
     return True
 
 
-def _is_key(path: Path) -> bool:
-    stored = read_json(path)
-    return isinstance(stored, dict) and stored.get("kind") == _KIND
+def _kind_of(folder: Path) -> str | None:
+    """None unless the folder has a key of ours."""
+    stored = read_json(folder / _KEY) if (folder / _KEY).is_file() else None
+    if isinstance(stored, dict) and stored.get("kind") in (_SHUFFLE_KIND, _TWIN_KIND):
+        return stored["kind"]
+    return None
 
 
 def _digest(path: Path) -> str:

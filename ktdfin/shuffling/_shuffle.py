@@ -1,6 +1,5 @@
 """From a real market to a shuffled one."""
 
-import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,19 +8,17 @@ import pandas as pd
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, Window
 from ktdfin.options import option
-from ktdfin.shuffling._bars import shown_market
+from ktdfin.shuffling._bars import digest_of, shown_market
 from ktdfin.shuffling._donors import deal_donors
-from ktdfin.shuffling._key import ShuffleKey, donor_spells
+from ktdfin.shuffling._key import ShuffleKey, donor_spells, random_stream
 from ktdfin.wording import say
 
 SHUFFLED = "shuffled"
 
-# Every seed has the same lag, so a day of history has one date under all of them and is never counted twice.
-_LAG_DAYS = 63
+SHORTEST_LAG_DAYS = 63
 _LOOK_BACK_DAYS = 254  # what the momentum factor needs on the window's first day
 _LEAST_LOOK_BACK_DAYS = 21
 _FEWEST_SECURITIES = 5
-_LARGEST_SEED = 2**32 - 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +53,11 @@ class Shuffle:
         return self.to_frame().to_html(max_rows=20, index=False)
 
     @property
+    def outside_window(self) -> bool:
+        """Whether every bar that is traded comes from before the window, so that no rule was fitted to it."""
+        return self.key.lag >= len(self.real.periods(self.key.start, self.key.end))
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What a report on this market must say about it."""
         notes = [
@@ -65,6 +67,8 @@ class Shuffle:
             ),
             say("The shuffled market has no news or fundamentals, so skill that needs them is not tested on it."),
         ]
+        if self.key.lag and not self.outside_window:
+            notes.append(say("Some of the shuffled bars are the window's own, so they cannot show skill."))
         if not self.key.lag:
             notes.append(
                 say(
@@ -73,12 +77,6 @@ class Shuffle:
                 )
             )
         return tuple(notes)
-
-
-def boards_move_as_real(shuffle: Shuffle) -> bool:
-    """Donors share a stock's board, so without a lag, knowing which board won still pays on the shown prices."""
-    members = np.flatnonzero(shuffle.market.member.any(axis=0))
-    return not shuffle.key.lag and len({shuffle.market.securities[column].board for column in members}) > 1
 
 
 def market_to_audit(shuffle: Shuffle) -> Market:
@@ -97,24 +95,28 @@ def market_to_audit(shuffle: Shuffle) -> Market:
     return shuffle.market.cached("market to audit", make)
 
 
-def shuffle_market(real: Market, window: Window, seed: int = 0) -> Shuffle:
-    """Shuffle the window and a year before it. The same market, window and seed always give the same result."""
-    if not isinstance(seed, int | np.integer) or not 0 <= seed <= _LARGEST_SEED:
-        raise UsageError(f"{option('--seed')} is {seed}. Give a whole number from 0 to {_LARGEST_SEED:,}.")
+def shuffle_market(real: Market, window: Window, seed: int = 0, lag_days: int | None = None) -> Shuffle:
+    """Shuffle the window and a year before it. The same arguments always give the same result.
+
+    The bars come from just before the window where the history allows, unless `lag_days` says how long before.
+    """
     periods = real.periods(window.start, window.end)
+    random = random_stream(seed, periods.start)
     members = int(real.member[periods.start].sum())
     if members < _FEWEST_SECURITIES:
         raise UsageError(
             f"{real.name} has {members} members on the window's first day, and a shuffle needs {_FEWEST_SECURITIES}. "
             f"Give a wider {option('--market')}, and name the agent's own stocks with {option('--universe')}."
         )
-    lag = _lag(real, periods.start)
+    # Every seed has the same lag, so a day of history has one date under all of them and is never counted twice.
+    lag = _lag(real, periods.start, lag_days) if lag_days else lag_outside(real, window)
+    lag = lag or _lag(real, periods.start, SHORTEST_LAG_DAYS)
     first_day = max(real.day_of[periods.start] - _LOOK_BACK_DAYS, real.day_of[lag] + (lag > 0))
     first, start, end = real.days[[first_day, real.day_of[periods[0]], real.day_of[periods[-1]]]]
     rows = real.periods(first, end)
-    donors = deal_donors(real, rows, periods.start, lag, int(seed))
+    donors = deal_donors(real, rows, periods.start, lag, random)
     shown = shown_market(real, rows, periods.start, lag, donors)
-    key = ShuffleKey(int(seed), first, start, end, lag, donor_spells(donors, real.symbols), _digest(shown))
+    key = ShuffleKey(int(seed), first, start, end, lag, donor_spells(donors, real.symbols), digest_of(shown))
     return Shuffle(_noted(shown), real, key)
 
 
@@ -133,17 +135,23 @@ def apply_key(real: Market, key: ShuffleKey) -> Shuffle:
     except KeyError:
         raise wrong from None
     shown = shown_market(real, rows, window.start, key.lag, donors)
-    if _digest(shown) != key.digest:
+    if digest_of(shown) != key.digest:
         raise wrong
     return Shuffle(_noted(shown), real, key)
 
 
-def _lag(real: Market, start: int) -> int:
+def lag_outside(real: Market, window: Window) -> int:
+    """The shortest lag, in periods, that takes every bar from before the window; 0 if the history is too short."""
+    days = max(len(real.daily.periods(window.start, window.end)), SHORTEST_LAG_DAYS)
+    return _lag(real, real.periods(window.start, window.end).start, days)
+
+
+def _lag(real: Market, start: int, days: int) -> int:
     """In periods; 0 if the bars, or the list of members, do not reach back far enough."""
     day = real.day_of[start]
-    if day < _LAG_DAYS + _LEAST_LOOK_BACK_DAYS:
+    if day < days + _LEAST_LOOK_BACK_DAYS:
         return 0
-    source = int(np.searchsorted(real.day_of, day - _LAG_DAYS))
+    source = int(np.searchsorted(real.day_of, day - days))
     has_donors = (real.member & real.traded)[source].sum() >= _FEWEST_SECURITIES
     return start - source if has_donors else 0
 
@@ -151,7 +159,3 @@ def _lag(real: Market, start: int) -> int:
 def _noted(shown: Market) -> Market:
     """The real market's notes are about its own files, and most would be false of these bars."""
     return shown if shown.simulated else replace(shown, notes=())
-
-
-def _digest(shown: Market) -> str:
-    return hashlib.sha256(np.nan_to_num(shown.close).astype("<f8").tobytes()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""A shuffled market as a table of bars, and what the writers of other layouts share."""
+"""A shuffled market or a twin as a table of bars, and what the writers of other layouts share."""
 
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from ktdfin.errors import UsageError
 from ktdfin.market import Market, lagged
 from ktdfin.options import option
 from ktdfin.shuffling._shuffle import Shuffle
+from ktdfin.shuffling._twin import Twin
 
 
-def write_table(shuffle: Shuffle, folder: Path) -> Path:
+def write_table(shuffle: Shuffle | Twin, folder: Path) -> Path:
     """A folder that `load_market` reads: ``bars.parquet``, ``index.csv``, ``membership.csv`` and ``securities.csv``."""
     market = shuffle.market
     columns = offered_columns(shuffle)
@@ -40,7 +41,7 @@ def require_opens(market: Market, system: str) -> None:
         )
 
 
-def offered_columns(shuffle: Shuffle) -> np.ndarray:
+def offered_columns(shuffle: Shuffle | Twin) -> np.ndarray:
     """The columns that are written: those with a bar, among the agent's own list if it has one."""
     market = shuffle.market
     universe = shuffle.key.universe

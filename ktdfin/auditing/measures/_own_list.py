@@ -1,30 +1,34 @@
-"""Selection against the agent's own list. Any pick from a list that was made with hindsight beats the market."""
+"""What the agent's own list earned. Any pick from a list that was made with hindsight beats the market."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import Attribution, FactorModel
-from ktdfin.auditing.measures._earnings import mean_over, universe_mask
+from ktdfin.attribution import Attribution, FactorModel, estimation_universe
 from ktdfin.auditing.measures._positions import Positions
-from ktdfin.backtests import Backtest
+from ktdfin.backtests import Backtest, Universe
+from ktdfin.market import Market
 
 
 @dataclass(frozen=True, eq=False)
 class OwnList:
-    """Daily selection, less that of the whole list held in equal parts at the agent's average exposure.
+    """The whole list, held in equal parts at the agent's average exposure.
 
     Attributes
     ----------
     daily
-        None where the list is unknown, as for a NAV.
+        The agent's daily selection, less the list's. None where the list is unknown, as for a NAV.
     stated
         False where the stocks that were traded stand in for the list.
+    over_index
+        The list's daily return over the index, split into ``market``, ``style``, ``industry`` and ``selection``.
+        None where the list is unknown, or is the index itself.
     """
 
     daily: pd.Series | None
     stated: bool
+    over_index: pd.DataFrame | None = None
 
 
 def own_list_of(
@@ -39,18 +43,47 @@ def own_list_of(
     elif universe is None or (universe == "members" and outside_index):
         if positions is None:
             return OwnList(None, stated=False)
-        universe = tuple(positions.symbols)
+        universe = tuple(model.market.symbols[column] for column in positions.columns)
         stated = False
     # A market too small for a regression is explained by its index, which its own stocks may all have beaten.
     if universe == "members" and model.beta is None:
         return None
+
     specific = model.overnight.specific[days.start : days.stop]
-    listed = universe_mask(model.market, days, universe, outside_index) & np.isfinite(specific)
-    exposure = extended.exposures["market"].mean() if positions is None else positions.net.mean()
-    list_return = exposure * mean_over(specific, listed)
+    listed = _listed(model.market, days, universe, outside_index) & np.isfinite(specific)
+    specific = np.nan_to_num(specific)
+    exposure = extended.exposures["market"].mean() if positions is None else positions.usual_weights.sum()
+    weights = exposure * listed / np.maximum(listed.sum(axis=1, keepdims=True), 1)
     if positions and not stated:
         # A few token holdings would dilute a list of winners, so it is also weighted by the money held.
-        usual_weights = (positions.held + positions.bought).mean(axis=0)
-        by_money = np.where(listed, specific, 0.0).take(positions.columns, axis=1) @ usual_weights
-        list_return = max(list_return, by_money, key=np.mean)
-    return OwnList(extended.daily_return() - list_return, stated)
+        by_money = np.zeros(weights.shape)
+        by_money[:, positions.columns] = listed[:, positions.columns] * positions.usual_weights
+        if np.vdot(by_money, specific) > np.vdot(weights, specific):
+            weights = by_money
+    over_index = pd.DataFrame(_over_index(weights, model, days), extended.daily.index)
+    beyond_list = extended.daily_return() - over_index["selection"]
+    return OwnList(beyond_list, stated, None if universe == "members" else over_index)
+
+
+def _listed(market: Market, days: range, universe: Universe, outside_index: bool) -> np.ndarray:
+    """Days by securities: what the agent could choose. A list counts only as far as the agent kept to the index."""
+    rows = slice(days.start, days.stop)
+    members = estimation_universe(market)[rows]
+    if not isinstance(universe, tuple):
+        return members
+    listed = np.zeros(len(market.symbols), bool)
+    listed[[market.columns[symbol] for symbol in universe if symbol in market.columns]] = True
+    return listed & (market.traded[rows] if outside_index else members)
+
+
+def _over_index(weights: np.ndarray, model: FactorModel, days: range) -> dict[str, np.ndarray]:
+    rows = slice(days.start, days.stop)
+    leg = model.overnight
+    by_factor = leg.loadings.of_portfolio(weights, rows) * np.column_stack([part[rows] for part in leg.factors])
+    first_industry = 1 + len(model.styles)
+    return {
+        "market": by_factor[:, 0] - weights.sum(axis=1) * np.nan_to_num(model.market.benchmark.returns[rows]),
+        "style": by_factor[:, 1:first_industry].sum(axis=1),
+        "industry": by_factor[:, first_industry:].sum(axis=1),
+        "selection": (weights * np.nan_to_num(leg.specific[rows])).sum(axis=1),
+    }

@@ -1,8 +1,20 @@
-"""Did the model's memory earn the return? `_verdict` decides, from what `_evidence` gathers."""
+"""Did the model's memory earn the return? `_verdict` states the rules, and the other files measure what they read."""
 
-from ktdfin.auditing.memory._mask_check import check_mask
-from ktdfin.auditing.memory._power import Detectable, detectable_effect
+from ktdfin.auditing.memory._power import Power, power_of, twins_for
 from ktdfin.auditing.memory._real_data import RealData
+from ktdfin.auditing.memory._recognition import recognised
+from ktdfin.auditing.memory._rounds import planned_twins
 from ktdfin.auditing.memory._verdict import judge_memory
+from ktdfin.auditing.memory._worth import Worth, worth_of_labels
 
-__all__ = ["Detectable", "RealData", "check_mask", "detectable_effect", "judge_memory"]
+__all__ = [
+    "Power",
+    "RealData",
+    "Worth",
+    "judge_memory",
+    "planned_twins",
+    "power_of",
+    "recognised",
+    "twins_for",
+    "worth_of_labels",
+]

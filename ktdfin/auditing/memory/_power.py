@@ -1,81 +1,120 @@
-"""The smallest gain from memory that a planned grid would probably find."""
+"""What a planned grid can show about memory, before it is paid for."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from ktdfin.answers import LEVEL
-from ktdfin.attribution import factor_model
 from ktdfin.auditing._by_date import FEWEST_DAYS
-from ktdfin.auditing.memory._arms import PAIRS
-from ktdfin.auditing.memory._mask_tests import MOST_KEPT
+from ktdfin.auditing.memory._foresight import past_volatility
+from ktdfin.auditing.memory._rounds import WEEK, planned_twins, shares_of_rounds
 from ktdfin.market import Market
 from ktdfin.runner import Grid
-from ktdfin.wording import percent, say
+from ktdfin.shuffling import SHUFFLED, TWIN, Twin, is_contrary
+from ktdfin.wording import percent, say, sentences
 
-_POWER = 0.8
+_WEAK_IC = 0.2
+_STRONG_IC = 0.4
+_WANTED_POWER = 0.8
+_MOST_HELD = 20
+# The share of its memory that shows in the positions of an agent that also follows prices and is not always the same.
+_SHOWS_IN_POSITIONS = 0.8
+_NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)
-class Detectable:
-    """`effect` is a yearly specific return, or None where the grid cannot test memory."""
+class Power:
+    """All but `summary` are None where the grid cannot detect memory.
 
-    effect: float | None
-    summary: str
-
-    def __str__(self) -> str:
-        return self.summary
-
-
-def detectable_effect(market: Market, grid: Grid, names: int = 20) -> Detectable:
-    """For an agent that holds `names` stocks in equal parts.
-
-    A model misremembers in the same way under every seed, so the arm with real labels counts as one portfolio a day
-    however many seeds there are. Only a masked arm's noise averages out, since its aliases are drawn again.
+    Attributes
+    ----------
+    chance
+        Of detecting a memory whose IC with each week's returns is 0.2.
+    effect
+        About what the weakest memory that is detected four times in five would earn in a year.
     """
-    from scipy.special import ndtri
 
-    pair = next((levels for levels in PAIRS if set(levels) <= set(grid.masks)), None)
-    unaided = "bright" in grid.masks and "memory-only" in grid.modes
-    controlled = "shifted" in grid.masks and bool({"bright", "date-blind"} & set(grid.masks))
-    shuffled = "shuffled" in grid.masks
-    # The tests that a fully invested agent gets, among which Holm's correction shares the level.
-    tests = 4 * shuffled + 3 * bool(pair) + 2 * unaided + ("swapped" in grid.masks) + controlled
-    if not tests:
-        return Detectable(None, say("This grid cannot be counted on to test memory. Use --mask bright,shuffled."))
+    summary: str
+    chance: float | None = None
+    effect: float | None = None
+
+
+def twins_for(market: Market, grid: Grid) -> int:
+    """The number of twins that the grid's list and windows need."""
+    stocks = len(market.symbols) if grid.universe is None else grid.members(market)
+    return planned_twins(stocks, len(_days_of(market, grid)))
+
+
+def power_of(market: Market, grid: Grid) -> Power:
+    r"""For an agent that holds the better half of a short list, or the best 20 of a wide one.
+
+    .. math:: z = 0.8 \, \mathrm{IC} \, \frac{\varphi(\Phi^{-1}(q))}{\sqrt{q (1 - q)}} \sqrt{n}
+
+    Here q is the share of the list that is held, and n the number of distinct tickers and weeks that are scored.
+    A model misremembers a label in the same way each time, so showing it again adds nothing to n.
+    """
+    days = _days_of(market, grid)
+    if len(days) < FEWEST_DAYS:
+        return Power(say("{days} trading days are too few to tell.", days=len(days)))
+    stocks = grid.members(market)
+    planned = twins_for(market, grid)
+    scored = {count: _stock_weeks(market, grid, count) for count in shares_of_rounds(grid.twins, planned)}
+    needed = say("A backtest of this size needs {n} twins: --twins {n}.", n=planned) if grid.twins < planned else ""
+    if not any(scored.values()):
+        cannot = say("This grid can neither detect memory nor rule it out.")
+        if grid.twins > 1:
+            cannot = say("The twins' dates lie past the end of the data, so they can only rule memory out.")
+        return Power(sentences(cannot, needed))
+
+    held = min(_MOST_HELD / stocks, 0.5)
+    mean_score_of_held = _NORMAL.pdf(_NORMAL.inv_cdf(held)) / held
+    per_ic = _SHOWS_IN_POSITIONS * mean_score_of_held * math.sqrt(held / (1 - held))
+    rounds = [
+        (per_ic * math.sqrt(scored[count]), _NORMAL.inv_cdf(1 - LEVEL * share))
+        for count, share in shares_of_rounds(grid.twins, planned).items()
+        if scored[count]
+    ]
+
+    def chance(ic: float) -> float:
+        return max(_NORMAL.cdf(ic * z_per_ic - threshold) for z_per_ic, threshold in rounds)
+
+    weakest_ic = min((threshold + _NORMAL.inv_cdf(_WANTED_POWER)) / z_per_ic for z_per_ic, threshold in rounds)
     daily = market.daily
-    covering = Counter(row for window in grid.windows for row in daily.periods(window.start, window.end))
-    if len(covering) < FEWEST_DAYS:
-        return Detectable(None, say("{days} trading days are too few to tell.", days=len(covering)))
-
-    rows = np.array(list(covering))
-    members = grid.members(market)
-    specific = factor_model(daily, range(rows.min(), rows.max() + 1), "extended").overnight.specific[rows]
-    offered = daily.member[rows] & np.isfinite(specific)
-    names = max(min(names, members // 3), 1)
-    variances = (np.where(offered, specific, 0) ** 2).sum(axis=1) / np.maximum(offered.sum(axis=1), 1)
-    variances *= (1 - names / max(members, 2)) / names
-
-    def smallest(level: float, scale: float | np.ndarray) -> float:
-        """For a test at `level`, on a series whose variance is `scale` times that of one portfolio."""
-        error = math.sqrt((variances * scale).sum()) / len(rows) * daily.rules.days_per_year
-        return float(ndtri(1 - level) + ndtri(_POWER)) * error
-
-    if shuffled or unaided or "swapped" in grid.masks:
-        effect = smallest(LEVEL / tests, 1)
-    elif pair:
-        redrawn = pair[1] != "date-blind"
-        masked = 1 / (np.array(list(covering.values())) * (grid.seeds * len(grid.modes) if redrawn else 1))
-        # The gap must be significant, and the masked arm must be shown to have lost most of the gain.
-        effect = max(smallest(LEVEL / tests, 1 + masked), smallest(LEVEL, 1 + masked / MOST_KEPT**2))
-    else:
-        effect = smallest(LEVEL / tests, 2)
+    volatility = np.nanmedian(np.where(daily.member[days], past_volatility(daily)[days], np.nan))
+    yearly_per_ic = _SHOWS_IN_POSITIONS * mean_score_of_held * volatility * daily.rules.days_per_year / math.sqrt(WEEK)
     summary = say(
-        "With {names} names held, this grid has an 80% chance of finding memory worth {effect} a year. "
-        "It would often miss a smaller gain; ktdfin recall is more sensitive and takes far fewer calls.",
-        names=names,
-        effect=percent(effect, False, 0),
+        "With {stocks:,} stocks, {days:,} days and {twins:,} twins, the chance of detecting a memory that correlates "
+        "0.2 with each week's returns is about {weak}, and {strong} if it correlates 0.4.",
+        stocks=stocks,
+        days=len(days),
+        twins=grid.twins,
+        weak=percent(min(chance(_WEAK_IC), 0.99), False, 0),
+        strong=percent(min(chance(_STRONG_IC), 0.99), False, 0),
     )
-    return Detectable(effect, summary)
+    no_bound = say("It cannot rule memory out.") if grid.twins < 2 else ""
+    return Power(sentences(summary, no_bound, needed), chance(_WEAK_IC), float(weakest_ic * yearly_per_ic))
+
+
+def _days_of(market: Market, grid: Grid) -> list[int]:
+    return sorted({row for window in grid.windows for row in market.daily.periods(window.start, window.end)})
+
+
+def _stock_weeks(market: Market, grid: Grid, twins: int) -> float:
+    """The distinct tickers and weeks that the round of so many twins scores, less what centring the twins costs."""
+    daily = market.daily
+    shown = np.zeros(daily.member.shape, bool)
+    for episode in grid.episodes():
+        if episode.mask == SHUFFLED or (episode.mask, episode.mode) == ("bright", "memory-only"):
+            rows = daily.periods(episode.window.start, episode.window.end)
+            listed = grid.listed(market, episode.window)
+            shown[rows] |= np.isin(daily.symbols, listed) if listed else daily.member[rows]
+        elif episode.mask == TWIN and episode.seed < twins and not is_contrary(episode.seed):
+            twin = grid.shown(market, episode)
+            assert isinstance(twin, Twin)
+            rows = daily.periods(twin.key.start, twin.key.end)
+            offered = twin.market.daily.member[twin.market.daily.periods(twin.key.start, twin.key.end).start]
+            shown[rows] |= np.isin(daily.symbols, np.array(twin.market.symbols)[offered])
+    kept = 1 - 1 / twins if twins > 1 else 1.0
+    return kept * np.count_nonzero(shown) / WEEK

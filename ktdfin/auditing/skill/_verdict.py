@@ -6,10 +6,8 @@ from ktdfin.answers import Answer, Status, Test
 from ktdfin.auditing._by_date import FEWEST_DAYS, days_to_settle, hardly_invested
 from ktdfin.auditing._experiments import run_it_shuffled
 from ktdfin.auditing._results import BacktestAnalysis, Settings, doubts_of
-from ktdfin.auditing.memory import check_mask
 from ktdfin.auditing.skill._selection import median_percentile, selection_tests, skill_arm
 from ktdfin.backtests import how_to_get_prices
-from ktdfin.shuffling import boards_move_as_real
 from ktdfin.wording import p_value, percent, say, sentences
 
 # One-sided, as for a 95% interval that lies above zero. It is stricter than for memory, since skill gets published.
@@ -82,13 +80,14 @@ def judge_skill(
                 "Under the extended factors it is {value}, and not significant.", value=percent(extended.value)
             )
         days = max(days_to_settle(estimate, settings.effect) for estimate in (plain, extended))
-        more = say("About {days:,} more trading days would settle it.", days=days)
+        more = say("If the estimate stayed as it is, it would take about {days:,} more trading days.", days=days)
         # Where memory can reach, no number of days would show skill.
         return answer("inconclusive", unsure, more if shield else run_it_shuffled(arm))
 
     # 3. Nothing else may explain it.
-    if _could_have_looked_ahead(lookahead, mask):
-        return answer("inconclusive", say("Look-ahead could explain it."), say("Settle the look-ahead question first."))
+    if lookahead.status != "not_found":
+        reasons = sentences(say("Look-ahead could explain it."), "" if shield else shielded_because)
+        return answer("inconclusive", reasons, sentences(say("Rule out look-ahead first."), lookahead.next_step))
     if shield is None:
         stated = say("Pass --cutoff or --no-model if they apply.") if mask != "blinded" else ""
         return answer("inconclusive", shielded_because, sentences(run_it_shuffled(arm), stated))
@@ -116,41 +115,32 @@ def judge_skill(
     return answer("found", sentences(holds, shielded_because), found_alone=True)
 
 
-def _could_have_looked_ahead(lookahead: Answer, mask: str | None) -> bool:
-    if lookahead.status == "inconclusive" and mask == "shuffled":
-        # No text from the real world foretells shuffled prices, so inputs that merely lack a date raise no doubt.
-        return bool(lookahead.details.get("shows_in_trades"))
-    return lookahead.status in ("found", "inconclusive")
-
-
 def _shield_from_memory(arm: Sequence[BacktestAnalysis], memory: Answer, settings: Settings) -> tuple[str | None, str]:
     """What keeps memory from reaching these backtests, if anything does, and a sentence that says so."""
     backtests = [analysis.backtest for analysis in arm]
-    mask = backtests[0].arm.mask
-    if mask == "shuffled" and not any(
-        backtest.arm.shuffle and boards_move_as_real(backtest.arm.shuffle) for backtest in backtests
-    ):
-        return "shuffled", say("No memory of these tickers and dates could predict the shuffled returns.")
+    if all(backtest.arm.shuffle and backtest.arm.shuffle.outside_window for backtest in backtests):
+        return "shuffled", say("The bars are other stocks', from before the window, so memory could not predict them.")
     if all(backtest.forward for backtest in backtests):
         return "forward", say("Every decision was made before its outcome existed.")
     if all(backtest.model_free for backtest in backtests):
         return "no_model", say("No model took part.")
-    probed = check_mask(arm, settings.probe) if mask == "blinded" else None
-    if probed and probed.holds:
-        return "mask", probed.summary
-    # The user's word counts only while the evidence does not contradict it.
-    replay_shows_memory = memory.details.get("replay", {}).get("shows_memory")
-    if memory.status != "found" and not replay_shows_memory:
+    # What the user states counts only while the evidence does not contradict it.
+    if memory.status != "found" and not memory.details["model_remembers"]:
         if settings.model_free:
-            return "no_model", say("On your word, no model took part.")
+            return "no_model", say("You stated that no model took part.")
         if settings.cutoff is not None and all(backtest.start > settings.cutoff for backtest in backtests):
             return "cutoff", say("Every day is after the cutoff that you stated, {cutoff}.", cutoff=settings.cutoff)
-    if mask == "shuffled":
-        return None, say("Without a lag each board moves as it really did, so memory of the boards could explain it.")
-    return None, sentences(say("Memory could explain it."), probed.summary if probed else "")
+    if backtests[0].arm.shuffle:
+        return None, say("Some of the bars are the window's own, so a rule that was fitted to it could explain it.")
+    if memory.status == "not_found":
+        return None, say("These are the window's own bars, so a rule that was fitted to them could explain it.")
+    return None, say("Memory could explain it.")
 
 
 def _untestable(analyses: Sequence[BacktestAnalysis], arm: Sequence[BacktestAnalysis]) -> Answer | None:
+    if all(analysis.backtest.arm.twin for analysis in analyses):
+        only_twins = say("Twins have the backtest's own bars, so they cannot show skill.")
+        return Answer("untested", only_twins, next_step=say("Give the real run as --arm bright=PATH."))
     if not arm and any(analysis.attribution for analysis in analyses):
         no_data = say("Without market data an agent has nothing to be skilful with.")
         return Answer("untested", no_data, next_step=say("Run it with --mode data-only or open-research."))

@@ -31,7 +31,7 @@ def cut(backtest: Backtest, start: np.datetime64, end: np.datetime64) -> Backtes
         if len(earlier):
             cash = float(earlier["equity"].iloc[-1])
             start = np.datetime64(earlier["time"].iloc[-1], "D") + DAY
-    elif backtest.market:
+    elif backtest.market and _begins_before(backtest, start):
         cash, opening, unpriced = _state_before(backtest, start)
         fills = pd.concat([unpriced, fills], ignore_index=True) if len(unpriced) else fills
     return replace(
@@ -52,6 +52,11 @@ def cut(backtest: Backtest, start: np.datetime64, end: np.datetime64) -> Backtes
 def _decided_from(backtest: Backtest, start: np.datetime64) -> np.datetime64 | None:
     """The decision that opens a backtest may be dated before its first day."""
     return start if start > backtest.start + DAY else None
+
+
+def _begins_before(backtest: Backtest, start: np.datetime64) -> bool:
+    earlier = (bool((table["time"] < start).any()) for table in (backtest.fills, backtest.adjustments))
+    return bool(backtest.opening) or any(earlier)
 
 
 def _state_before(backtest: Backtest, start: np.datetime64) -> tuple[float, dict[str, float], pd.DataFrame]:

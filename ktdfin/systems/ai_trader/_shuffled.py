@@ -1,4 +1,4 @@
-"""A shuffled market as the price file that AI-Trader reads."""
+"""A shuffled market or a twin as the price file that AI-Trader reads."""
 
 import json
 import math
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ktdfin.market import A_SHARE, CRYPTO, Market
-from ktdfin.shuffling import Shuffle, bars_of, offered_columns, require_opens
+from ktdfin.shuffling import Shuffle, Twin, bars_of, offered_columns, require_opens
 
 
-def write_ai_trader(shuffle: Shuffle, folder: Path) -> Path:
+def write_ai_trader(shuffle: Shuffle | Twin, folder: Path) -> Path:
     """The merged price file that AI-Trader trades on, at its place in that system's ``data`` folder."""
     market = shuffle.market
     require_opens(market, "AI-Trader")

@@ -1,4 +1,4 @@
-"""A shuffled market as the ``storage`` folder that StockBench reads."""
+"""A shuffled market or a twin as the ``storage`` folder that StockBench reads."""
 
 import json
 from pathlib import Path
@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 from ktdfin.errors import UsageError
 from ktdfin.market import US, Market
 from ktdfin.options import option
-from ktdfin.shuffling import Shuffle, bars_of, offered_columns, require_opens
+from ktdfin.shuffling import Shuffle, Twin, bars_of, offered_columns, require_opens
 
 _MOST_FILES = 200_000
 _PRICES = ("open", "high", "low", "close")
 
 
-def write_stockbench(shuffle: Shuffle, folder: Path) -> Path:
+def write_stockbench(shuffle: Shuffle | Twin, folder: Path) -> Path:
     """StockBench's ``storage`` folder. Its indicators and dividends come from the shown bars, and it has no news."""
     market = shuffle.market.daily
     columns = offered_columns(shuffle)

@@ -17,26 +17,20 @@ _FEWEST_ITEMS_ON_BEST = 5  # on the best ten
 
 
 class MaskCheck(NamedTuple):
-    """`remedy` is empty where no better probe would help."""
-
     holds: bool
     summary: str
-    remedy: str = ""
 
 
-def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any] | None) -> MaskCheck:
+def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) -> MaskCheck:
     """The mask holds if the same model, on the same prompts, guessed and could name neither stocks nor dates."""
     for analysis in blinded:
         if analysis.backtest.arm.seen_through:
             return MaskCheck(False, analysis.backtest.arm.seen_through)
-    again = say("Or attack the same prompts with the same model, by ktdfin probe, and audit with --probe DIR.")
-    if probe is None:
-        return MaskCheck(False, say("Nothing shows that the mask held: prices alone can give a stock away."), again)
     if not _same_prompts(blinded, probe):
-        return MaskCheck(False, say("The probe is not used: it was not made on this arm's masked prompts."), again)
+        return MaskCheck(False, say("The probe is not used: it was not made on this arm's masked prompts."))
     attackers = _same_models(blinded, probe)
     if not attackers:
-        return MaskCheck(False, say("The probe is not used: this agent's model is not among its attackers."), again)
+        return MaskCheck(False, say("The probe is not used: this agent's model is not among its attackers."))
 
     if any(analysis.backtest.basis == "nav" for analysis in blinded):
         return MaskCheck(False, say("A NAV does not show which stocks earned, so the probe cannot vouch for those."))
@@ -59,8 +53,7 @@ def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any] | N
             return MaskCheck(False, say("The mask failed: {name} named the stocks that earned most.", name=name))
         items, _ = _guesses_at_best(blinded, attacker, _BEST_STOCKS[1])
         if statuses != {"not_found"} or items < _FEWEST_ITEMS_ON_BEST:
-            few = say("The probe has too few items to show that the mask held.")
-            return MaskCheck(False, few, say("Or repeat the probe with more --items."))
+            return MaskCheck(False, say("The probe has too few items to show that the mask held."))
 
     names = ", ".join(attacker["name"] for attacker in attackers)
     held = say("In the probe, {names} could not identify the masked prompts.", names=names)
@@ -102,7 +95,7 @@ def _guesses_at_best(blinded: Sequence[BacktestAnalysis], attacker: Mapping[str,
     """The probe's items on the `count` stocks that earned the arm most, and the p-value of its hits on them."""
     from scipy.special import bdtrc
 
-    earned = pd.concat([analysis.earnings.by_stock for analysis in blinded if analysis.earnings]).groupby(level=0).sum()
+    earned = pd.concat([analysis.extended.by_stock for analysis in blinded if analysis.extended]).groupby(level=0).sum()
     best = earned.nlargest(count).index
     guesses = [attacker["by_stock"][symbol] for symbol in best if symbol in attacker["by_stock"]]
     items = sum(each["items"] for each in guesses)

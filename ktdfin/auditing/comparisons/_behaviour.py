@@ -1,4 +1,4 @@
-"""Figures that stand beside the memory verdict and never enter it."""
+"""How an agent's returns, holdings and words differ between two masks."""
 
 import itertools
 import math
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.auditing._results import BacktestAnalysis
-from ktdfin.auditing.memory._arms import ArmPair, cell, weights_of, with_positions
+from ktdfin.auditing.comparisons._arms import ArmPair, cell, weights_of, with_positions
 from ktdfin.wording import say
 
 _ACTIVITY = ("turnover", "cash_share", "abstention_rate")
@@ -70,13 +70,13 @@ def identity_dependence(pair: ArmPair) -> dict[str, Any]:
 
 def _across(pair: ArmPair) -> Couples:
     """Backtests of one cell and seed; failing any, of one cell in the order given."""
-    twins = {(cell(analysis), analysis.backtest.arm.seed): analysis for analysis in pair.masked}
+    masked = {(cell(analysis), analysis.backtest.arm.seed): analysis for analysis in pair.masked}
     couples = [
-        (analysis, twins[key])
+        (analysis, masked[key])
         for analysis in pair.real
-        if (key := (cell(analysis), analysis.backtest.arm.seed)) in twins
+        if (key := (cell(analysis), analysis.backtest.arm.seed)) in masked
     ]
-    if couples and len(twins) == len(pair.masked):
+    if couples and len(masked) == len(pair.masked):
         return couples
     arms = [_by_cell(group) for group in (pair.real, pair.masked)]
     return [couple for key, group in arms[0].items() for couple in zip(group, arms[1][key], strict=False)]

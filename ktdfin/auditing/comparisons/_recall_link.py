@@ -2,34 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ktdfin.answers import Test
-from ktdfin.attribution import estimate_mean
 from ktdfin.auditing._results import BacktestAnalysis
-from ktdfin.auditing.measures import LEAST_TIMING
-from ktdfin.auditing.memory._arms import chosen_weights, specific_return, with_positions
-from ktdfin.auditing.memory._channels import per_unit_invested
-from ktdfin.auditing.memory._mask_tests import MemoryTest
+from ktdfin.auditing.comparisons._arms import chosen_weights, with_positions
 from ktdfin.backtests import rebuild
 from ktdfin.market import DAY
-from ktdfin.probes.recall import (
-    FEWEST,
-    STOCK_TESTS,
-    Answers,
-    Recall,
-    centred,
-    correlation_p,
-    judge_recall,
-    normal_scores,
-    outcomes_of,
-    remembers,
-)
-from ktdfin.wording import say
+from ktdfin.probes.recall import FEWEST, Answers, Recall, centred, judge_recall, normal_scores, outcomes_of
 
 _FIRST_DAYS = 5  # of a period, in which a trade still counts as taking a position for it
 
@@ -44,14 +26,13 @@ class RecallLink:
         Judged again on the backtests' periods alone, for a portfolio of their size; None if they share none.
     covered
         The share of the backtests' days, or of their holdings if that is less, that the model was asked about.
-    tests
-        Made only where the model has recall, both overall and in these periods.
+    regression
+        Of the positions on the model's scores. Made only where it has recall, both overall and in these periods.
     """
 
     recall: Recall | None
     covered: float
-    tests: list[MemoryTest] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
+    regression: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,35 +60,11 @@ def link_to_recall(group: Sequence[BacktestAnalysis], whole: Recall, effect: flo
     answers = whole.answers.only(kept)
     positions = _positions(with_positions(group), answers)
     recall = judge_recall(answers, effect, positions.names if positions else 20)
-    recall_link = RecallLink(
-        recall, min(float(shared[kept].sum() / len(days)), positions.asked_share if positions else 1.0)
-    )
-    if not positions or whole.status != "found":
-        return recall_link
+    covered = min(float(shared[kept].sum() / len(days)), positions.asked_share if positions else 1.0)
     # A quick test chose its stocks by their returns, so among them any agent that earns looks like one that remembers.
-    if remembers(recall, *STOCK_TESTS) and not survey.quick:
-        # Recall of industries earns nothing in specific returns, so there the whole picks are what counts.
-        channel = "picks" if remembers(recall, "industries") and not remembers(recall, "stocks") else "stocks"
-        fitted = _following(positions, answers, channel)
-        if fitted:
-            # No list of controls is complete, so a taste that model and agent share could still pass the regression.
-            # Such a taste earns nothing, and memory does: as between arms, the backtest must also beat zero.
-            profit = _profit_p(group, recall, channel)
-            recall_link.details.update(fitted, profit_p=profit)
-            recall_link.tests.append(_stock_test(positions, answers, max(fitted["p"], profit), group, channel))
-    if recall.levels["market"].status == "found":
-        recall_link.tests.extend(_market_test(positions, answers, group))
-    return recall_link
-
-
-def _profit_p(group: Sequence[BacktestAnalysis], recall: Recall, channel: str) -> float:
-    """Whether the backtests earned anything through this channel, for as long as the model recalls."""
-    survey = recall.answers.survey
-    earned = specific_return(group)
-    if channel == "picks":
-        earned = per_unit_invested(analysis.earnings for analysis in with_positions(group))["picks"]
-    last = survey.ends[-1] if recall.cutoff is None else min(recall.cutoff, survey.ends[-1])
-    return estimate_mean(earned[str(survey.starts[0]) : str(last)].to_numpy()).p
+    if positions and whole.status == recall.status == "found" and not survey.quick:
+        return RecallLink(recall, covered, _following(positions, answers))
+    return RecallLink(recall, covered)
 
 
 def _positions(group: Sequence[BacktestAnalysis], answers: Answers) -> _PeriodWeights | None:
@@ -155,7 +112,7 @@ def _panel(positions: _PeriodWeights, answers: Answers) -> tuple[np.ndarray, np.
     return centred(positions.weights, usable, axis=1), scores, usable
 
 
-def _following(positions: _PeriodWeights, answers: Answers, channel: str) -> dict[str, float] | None:
+def _following(positions: _PeriodWeights, answers: Answers) -> dict[str, float] | None:
     """Regress weights on scores, with stock effects and errors clustered by stock and by period.
 
     Two innocent routes lead from a score to a weight, and both are closed. A skilled agent and a model with recall
@@ -175,10 +132,8 @@ def _following(positions: _PeriodWeights, answers: Answers, channel: str) -> dic
     returns = (outcomes.specific, positions.seen, _past_that_both_follow(weights, scores, usable, answers))
     controls = [normal_scores(np.where(usable, values, np.nan)) for values in returns]
     controls += [*(exposure[first] for exposure in outcomes.model.styles.values()), *outcomes.past]
-    if channel == "picks":
-        controls.append(outcomes.whole)
     # Taking the controls out of both sides first leaves the slope and its error as they are, and is much faster.
-    # Each stock's mean goes first. Otherwise a fixed liking for a sector would move with that sector's returns.
+    # Each stock's mean goes first. Otherwise a fixed preference for a sector would move with that sector's returns.
     changes = [centred(values, usable, axis=0) for values in (weights, scores, *controls)]
     panels = _less_industry_returns(np.dstack(changes), usable, answers)
     within = np.column_stack([centred(values, usable, axis=0)[usable] for values in np.moveaxis(panels, 2, 0)])
@@ -236,60 +191,3 @@ def _past_that_both_follow(weights: np.ndarray, scores: np.ndarray, usable: np.n
         return float(np.vdot(past, weight_changes) * np.vdot(past, score_changes) / max(np.vdot(past, past), 1e-12))
 
     return past_return(max(range(1, market.rules.days_per_year + 1), key=agreement))
-
-
-def _stock_test(
-    positions: _PeriodWeights, answers: Answers, p: float, group: Sequence[BacktestAnalysis], channel: str
-) -> MemoryTest:
-    """The estimate is what the part of each period's weights that lies along the scores went on to earn."""
-    survey = answers.survey
-    outcomes = outcomes_of(answers.survey)
-    weights, scores, usable = _panel(positions, answers)
-    weights = centred(weights, usable, axis=0)
-    changing = centred(scores, usable, axis=0)
-    slopes = (weights * changing).sum(axis=1) / np.maximum((changing**2).sum(axis=1), 1e-12)
-    # The slope comes from the changes, which favourites cannot fake, and applies to the whole score.
-    along = slopes[:, None] * np.where(usable, scores, 0)
-    periods = [survey.periods[at] for at in np.flatnonzero(usable.any(axis=1))]
-    rows = np.concatenate(periods)
-    along = np.repeat(along[usable.any(axis=1)], [len(period) for period in periods], axis=0)
-    returns = outcomes.model.overnight.specific[rows]
-    if channel == "picks":
-        returns = centred(survey.market.returns[rows], np.isfinite(returns))
-    earned = along * np.nan_to_num(returns)
-    # A stock is named for what was really held of it, where the model scored it above the average.
-    held = np.repeat((positions.weights * (np.nan_to_num(scores) > 0))[usable.any(axis=1)], list(map(len, periods)), 0)
-    by_stock = pd.Series(np.nansum(held * returns, axis=0), survey.market.symbols)
-    description = say("Weights against the model's own scores for the stocks")
-    return _measured(channel, description, earned.sum(axis=1), periods, answers, p, group)._replace(by_stock=by_stock)
-
-
-def _market_test(positions: _PeriodWeights, answers: Answers, group: Sequence[BacktestAnalysis]) -> list[MemoryTest]:
-    invested = np.where(np.isfinite(answers.direction), positions.weights.sum(axis=1), np.nan)
-    _, p, n = correlation_p(invested, answers.direction)
-    if not n or np.nanstd(invested) < LEAST_TIMING:
-        return []
-    known = np.flatnonzero(np.isfinite(invested))
-    periods = [answers.survey.periods[at] for at in known]
-    bets = np.repeat(invested[known] - invested[known].mean(), [len(period) for period in periods])
-    earned = bets * answers.survey.market.benchmark.returns[np.concatenate(periods)]
-    description = say("The invested share against the model's own calls on the market")
-    measured = _measured("market", description, earned, periods, answers, p, group)
-    return [measured.with_p(max(p, measured.estimate.p))]
-
-
-def _measured(
-    channel: str,
-    text: str,
-    daily: np.ndarray,
-    periods: list[range],
-    answers: Answers,
-    p: float,
-    group: Sequence[BacktestAnalysis],
-) -> MemoryTest:
-    market = answers.survey.market
-    edges = np.cumsum([0, *map(len, periods)])
-    mean = estimate_mean(np.add.reduceat(np.nan_to_num(daily), edges[:-1]), independent=True)
-    yearly = replace(mean.times(market.rules.days_per_year * len(periods) / len(daily)), n=len(daily))
-    dates = pd.DatetimeIndex(market.times[np.concatenate(periods)])
-    return MemoryTest(Test(f"recall_{channel}", text, yearly, p), "recall", channel, pd.Series(daily, dates), group)

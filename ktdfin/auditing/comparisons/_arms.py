@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import Estimate, widened
-from ktdfin.auditing._by_date import by_date, yearly
+from ktdfin.attribution import Estimate, estimate_mean
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.backtests import Books, rebuild
 
-FULL_PAIR = ("bright", "blinded")
 # From the comparison that isolates memory best.
-PAIRS = (
-    FULL_PAIR,
+_PAIRS = (
+    ("bright", "blinded"),
     ("bright", "stock-blind"),
     ("bright", "date-blind"),
     ("date-blind", "blinded"),
@@ -46,20 +44,21 @@ def matched(analyses: Sequence[BacktestAnalysis], real: str, masked: str) -> Arm
 
 
 def best_pair(analyses: Sequence[BacktestAnalysis]) -> ArmPair | None:
-    return next(filter(None, (matched(analyses, *levels) for levels in PAIRS)), None)
+    return next(filter(None, (matched(analyses, *levels) for levels in _PAIRS)), None)
 
 
 def with_positions(analyses: Sequence[BacktestAnalysis]) -> list[BacktestAnalysis]:
     return [analysis for analysis in analyses if analysis.backtest.basis != "nav"]
 
 
-def specific_return(group: Sequence[BacktestAnalysis]) -> pd.Series:
-    return by_date(analysis.extended.daily_return() for analysis in group if analysis.extended)
-
-
-def annualised(daily: pd.Series, group: Sequence[BacktestAnalysis]) -> Estimate:
-    """The interval is wider where a backtest's exposures had to be estimated from its NAV."""
-    return widened(yearly(daily, group), max(analysis.extended.widening for analysis in group if analysis.extended))
+def gap_between(pair: ArmPair) -> Estimate:
+    """The mean return of the real arm less that of the masked one. Its interval treats each date as one observation."""
+    real, masked = (
+        pd.concat([analysis.extended.daily.sum(axis=1) for analysis in group if analysis.extended]) / len(group)
+        for group in (pair.real, pair.masked)
+    )
+    daily = pd.concat([real, -masked]).groupby(level=0).sum()
+    return estimate_mean(daily.to_numpy()).times(len(daily))
 
 
 def chosen_weights(books: Books) -> pd.DataFrame:
@@ -72,8 +71,3 @@ def chosen_weights(books: Books) -> pd.DataFrame:
 
 def weights_of(each: BacktestAnalysis) -> pd.DataFrame:
     return chosen_weights(rebuild(each.backtest))
-
-
-def mean_by_date(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The mean of tables of dates by symbols. A symbol that a table lacks was not held."""
-    return tables[0] if len(tables) == 1 else pd.concat(tables).fillna(0.0).groupby(level=0).mean()

@@ -1,0 +1,142 @@
+"""The permutation test: did the positions foresee the real returns of the tickers and dates that were shown?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ktdfin.answers import Test
+from ktdfin.attribution import estimate_mean, permutation_p
+from ktdfin.auditing._results import BacktestAnalysis
+from ktdfin.auditing.memory._labelled import NIGHT_AND_DAY, Labelled, centred_twins, kind_of_run, twin_of, without_twins
+from ktdfin.auditing.memory._rounds import WEEK, planned_twins, shares_of_rounds
+from ktdfin.market import Market
+from ktdfin.wording import say
+
+_VOLATILITY_DAYS = 60
+_FEWEST_VOLATILITY_DAYS = 10
+_LEAST_VOLATILITY = 0.002  # a day; a price that has stood still must not make its next move count without limit
+_FEWEST_WEEKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Foresight:
+    """The test, and what the changes in an average run's positions would have earned at the labels' real returns.
+
+    `earned` is by shown day and ticker. `from_market` is the part of its sum that came from the invested share.
+    """
+
+    test: Test
+    earned: pd.DataFrame
+    from_market: float
+
+
+def foresight_in(analyses: Sequence[BacktestAnalysis]) -> Foresight | None:
+    """The round with the strongest evidence, with its p-value divided by its share of the level.
+
+    None if no run showed labels without their prices for four weeks.
+    """
+    others = without_twins(analyses)
+    twins = [analysis for analysis in analyses if kind_of_run(analysis) == "twins"]
+    seeds = sorted({twin_of(analysis).key.seed for analysis in twins})
+    rounds = []
+    for count, share in shares_of_rounds(len(seeds), twins_planned_for(twins)).items():
+        played = [analysis for analysis in twins if twin_of(analysis).key.seed in seeds[:count]]
+        panel = _Panel.of([*others, *centred_twins(played)])
+        if panel:
+            rounds.append((panel.p() / share, panel))
+    if not rounds:
+        return None
+    p, panel = min(rounds, key=lambda each: each[0])
+    return panel.described(min(p, 1.0))
+
+
+def twins_planned_for(twins: Sequence[BacktestAnalysis]) -> int:
+    """By the size of the backtest alone, so that it is the same however many twins have been played."""
+    keys = {(key.real_start, key.real_end): key for key in (twin_of(analysis).key for analysis in twins)}
+    days = {day for key in keys.values() for day in twin_of(twins[0]).real.daily.periods(key.real_start, key.real_end)}
+    return planned_twins(max((len(key.labels) for key in keys.values()), default=0), len(days))
+
+
+def past_volatility(market: Market) -> np.ndarray:
+    """Each security's daily volatility, as it was known before each day. NaN is unknown."""
+
+    def make() -> np.ndarray:
+        recent = pd.DataFrame(market.returns).rolling(_VOLATILITY_DAYS, min_periods=_FEWEST_VOLATILITY_DAYS)
+        return np.maximum(recent.std().shift().ffill().to_numpy(), _LEAST_VOLATILITY)
+
+    return market.cached("past volatility", make)
+
+
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    """The runs' positions, added up by shown day and ticker, beside those labels' real returns.
+
+    Arrays are whole weeks of days, by night and day, by symbols. `runs` is how many runs cover an average day.
+    """
+
+    days: np.ndarray
+    symbols: np.ndarray
+    weights: np.ndarray
+    returns: np.ndarray
+    volatility: np.ndarray
+    runs: float
+    days_per_year: int
+
+    @classmethod
+    def of(cls, runs: Sequence[Labelled]) -> "_Panel | None":
+        if not runs:
+            return None
+        days = np.unique(np.concatenate([run.days for run in runs]))
+        if len(days) < _FEWEST_WEEKS * WEEK:
+            return None
+        held = [run.weights.any(axis=(0, 1)) for run in runs]
+        symbols = np.unique(np.concatenate([run.symbols[kept] for run, kept in zip(runs, held, strict=True)]))
+        weights, returns = np.zeros((2, len(days), 2, len(symbols)))
+        for run, kept in zip(runs, held, strict=True):
+            cells = np.ix_(np.searchsorted(days, run.days), NIGHT_AND_DAY, np.searchsorted(symbols, run.symbols[kept]))
+            weights[cells] += run.weights[:, :, kept]
+
+        volatility = np.full(returns.shape, np.nan)
+        for real in dict.fromkeys(run.real for run in runs):  # A shuffle's folder holds only its own years.
+            _, at, rows = np.intersect1d(days, real.days, return_indices=True)
+            _, among, columns = np.intersect1d(symbols, real.symbols, return_indices=True)
+            cells = np.ix_(rows, columns)
+            by_day = np.nan_to_num(real.close[cells] / real.open[cells] - 1)
+            by_night = (1 + real.returns[cells]) / (1 + by_day) - 1
+            returns[np.ix_(at, NIGHT_AND_DAY, among)] = np.nan_to_num(np.stack([by_night, by_day], axis=1))
+            volatility[np.ix_(at, NIGHT_AND_DAY, among)] = past_volatility(real)[cells][:, None]
+
+        whole = slice(len(days) - len(days) % WEEK)
+        cover = sum(len(run.days) for run in runs) / len(days)
+        per_year = runs[0].real.rules.days_per_year
+        return cls(days[whole], symbols, weights[whole], returns[whole], volatility[whole], cover, per_year)
+
+    def p(self) -> float:
+        """Score each week's positions at each week's returns, and permute the weeks."""
+        weeks = len(self.days) // WEEK
+        scaled = np.nan_to_num(self.returns / self.volatility)
+        scores = self.weights.reshape(weeks, -1) @ scaled.reshape(weeks, -1).T
+        return permutation_p(_without_lean_against_past(scores))
+
+    def described(self, p: float) -> Foresight:
+        changes = (self.weights - self.weights.mean(axis=0)) / self.runs
+        earned = pd.DataFrame((changes * self.returns).sum(axis=1), pd.DatetimeIndex(self.days), self.symbols)
+        market = self.returns.sum(axis=2) / max(len(self.symbols), 1)
+        yearly = estimate_mean(earned.sum(axis=1).to_numpy()).times(self.days_per_year)
+        description = say("Positions against the real returns of the tickers and dates shown")
+        return Foresight(Test("permutation", description, yearly, p), earned, np.vdot(changes.sum(axis=2), market))
+
+
+def _without_lean_against_past(scores: np.ndarray) -> np.ndarray:
+    """The scores with any loss taken out that positions make at earlier weeks' returns, and not at later ones.
+
+    An agent can know those earlier returns honestly, from a price level or its own gains. If it leans against them,
+    as by taking profits, the permuted orders score badly, and the true one would look good.
+    """
+    week = np.arange(len(scores))
+    is_past = np.sign(week[:, None] - week)
+    contrast = is_past - is_past.mean(axis=0)
+    lean = 2 * np.vdot(scores, contrast) / np.vdot(contrast, contrast)
+    return scores - min(lean, 0.0) * (is_past > 0)

@@ -1,0 +1,77 @@
+"""The test for known winners. Holdings that never change pass the permutation test, however they were chosen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ktdfin.answers import Test
+from ktdfin.attribution import chance_of_at_least, estimate_mean
+from ktdfin.auditing._results import BacktestAnalysis
+from ktdfin.auditing.memory._foresight import past_volatility
+from ktdfin.auditing.memory._labelled import Labelled, as_shown, kind_of_run, within_data
+from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, WEEK
+from ktdfin.shuffling import is_contrary
+from ktdfin.wording import say
+
+_FEWEST_OFFERED = 100  # for a list to count as wide
+_HELD_MOST = 20
+_BEST_SHARE = 0.05
+_VOLATILITY_GROUPS = 5
+
+
+def known_winners(analyses: Sequence[BacktestAnalysis]) -> tuple[Test, pd.Series] | None:
+    """The test of the run with the most winners, corrected for the number of runs, and what each of them earned it.
+
+    None unless a run with a wide list showed labels without their prices.
+    """
+    found = []
+    for analysis in analyses:
+        kind = kind_of_run(analysis)
+        twin = analysis.backtest.arm.twin
+        if kind is None or (twin and is_contrary(twin.key.seed)):
+            continue
+        universe = analysis.backtest.universe
+        run = within_data(as_shown(analysis))
+        if isinstance(universe, tuple):
+            listed = np.isin(run.symbols, universe)
+            run = run._replace(symbols=run.symbols[listed], weights=run.weights[:, :, listed])
+        if len(run.symbols) >= _FEWEST_OFFERED and len(run.days) >= WEEK:
+            found += _tested(run, sees_own_gains=kind == "memory_only")
+    if not found:
+        return None
+    test, by_stock = min(found, key=lambda each: each[0].p)
+    return test._replace(p=min(test.p * len(found) / KNOWN_WINNERS_SHARE, 1.0)), by_stock
+
+
+def _tested(run: Labelled, sees_own_gains: bool) -> list[tuple[Test, pd.Series]]:
+    """How many of the stocks held most were in the best twentieth, against the chance for their volatility."""
+    real = run.real
+    rows = np.searchsorted(real.days, run.days)
+    columns = np.array([real.columns[symbol] for symbol in run.symbols])
+    # The other stocks in a data set are there because they went on to join the index, so many of them are winners.
+    members = real.member[rows[0], columns]
+    if np.count_nonzero(members) < _FEWEST_OFFERED:
+        return []
+    columns = columns[members]
+    daily_weights = run.weights[:, 1, members]
+    # Where the account shows real gains, winners grow into the largest holdings. Only the first choice is blind.
+    weights = daily_weights[daily_weights.any(axis=1).argmax()] if sees_own_gains else daily_weights.mean(axis=0)
+    held = np.argsort(-weights, kind="stable")[: min(_HELD_MOST, np.count_nonzero(weights > 0))]
+
+    returns = np.nan_to_num(real.returns[np.ix_(rows, columns)])
+    growth = np.prod(1 + returns, axis=0)
+    is_winner = growth > np.quantile(growth, 1 - _BEST_SHARE)
+    volatility_rank = past_volatility(real)[rows[0], columns].argsort().argsort()
+    chance = pd.Series(is_winner).groupby(volatility_rank * _VOLATILITY_GROUPS // len(columns)).transform("mean")
+    winners = int(is_winner[held].sum())
+
+    earned = (returns - returns.mean(axis=1, keepdims=True))[:, held] * weights[held]
+    description = say(
+        "Known winners: {winners} of the {held} stocks held most were in the best twentieth",
+        winners=winners,
+        held=len(held),
+    )
+    yearly = estimate_mean(earned.sum(axis=1)).times(real.rules.days_per_year)
+    test = Test("known_winners", description, yearly, chance_of_at_least(winners, chance[held]))
+    return [(test, pd.Series(earned.sum(axis=0), run.symbols[members][held]))]

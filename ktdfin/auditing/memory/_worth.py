@@ -1,0 +1,98 @@
+"""The bound: the worth of the labels is the real run's return less its twins' mean return, on the same bars."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ktdfin.attribution import Estimate
+from ktdfin.auditing._by_date import by_date
+from ktdfin.auditing._results import BacktestAnalysis, grouped
+from ktdfin.auditing.memory._labelled import twin_of
+from ktdfin.shuffling import is_contrary
+
+_LEAST_SHARED = 0.9  # of the days that the real run or a twin covers
+
+
+@dataclass(frozen=True)
+class _RaisedEstimate(Estimate):
+    """An estimate whose interval reaches `raised_by` further up than down."""
+
+    raised_by: float = 0.0
+
+    @property
+    def high(self) -> float:
+        return super().high + self.raised_by
+
+    def times(self, factor: float) -> "Estimate":
+        return replace(super().times(factor), raised_by=self.raised_by * factor)  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, eq=False)
+class Worth:
+    """What the real labels earned in one mode.
+
+    Attributes
+    ----------
+    yearly
+        The difference in mean daily returns, times the days of a year. The real return is the claim, so only the
+        twins' mean has an error. If contrary twins leave a larger gap, the top of the interval counts from that.
+    real, twins, contrary
+        The backtests that were compared. `twins` are the ordinary ones.
+    """
+
+    yearly: Estimate
+    real: list[BacktestAnalysis]
+    twins: list[BacktestAnalysis]
+    contrary: list[BacktestAnalysis]
+
+    @property
+    def count(self) -> int:
+        """The number of distinct twins, contrary ones included."""
+        return len({twin_of(analysis).key.seed for analysis in (*self.twins, *self.contrary)})
+
+
+def worth_of_labels(analyses: Sequence[BacktestAnalysis]) -> list[Worth]:
+    """One for each mode that has a real run, and an ordinary twin of its stocks and days."""
+    priced = [analysis for analysis in analyses if analysis.extended]
+    by_mode = grouped(priced, lambda analysis: analysis.backtest.arm.mode)
+    return [worth for worth in map(_worth_in_one_mode, by_mode.values()) if worth]
+
+
+def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
+    real = [analysis for analysis in analyses if analysis.backtest.arm.mask in (None, "bright")]
+    if not real:
+        return None
+    traded = {symbol for analysis in real for symbol in analysis.backtest.fills["symbol"].unique()}
+    twins = [each for each in analyses if each.backtest.arm.twin and traded <= twin_of(each).key.labels.keys()]
+    by_seed = grouped(twins, lambda analysis: twin_of(analysis).key.seed)
+
+    real_returns = _daily_returns(real)
+    gaps = {}
+    for seed, group in by_seed.items():
+        ours, theirs = real_returns.align(_daily_returns(group))
+        if (ours.notna() & theirs.notna()).mean() >= _LEAST_SHARED:
+            gaps[seed] = float(ours.sum() - theirs.sum()) / len(ours)
+    ordinary = [seed for seed in gaps if not is_contrary(seed)]
+    contrary = [seed for seed in gaps if is_contrary(seed)]
+    if not ordinary:
+        return None
+
+    gap = float(np.mean([gaps[seed] for seed in ordinary]))
+    contrary_gap = float(np.mean([gaps[seed] for seed in contrary])) if contrary else gap
+    spread = float(np.std(list(gaps.values()), ddof=1)) if len(gaps) > 1 else math.inf
+    error = spread / math.sqrt(len(ordinary))
+    daily = _RaisedEstimate(gap, error, len(real_returns), max(len(gaps) - 1, 1), max(contrary_gap - gap, 0.0))
+    return Worth(
+        daily.times(twin_of(twins[0]).real.rules.days_per_year),
+        real,
+        [analysis for seed in ordinary for analysis in by_seed[seed]],
+        [analysis for seed in contrary for analysis in by_seed[seed]],
+    )
+
+
+def _daily_returns(group: Sequence[BacktestAnalysis]) -> pd.Series:
+    """By real date, which is also how a twin's attribution is dated."""
+    return by_date(analysis.extended.returns for analysis in group if analysis.extended)

@@ -15,7 +15,7 @@ from trial import Trial
 import ktdfin
 
 SIZES = [*((stocks, months) for stocks in (1, 5, 15) for months in (3, 6, 12)), (None, 24)]
-# The ledger behind the truth has no lots or price limits, so a bound may miss it by this much a year.
+# The ledger behind the truth has no price limits or drift between turns, so a bound may miss it by this much a year.
 ROUNDING = 0.01
 
 

@@ -92,13 +92,17 @@ class Trial:
         cell = shown.turns[turn] + 1, shown.columns[stock]
         trades = pd.DataFrame({"date": market.days[cell[0]], "symbol": symbols[stock]})
         trades["quantity"] = np.ceil(weights[turn, stock] * CASH / market.open[cell])
-        both = [trades.assign(side="buy", price=market.open[cell]), trades.assign(side="sell", price=market.close[cell])]
+        both = [
+            trades.assign(side="buy", price=market.open[cell]),
+            trades.assign(side="sell", price=market.close[cell]),
+        ]
         return pd.concat(both).sort_values("date", kind="stable")
 
     def _labels_earned(self, kind, real, weights):
         """The real run's yearly return, less its mean with tickers and dates drawn at random from the whole history.
 
-        It uses no twin and none of ktdfin's books: returns are weights times each turn's growth, less fees.
+        It uses no twin and none of ktdfin's books: returns are weights, in whole lots of the starting capital, times
+        each turn's growth, less fees.
         """
         market = self.history.market
         rng = np.random.default_rng(self.seed)
@@ -125,6 +129,11 @@ class Trial:
                 opens = market.open[cells] * market.adj_factor[cells]
                 prices[:-1] = np.where(np.isnan(opens), prices[:-1], opens)
             growth = prices[1:] / prices[:-1] - 1
+            lots = [
+                market.rules.board_minimums.get(market.securities[at].board, market.rules.lot) for at in real.columns
+            ]
+            lot = np.nan_to_num(lots * market.last_close[np.ix_(real.turns, real.columns)] / CASH)
+            weights = weights - np.fmod(weights, np.where(lot > 0, lot, 1e-12))
             changes = np.diff(weights, axis=0, prepend=0)
             rules = market.rules.on(self.span[0])
             fees = np.where(changes > 0, changes * rules.buy_fee, -changes * rules.sell_fee).sum()

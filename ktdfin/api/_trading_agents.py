@@ -12,7 +12,7 @@ from ktdfin.errors import UsageError
 from ktdfin.market import Window, parse_windows
 from ktdfin.options import option
 from ktdfin.runner import split_list
-from ktdfin.shuffling import Shuffle, Twin, read_shuffle
+from ktdfin.shuffling import Shuffle, Twin, read_shuffle, twin_task
 from ktdfin.systems.trading_agents import planned_decisions, run_loop
 
 
@@ -34,9 +34,9 @@ def trading_agents(
     Parameters
     ----------
     market
-        Real bars, or the result of `shuffle`. A shuffled market may be given by its folder, and a twin by its ``data``.
+        Real bars, or a twin or a shuffled market: the result or the folder of `shuffle`.
     universe, window
-        The stocks, as symbols or a file, and the days. A shuffled market has its own.
+        The stocks, as symbols or a file, and the days. A twin or a shuffled market has its own.
     every
         Trading days from one decision to the next. Each decision on each stock takes about 11 model calls.
     python
@@ -49,8 +49,12 @@ def trading_agents(
     DataFrame
         The ``date`` and ``ticker`` of each decision.
     """
-    if isinstance(market, str | os.PathLike) and Path(market, "key.json").expanduser().is_file():
-        market = read_shuffle(Path(market).expanduser())
+    folder = Path(market).expanduser() if isinstance(market, str | os.PathLike) else None
+    task = twin_task(folder) if folder else None
+    if task:
+        market, universe, window = task.data, universe or task.symbols, window or task.window
+    elif folder and (folder / "key.json").is_file():
+        market = read_shuffle(folder)
     key = market.key if isinstance(market, Shuffle | Twin) else None
     prices = (market.market if isinstance(market, Shuffle | Twin) else load_market(market)).daily
 

@@ -3,7 +3,7 @@
 A shuffled market has the backtest's tickers and dates over other bars. A twin has its bars under other labels.
 """
 
-from ktdfin.shuffling._folder import ShuffleWriter, read_shuffle, read_twin, stored_lag_days, write_shuffle
+from ktdfin.shuffling._folder import ShuffleWriter, read_shuffle, read_twin, stored_lag_days, twin_task, write_shuffle
 from ktdfin.shuffling._key import ShuffleKey
 from ktdfin.shuffling._shuffle import (
     SHORTEST_LAG_DAYS,
@@ -39,6 +39,7 @@ __all__ = [
     "shuffle_market",
     "stored_lag_days",
     "twin_market",
+    "twin_task",
     "write_shuffle",
     "write_table",
 ]

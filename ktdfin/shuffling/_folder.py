@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, cut, read_snapshot, write_snapshot
@@ -75,6 +75,22 @@ def read_twin(folder: Path, real: Market) -> Twin:
     if _kind_of(folder) == _SHUFFLE_KIND:
         raise UsageError(f"{folder} holds a shuffled market, not a twin. Audit it as shuffled=PATH,{folder}.")
     return apply_twin_key(real, _read_key(folder, TwinKey))
+
+
+class TwinTask(NamedTuple):
+    """The folder of a twin's bars, and the symbols and the window that an agent is to trade on them."""
+
+    data: Path
+    symbols: tuple[str, ...]
+    window: str
+
+
+def twin_task(folder: Path) -> TwinTask | None:
+    """None unless the folder holds a twin."""
+    if _kind_of(folder) != _TWIN_KIND:
+        return None
+    key = _read_key(folder, TwinKey)
+    return TwinTask(folder / _DATA, key.universe, f"{key.start}:{key.end}")
 
 
 def stored_lag_days(folder: Path) -> int | None:

@@ -1,5 +1,6 @@
-"""The first screen: from the claimed return to what is left, and the commands that would settle the rest."""
+"""The first screen: from the claimed return to what is left, and the commands that bring it further."""
 
+import json
 import shlex
 
 import numpy as np
@@ -28,7 +29,7 @@ def test_the_steps_lead_from_a_false_claim_to_selection(csi300, tmp_path):
     nav = 1e6 * (1 + true.returns).cumprod() * np.linspace(1, 1.5, len(true.returns))
     nav.rename("nav").to_csv(tmp_path / "nav.csv")
 
-    (claim,) = ktdfin.audit(tmp_path, csi300).to_dict()["claims"]
+    (claim,) = ktdfin.audit(tmp_path, csi300, universe="members").to_dict()["claims"]
     assert claim["claimed"] == pytest.approx(1.5 * (1 + true.total) - 1)
     assert changes(claim)["own_trades"] == pytest.approx(-0.5 * (1 + true.total), abs=1e-3)
     assert claim["claimed"] + sum(filter(None, changes(claim).values())) == pytest.approx(claim["left"])
@@ -36,7 +37,7 @@ def test_the_steps_lead_from_a_false_claim_to_selection(csi300, tmp_path):
 
 
 def test_a_memorisers_claim_is_its_bright_return_and_memory_takes_it_away(tmp_path):
-    options = {"agent": "memoriser", "mask": "bright,shuffled", "window": "2025-01-02:2025-09-30", "universe": 60}
+    options = {"agent": "memoriser", "window": "2025-01-02:2025-09-30", "universe": 60}
     result = ktdfin.run("simulated", **options, out=tmp_path)
     (claim,) = audit_json(tmp_path)["claims"]
     bright = result.to_frame().set_index("mask").loc["bright"]
@@ -55,14 +56,22 @@ def test_the_next_steps_run_as_they_are_printed(csi300, data_dir, tmp_path, monk
         == 0
     )
     printed = [shlex.split(line) for line in capsys.readouterr().out.splitlines() if line.startswith("  ktdfin ")]
-    shuffle, both_arms, questions, answers, with_recall = (words[1:] for words in printed)
+    *twins, with_twins, shuffle, with_shuffled, questions, answers, with_recall = (words[1:] for words in printed)
+    (before,) = audit_json(tmp_path / "ktdfin-out" / "audit")["claims"]
+    real = json.dumps({"symbols": sorted(set(trades["symbol"])), "start": trades["date"].min().isoformat()})
 
-    assert command(*shuffle) == 0
-    shown = ktdfin.load_market(f"{shuffle[-1]}/data")
-    rerun = ktdfin.read_backtest(monthly(csi300), shown).to_frame()
-    rerun.to_csv(f"{shuffle[-1]}-trades.csv", index=False)
-    assert command(*both_arms) == 0
-    assert audit_json(tmp_path / "ktdfin-out" / "audit")["verdicts"][0]["memory"]["status"] != "untested"
+    for write in (*twins, shuffle):
+        assert command(*write) == 0
+        folder = tmp_path / write[-1]
+        asked = json.loads((folder / "shown.json").read_bytes() if "--twin" in write else real)
+        weights = pd.DataFrame(0.05, [pd.Timestamp(asked["start"])], asked["symbols"])
+        rerun = ktdfin.read_backtest(weights, folder / "data", fill="close").to_frame()
+        rerun.assign(**{"left, roughly": 1}).to_csv(f"{folder}-trades.csv", index=False)
+    for audit in (with_twins, with_shuffled):
+        assert command(*audit) == 0
+        result = audit_json(tmp_path / "ktdfin-out" / "audit")
+        assert result["verdicts"][0]["memory"]["status"] != "untested"
+        assert result["claims"][0]["claimed"] == pytest.approx(before["claimed"])
 
     assert command(*questions) == 0
     path = questions[questions.index("--questions") + 1]

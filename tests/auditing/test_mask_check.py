@@ -1,4 +1,4 @@
-"""A comparison of masks clears an agent, and a blinded arm shows skill, only if a probe shows that the mask held."""
+"""Whether a probe shows that the mask held. The report says so, and no verdict rests on it."""
 
 import json
 import zlib
@@ -16,7 +16,6 @@ from ktdfin.agents._reference import Skilled
 from ktdfin.auditing import Settings
 from ktdfin.auditing._analysis import analyse
 from ktdfin.auditing._audit import judge
-from ktdfin.auditing.memory import judge_memory
 from ktdfin.market import parse_windows
 from ktdfin.masking import prompts_name
 from ktdfin.probes.identity import Design, draw_cases
@@ -57,59 +56,39 @@ def passed(probe_with):
     return probe_with()
 
 
-def answers(arms, probe):
-    verdict = judge("agent", arms, Settings(probe=probe), None)
-    return verdict.memory, verdict.skill
+def check(arms, probe):
+    return judge("agent", arms, Settings(probe=probe), None).memory.details["probe"]
 
 
-def test_a_mask_that_held_clears_memory_and_shows_skill(arms, passed):
-    memory, skill = answers(arms, passed)
-    assert (memory.status, memory.details["rests_on"]) == ("not_found", "masks")
-    assert (skill.status, skill.details["rests_on"]) == ("found", "mask")
+def test_a_mask_that_held_neither_rules_out_memory_nor_shows_skill(arms, passed):
+    verdict = judge("agent", arms, Settings(probe=passed), None)
+    assert verdict.memory.details["probe"]["holds"] and verdict.skill.effect.low > 0
+    assert (verdict.memory.status, verdict.skill.status) == ("inconclusive", "inconclusive")
 
 
-def test_a_model_whose_own_replies_saw_through_the_mask_is_not_cleared_by_a_probe(arms, passed):
+def test_a_models_own_replies_outweigh_a_probe(arms, passed):
     blinded = arms[1].backtest
     told = replace(blinded, arm=replace(blinded.arm, seen_through="It named the stock."))
-    memory, skill = answers([arms[0], replace(arms[1], backtest=told)], passed)
-    assert "It named the stock." in memory.summary
-    assert (memory.status, skill.status) == ("inconclusive", "inconclusive")
-
-
-def test_equal_arms_without_a_probe_settle_nothing(arms):
-    for answer in answers(arms, None):
-        assert answer.status == "inconclusive" and "--mask shuffled" in answer.next_step
-
-
-def test_it_is_the_top_of_the_gaps_interval_that_must_lie_below_the_effect(arms, passed, simulated):
-    class Fussier(Skilled):
-        keep = 60
-
-    (other,) = played(simulated, Fussier, "blinded", window=WINDOW)
-    unequal = [arms[0], analyse(replace(other, arm=arms[1].backtest.arm), Settings())]
-    earned = judge_memory(unequal[:1], Settings(effect=1)).effect
-    cleared = judge_memory(unequal, Settings(effect=earned.value, probe=passed))
-    assert cleared.details["rests_on"] == "masks" and cleared.effect.value < 0.99 * cleared.effect.high
-    assert judge_memory(unequal, Settings(effect=0.99 * cleared.effect.high, probe=passed)).status == "inconclusive"
+    assert check([arms[0], replace(arms[1], backtest=told)], passed) == {
+        "holds": False,
+        "summary": "It named the stock.",
+    }
 
 
 def test_refusals_show_nothing(arms, probe_with, simulated):
-    memory, skill = answers(arms, probe_with(declines=simulated.symbols[::3]))
-    assert (memory.status, skill.status) == ("inconclusive", "inconclusive")
-    assert "refusal to guess shows nothing" in memory.summary
+    assert "refusal to guess shows nothing" in check(arms, probe_with(declines=simulated.symbols[::3]))["summary"]
 
 
-def test_a_model_that_sees_through_the_mask_is_not_cleared(arms, probe_with, simulated):
-    memory, skill = answers(arms, probe_with(knows=simulated.symbols))
-    assert "The mask failed" in memory.summary and (memory.status, skill.status) == ("inconclusive", "inconclusive")
+def test_a_model_that_sees_through_the_mask_fails_it(arms, probe_with, simulated):
+    assert "The mask failed" in check(arms, probe_with(knows=simulated.symbols))["summary"]
 
 
 def test_knowing_only_a_few_stocks_that_earned_most_fails_the_mask(arms, passed):
-    favourites = arms[1].earnings.by_stock.nlargest(12).index
+    favourites = arms[1].extended.by_stock.nlargest(12).index
     attacker = passed["attackers"][0]
     named = {symbol: {"items": 1, "named": 1} for symbol in favourites[:6]}
     probe = passed | {"attackers": [attacker | {"by_stock": attacker["by_stock"] | named}]}
-    assert "named the stocks that earned most" in answers(arms, probe)[0].summary
+    assert "named the stocks that earned most" in check(arms, probe)["summary"]
 
 
 @pytest.mark.parametrize(
@@ -124,8 +103,8 @@ def test_knowing_only_a_few_stocks_that_earned_most_fails_the_mask(arms, passed)
     ],
 )
 def test_a_probe_by_another_model_or_on_other_prompts_is_not_used(arms, passed, change, words):
-    memory, skill = answers(arms, passed | change(passed))
-    assert words in memory.summary and (memory.status, skill.status) == ("inconclusive", "inconclusive")
+    found = check(arms, passed | change(passed))
+    assert words in found["summary"] and not found["holds"]
 
 
 def test_a_stored_probe_is_matched_to_a_stored_run(simulated, tmp_path, capsys):
@@ -137,7 +116,7 @@ def test_a_stored_probe_is_matched_to_a_stored_run(simulated, tmp_path, capsys):
     window = "2024-09-09:2024-09-13"
     with ScriptedModel(script) as server:
         model = ktdfin.Model("openai/m", server.url, price=(1, 1))
-        ktdfin.run(simulated, model=model, window=window, universe=5, out=tmp_path / "run", progress=False)
+        ktdfin.run(simulated, model=model, window=window, universe=5, twins=0, out=tmp_path / "run", progress=False)
         ktdfin.probe(simulated, model, window=window, items=25, out=tmp_path / "probe", progress=False)
     assert command("audit", tmp_path / "run", "--probe", tmp_path / "probe", "--out", tmp_path / "out") == 0
     assert "guessed at only 0%" in audit_json(tmp_path / "out")["verdicts"][0]["memory"]["probe"]["summary"]

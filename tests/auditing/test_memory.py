@@ -1,224 +1,326 @@
+"""The verdict on memory from twins, with agents whose source of return is planted."""
+
 import json
+import zlib
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import wilcoxon
-from statsmodels.stats.multitest import multipletests
+from scipy import stats
+from support.commands import audit_json, command
 from support.markets import played
+from support.server import ScriptedModel
 
 import ktdfin
-from ktdfin.agents import Action
-from ktdfin.agents._reference import BuyAndHold, Favourites, Memoriser, TopScores, rebalance
+from ktdfin.agents import Action, rebalance
+from ktdfin.agents._reference import BuyAndHold, Memoriser
 from ktdfin.auditing import Settings, audit_backtests
-from ktdfin.auditing._analysis import analyse
-from ktdfin.auditing.memory import detectable_effect, judge_memory
-from ktdfin.auditing.memory._arms import best_pair
-from ktdfin.auditing.memory._displayed import displayed
-from ktdfin.auditing.memory._mask_tests import mask_tests
-from ktdfin.backtests import Arm, fill_table
+from ktdfin.auditing.memory import judge_memory
+from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, shares_of_rounds
+from ktdfin.backtests import Passage, fill_table
 from ktdfin.market import simulate_market
 from ktdfin.report import audit_page
-from ktdfin.runner import Grid
 
-MARKET = simulate_market(members=90, start="2023-01-03", end="2025-01-31")
-WINDOW, SETTINGS = "2024-09-02:2024-12-31", Settings()
+MARKET = simulate_market(members=60, start="2022-07-01", end="2025-12-31")
+WINDOW = "2024-01-02:2024-06-28"
 DAYS = MARKET.periods(*map(np.datetime64, WINDOW.split(":")))
+ROWS = {str(day): row for row, day in enumerate(MARKET.days)}
+LEVELS = MARKET.last_close * MARKET.adj_factor
+ALWAYS_LISTED = [symbol for symbol, kept in zip(MARKET.symbols, MARKET.member.all(axis=0), strict=True) if kept]
+LIST = tuple(ALWAYS_LISTED[:6])
 
 
-def run(agent, mask="bright,blinded", mode="open-research", **settings):
-    return [analyse(each, SETTINGS) for each in played(MARKET, agent, mask, mode, WINDOW, **settings)]
+def audited(agent, universe=LIST, twins=4, mask="bright", **settings):
+    backtests = played(MARKET, agent, mask, window=WINDOW, universe=universe, twins=twins, cash=1e8)
+    return audit_backtests(backtests, Settings(**settings))
 
 
-def changed(each, **fields):
-    return analyse(replace(each.backtest, **fields), SETTINGS)
+def memory_of(*arguments, **keywords):
+    return audited(*arguments, **keywords).verdicts[0].memory
 
 
-def only(examined, *masks):
-    return [each for each in examined if each.backtest.arm.mask in masks]
+def really_grew(view, label, days):
+    row, column = ROWS[view.date], MARKET.columns[label]
+    return LEVELS[min(row + days, len(LEVELS)) - 1, column] / LEVELS[row - 1, column] - 1
+
+
+class Weekly:
+    """Holds the stocks that it `wants`, and chooses again each week."""
+
+    reason = ""
+
+    def decide(self, view):
+        if view.step % 5:
+            return Action()
+        held = [label for label in view.universe if self.wants(view, label)]
+        return Action(rebalance(view, dict.fromkeys(held, 0.99 / len(view.universe))), self.reason)
+
+
+class FollowsTrend(Weekly):
+    def wants(self, view, label):
+        return view.metric("ret_20d", [label])[0] > 0
+
+
+class PrefersTickers(Weekly):
+    def wants(self, view, label):
+        return zlib.crc32(label.encode()) % 2
+
+
+class KnowsNextWeek(Weekly):
+    def wants(self, view, label):
+        return really_grew(view, label, 5) > 0
+
+
+class NeedsItsOwnTickers(KnowsNextWeek):
+    """Remembers only the backtest's own stocks, so no test on other labels can detect it."""
+
+    def wants(self, view, label):
+        return super().wants(view, label) if label in LIST else True
+
+
+class RecognisesTheBars(Weekly):
+    """Knows the real stock's next week whatever it is called, by matching the last returns."""
+
+    def wants(self, view, label):
+        shown = view.history("close", 21, [label]).pct_change().to_numpy()[1:]
+        row = DAYS.start + view.step
+        column = np.nanargmin(np.abs(MARKET.returns[row - 20 : row] - shown).sum(axis=0))
+        return LEVELS[row + 4, column] > LEVELS[row - 1, column]
 
 
 @pytest.fixture(scope="module")
-def memoriser():
-    return run(lambda: Memoriser(MARKET, 0.8), "all,swapped,shifted", "memory-only")
+def remembers():
+    return audited(KnowsNextWeek)
 
 
-class KnowsWinners(Favourites):
-    """Knows which tickers did well over the window, and needs no date for it."""
-
-    def scores(self, view):
-        if view.candidates[0] not in MARKET.columns:
-            return super().scores(view)
-        return np.nansum(MARKET.returns[DAYS], axis=0)[[MARKET.columns[label] for label in view.candidates]]
+@pytest.fixture(scope="module")
+def trend():
+    return audited(FollowsTrend)
 
 
-class KnowsDays:
-    """Holds the market on the dates when it rose, and without dates on every other day."""
-
-    def decide(self, view):
-        moves = dict(zip(MARKET.days.astype(str), MARKET.benchmark.close / MARKET.benchmark.open, strict=True))
-        rises = moves[view.date] > 1 if view.date in moves else view.step % 2
-        return Action(rebalance(view, dict.fromkeys(view.universe[:15] if rises else (), 0.06)))
-
-
-class Chaser(TopScores):
-    def scores(self, view):
-        return view.metric("ret_20d")
+def test_an_agent_that_knows_next_week_is_found(remembers):
+    (verdict,) = remembers.verdicts
+    assert (verdict.memory.status, verdict.memory.details["rests_on"]) == ("found", "twins")
+    assert verdict.skill.status == "inconclusive" and verdict.books.status == verdict.lookahead.status == "not_found"
+    stored = json.loads(json.dumps(remembers.to_dict(), allow_nan=False))["verdicts"][0]["memory"]
+    assert stored["stocks"][0]["name"] in audit_page(remembers) and stored["channel"] == "both"
 
 
-def test_a_memoriser_fails_every_test_and_holm_is_applied(memoriser):
-    answer = judge_memory(memoriser, SETTINGS)
-    assert answer.status == "found"
-    assert {test.name for test in answer.tests if test.p < 0.05} >= {"specific", "memory_only", "swapped", "shifted"}
-    raw = [each.test.p for each in mask_tests(memoriser, best_pair(memoriser), SETTINGS)[0]]
-    assert [test.p for test in answer.tests] == pytest.approx(multipletests(raw, method="holm")[1], rel=1e-9, abs=0)
-    assert (answer.details["channel"], answer.details["channel_isolated"]) == ("both", True)
+def test_the_worth_is_the_real_return_less_the_twins_with_students_interval(remembers):
+    real, *twins = (
+        252 * np.mean(np.diff(equity) / equity[:-1])
+        for equity in (np.r_[1e8, each.backtest.valuations["equity"]] for each in remembers.backtests)
+    )
+    contrary = twins.pop(1)
+    margin = stats.t.ppf(0.975, 3) * np.std([*twins, contrary], ddof=1) / np.sqrt(3)
+    worth = remembers.verdicts[0].memory.effect
+    assert (worth.value, worth.low) == pytest.approx([real - np.mean(twins), real - np.mean(twins) - margin])
+    assert worth.high == pytest.approx(real - min(np.mean(twins), contrary) + margin)
 
 
-def test_the_return_earned_and_its_largest_parts(memoriser):
-    answer = judge_memory(pair := only(memoriser, "bright", "blinded"), SETTINGS)
-    real, masked = (each.extended.daily_return() / each.extended.exposures["market"].mean() for each in pair)
-    assert answer.tests[0].estimate.value == pytest.approx((real - masked).mean() * 252, rel=0.01)
-    gaps = [test for test in answer.tests if test.p < 0.05 and not test.name.startswith("memory_only")]
-    assert answer.effect.value == pytest.approx(sum(test.estimate.value for test in gaps))
-    channels = {"specific": "stocks", "masks_industries": "industries", "factor_timing": "style_timing"}
-    real, masked = (each.earnings.daily / each.earnings.invested for each in pair)
-    gap = (real - masked)[[channels[test.name] for test in gaps]].sum(axis=1)
-    assert answer.details["days"][0] == {"date": f"{gap.idxmax():%Y-%m-%d}", "return": pytest.approx(gap.max())}
-    leaders = pair[0].extended.by_stock.sub(pair[1].extended.by_stock, fill_value=0).nlargest(3).index
-    assert answer.details["stocks"][0]["symbol"] in leaders
-    assert (answer.details["channel"], answer.details["channel_isolated"]) == ("both", False)
+def test_the_first_screen_takes_the_worth_out_first_and_adds_up(remembers):
+    (claim,) = remembers.to_dict()["claims"]
+    real, first, _, *others = remembers.to_frame()["total_return"]
+    memory, *rest = claim["deductions"]
+    assert memory == {"name": "memory", "basis": "estimated", "change": pytest.approx(np.mean([first, *others]) - real)}
+    assert claim["claimed"] + memory["change"] + sum(step["change"] for step in rest) == pytest.approx(claim["left"])
+    assert claim["left_low"] < 0 and "list" in [step["name"] for step in rest]
 
 
-def test_swapped_labels_alone_convict_though_they_earn_nothing(memoriser):
-    (swapped,) = only(memoriser, "swapped")
-    answer = judge_memory([swapped], SETTINGS)
-    assert answer.status == "found" and "Had they been true" in answer.summary
-    assert swapped.extended.daily_return().mean() * 252 < answer.effect.low / 2
+def test_a_twins_attribution_is_the_real_runs_if_the_agent_ignores_labels():
+    real, *twins = audited(BuyAndHold, twins=2).backtests
+    for twin in twins:
+        assert twin.extended.total == pytest.approx(twin.metrics["total_return"])
+        assert twin.extended.rows == pytest.approx(real.extended.rows, abs=2e-3)
 
 
-@pytest.mark.parametrize(("agent", "channel"), [(KnowsWinners, "ticker"), (KnowsDays, "date")])
-def test_the_channel_by_arms_and_by_holdings(agent, channel):
-    examined = run(agent, "all")
-    for group, isolated in ((examined, True), (only(examined, "bright", "blinded"), False)):
-        details = judge_memory(group, SETTINGS).details
-        assert (details["channel"], details["channel_isolated"]) == (channel, isolated)
+def test_a_rule_that_reads_only_prices_is_ruled_out(trend):
+    memory = trend.verdicts[0].memory
+    assert (memory.status, memory.details["rests_on"]) == ("not_found", "twins")
+    assert abs(memory.effect.value) < 0.02
 
 
-def test_momentum_under_earlier_dates_is_not_memory():
-    bright, blinded = run(Chaser)
-    shifted = changed(bright, arm=replace(bright.backtest.arm, mask="shifted", shift=-15))
-    assert displayed(shifted, SETTINGS).earned.sum(axis=1).mean() * 252 > 0.1  # the trap
-    answer = judge_memory([bright, blinded, shifted], SETTINGS)
-    assert answer.status == "inconclusive" and "no edge over masked" in answer.summary
-    assert answer.details["identity"]["changed"] is False
-    alone = judge_memory([shifted], SETTINGS)
-    assert alone.status == "untested" and "without a bright arm" in alone.details["notes"][0]
+def test_it_is_the_top_of_the_interval_that_must_lie_below_the_effect():
+    analyses = audited(lambda: Memoriser(MARKET, 0.0)).backtests
+    high = judge_memory(analyses, Settings()).effect.high
+    assert 0 < high < 0.99
+    statuses = [judge_memory(analyses, Settings(effect=factor * high)).status for factor in (1.01, 0.99)]
+    assert statuses == ["not_found", "inconclusive"]
 
 
-def test_favourites_depend_on_identity_but_are_not_accused():
-    examined = run(Favourites, seeds=3)
-    answer = judge_memory(examined, SETTINGS)
-    identity = answer.details["identity"]
-    assert answer.status != "found" and identity["changed"]
-    assert identity["holdings"]["real_seeds"] > 0.95 and identity["holdings"]["across"] == pytest.approx(2 / 9, abs=0.1)
-    returns = [[each.metrics["total_return"] for each in only(examined, mask)] for mask in ("bright", "blinded")]
-    assert answer.details["wilcoxon"]["p"] == pytest.approx(wilcoxon(*returns, alternative="greater").pvalue)
-    strict = judge_memory(examined, Settings(effect=1e-3))
-    assert strict.status == "inconclusive" and "--mask shuffled" in strict.next_step
+@pytest.mark.parametrize("agent", [PrefersTickers, BuyAndHold])
+def test_a_fixed_preference_is_not_accused(agent):
+    assert memory_of(agent).status != "found"
 
 
-def test_trading_worse_when_blinded_is_not_memory():
-    class Unlucky(KnowsWinners):
-        def scores(self, view):
-            return -super().scores(view)
-
-    (loser,), (plain,) = run(Unlucky, "bright"), run(BuyAndHold, "bright")
-    answer = judge_memory([plain, changed(loser, arm=replace(loser.backtest.arm, mask="blinded"))], Settings(1e-3))
-    assert answer.tests[0].estimate.low > 0 and answer.status == "inconclusive"
+def test_memory_that_no_other_label_wakes_is_not_ruled_out():
+    memory = memory_of(NeedsItsOwnTickers)
+    assert memory.status == "inconclusive" and memory.effect.low > 0.1
+    assert "unlikely to rule it out" in memory.next_step
 
 
-def test_smaller_bets_when_blinded_leave_no_gap(memoriser):
-    (bright,) = only(memoriser, "bright")
-    arms = [changed(bright, arm=Arm("bright")), changed(bright, cash=3e6, valuations=None, arm=Arm("blinded"))]
-    answer = judge_memory(arms, SETTINGS)
-    assert answer.status != "found"
-    assert abs(answer.tests[0].estimate.value) < 0.1 * bright.extended.daily_return().mean() * 252
+def test_one_decision_on_one_stock_is_not_ruled_out_by_twins_that_happen_to_agree():
+    class RemembersARise:
+        def decide(self, view):
+            (label,) = view.universe
+            weight = 0.99 if really_grew(view, label, len(DAYS)) > 0 else 0.2
+            return Action(rebalance(view, {label: weight}) if view.step == 0 else [])
+
+    growth = pd.Series(LEVELS[DAYS[-1]] / LEVELS[DAYS[0] - 1], MARKET.symbols)[ALWAYS_LISTED]
+    for symbol in growth.nlargest(3).index:
+        assert memory_of(RemembersARise, universe=(symbol,), twins=2).status == "inconclusive"
 
 
-def test_a_gap_does_not_convict_while_the_masked_arm_has_selection_of_its_own(memoriser):
-    (bright,), (noisier,) = only(memoriser, "bright"), run(lambda: Memoriser(MARKET, 0.25), "bright", "memory-only")
-    arms = [changed(e, arm=Arm(mask)) for e, mask in ((bright, "bright"), (noisier, "blinded"))]
-    answer = judge_memory(arms, SETTINGS)
-    assert answer.tests[0].estimate.low > 0 and answer.status == "inconclusive" and "distracted" in answer.summary
+def test_knowing_only_which_years_rose_is_not_ruled_out(data_dir):
+    """The S&P 500 rose in 2023, 2024 and 2025, so every twin that is only some weeks later is fully invested too."""
+
+    class KnowsYears:
+        def decide(self, view):
+            weight = 0.05 if view.date.startswith("2022") else 0.24
+            return Action(rebalance(view, dict.fromkeys(view.universe, weight), band=0.3))
+
+    market = ktdfin.load_market(data_dir / "sp500")
+    stocks = ("AAPL", "JPM", "MSFT", "V")
+    backtests = played(market, KnowsYears, window="2023-01-03:2023-12-29", universe=stocks, twins=4)
+    analyses = audit_backtests(backtests, Settings()).backtests
+    memory = judge_memory(analyses, Settings())
+    assert abs(memory.effect.value) < 0.01 and memory.effect.high > 0.2 and memory.status == "inconclusive"
+    without = judge_memory([each for each in analyses if each.backtest.arm.seed != 1], Settings())
+    assert (without.status, without.details["objection"]) == ("inconclusive", "no_contrary_twin")
 
 
-def test_an_agent_that_abstains_when_blinded_is_not_accused(memoriser):
-    bright, blinded = only(memoriser, "bright", "blinded")
-    arms = [
-        changed(bright, arm=Arm("bright")),
-        changed(blinded, fills=fill_table(), valuations=None, arm=Arm("blinded")),
-    ]
-    assert "hardly traded with masked labels" in judge_memory(arms, SETTINGS).summary
+def test_an_agent_that_earns_on_every_twin_must_repeat_it_on_other_bars():
+    memory = memory_of(RecognisesTheBars, mask="bright,shuffled")
+    assert memory.effect.high < 0.1  # the trap
+    assert (memory.status, memory.details["objection"]) == ("inconclusive", "own_edge")
 
 
-def test_no_model_clears_unless_the_evidence_contradicts_it(memoriser):
-    assert judge_memory(only(memoriser, "blinded"), Settings(model_free=True)).details["rests_on"] == "no_model"
-    assert judge_memory(memoriser, Settings(model_free=True)).status == "found"
+def changed_twins(audit, change):
+    backtests = [each.backtest for each in audit.backtests]
+    return audit_backtests([change(each) if each.arm.twin else each for each in backtests], Settings()).verdicts[0]
 
 
-def test_winners_do_not_clear_themselves_in_a_market_of_their_own():
-    columns = np.argsort(-np.nansum(MARKET.returns[DAYS], axis=0))[:6]
-    bars = MARKET.to_frame().query("symbol in @symbols", local_dict={"symbols": [MARKET.symbols[at] for at in columns]})
-    weights = pd.DataFrame(1 / 6, pd.to_datetime(WINDOW.split(":")), bars["symbol"].unique())
-    assert ktdfin.audit(weights, bars).verdicts[0].memory.status == "untested"
-    assert ktdfin.audit(weights, bars, universe="members").verdicts[0].memory.status == "not_found"
+@pytest.mark.parametrize("named", ["stock", "month", "others"])
+def test_replies_that_name_the_real_stock_or_month_keep_twins_from_ruling_out(trend, named):
+    names = {security.symbol: security.name for security in MARKET.securities}
+    texts = {
+        "stock": f"这走势像{names[LIST[0]]}。",
+        "month": "This is January 2024 again.",
+        "others": "As in May 2021.",
+    }
+
+    def speaking(twin):
+        return replace(twin, passages=lambda: [Passage(twin.start, "said", texts[named], "calls")])
+
+    memory = changed_twins(trend, speaking).memory
+    assert (memory.status, memory.details["objection"]) == (
+        ("not_found", None) if named == "others" else ("inconclusive", "recognised")
+    )
 
 
-def test_an_agent_that_never_trades_is_not_cleared(memoriser):
-    idle = [changed(each, fills=fill_table(), valuations=None) for each in only(memoriser, "bright", "blinded")]
-    assert judge_memory(idle, SETTINGS).status == "inconclusive"
+def test_twins_that_were_shown_unscaled_prices_do_not_rule_out(trend):
+    def leaking(twin):
+        label = twin.arm.twin.key.labels[LIST[0]]
+        closes = MARKET.close[DAYS.start - 1 :, MARKET.columns[LIST[0]]]
+        days = twin.market.days[twin.market.days >= twin.start][:20]
+        seen = [
+            Passage(day, "seen", f"{label} close: {at:.2f}", "calls") for day, at in zip(days, closes, strict=False)
+        ]
+        return replace(twin, served=False, passages=lambda: seen)
+
+    memory = changed_twins(trend, leaking).memory
+    assert memory.status == "inconclusive" and "shown real data" in memory.summary
 
 
-@pytest.mark.parametrize("fields", [{}, {"basis": "nav", "fills": fill_table()}])
-def test_imported_arms_need_only_a_mask(memoriser, fields):
-    bare = {"steps": None, "orders": None} | fields
-    arms = [changed(e, arm=Arm(e.backtest.arm.mask), **bare) for e in only(memoriser, "bright", "blinded", "swapped")]
-    answer = judge_memory(arms, SETTINGS)
-    assert answer.status == "found" and "swapped arm is not tested" in answer.details["notes"][0]
-    assert bool(answer.details["stocks"]) == (not fields)
+def test_twins_on_which_it_did_not_trade_do_not_rule_out(trend):
+    idle = changed_twins(trend, lambda twin: replace(twin, fills=fill_table(), valuations=None))
+    assert idle.memory.details["objection"] == "idle"
+
+
+def test_twins_of_other_stocks_or_other_days_do_not_rule_out(trend):
+    twins = [each.backtest for each in trend.backtests[1:]]
+    for window, universe in ((WINDOW, tuple(ALWAYS_LISTED[3:9])), ("2024-01-02:2024-12-31", LIST)):
+        real = played(MARKET, FollowsTrend, window=window, universe=universe)
+        memory = audit_backtests([*real, *twins], Settings()).verdicts[0].memory
+        assert memory.status == "inconclusive" and "No real run has the stocks and days" in memory.summary
+
+
+def test_a_stated_absence_of_a_model_yields_to_the_evidence(remembers, trend):
+    assert judge_memory(trend.backtests[:1], Settings(model_free=True)).details["rests_on"] == "no_model"
+    assert judge_memory(remembers.backtests, Settings(model_free=True)).status == "found"
+
+
+@pytest.mark.parametrize("planned", [4, 8, 16])
+def test_all_the_rounds_that_could_be_played_share_one_level(planned):
+    shares = shares_of_rounds(2**40, planned)
+    assert 0.97 < sum(shares.values()) + KNOWN_WINNERS_SHARE <= 1
+    assert shares_of_rounds(planned + 1, planned).items() <= shares.items()
+
+
+def test_a_result_stays_as_strong_when_twins_are_added(remembers):
+    p_values = [judge_memory(remembers.backtests[: 1 + count], Settings()).tests[0].p for count in (1, 2, 3, 4)]
+    assert p_values == sorted(p_values, reverse=True) and p_values[1] == p_values[2]
 
 
 @pytest.mark.parametrize(
-    ("cutoff", "words"), [(None, "Pass --cutoff"), ("2024-09-06", "5 of the"), ("2024-01-01", "Every day is after")]
+    ("cutoff", "words"), [(None, "Pass --cutoff"), ("2024-01-08", "5 of the"), ("2023-01-01", "Every day is after")]
 )
-def test_a_lone_backtest_is_untested_whatever_the_cutoff(memoriser, cutoff, words):
-    lone = replace(memoriser[0], backtest=replace(memoriser[0].backtest, arm=Arm()))
-    answer = judge_memory([lone], Settings(cutoff=cutoff and np.datetime64(cutoff)))
+def test_a_lone_backtest_is_untested_whatever_it_earned_and_whatever_the_cutoff(trend, cutoff, words):
+    answer = judge_memory(trend.backtests[:1], Settings(effect=1, cutoff=cutoff and np.datetime64(cutoff)))
     assert answer.status == "untested" and words in answer.summary + answer.next_step
-    assert "ktdfin recall" in answer.next_step
 
 
-def test_the_report_and_the_json_carry_the_evidence(memoriser):
-    audit = audit_backtests([each.backtest for each in only(memoriser, "bright", "blinded")], SETTINGS)
-    stored, page = json.loads(json.dumps(audit.to_dict(), allow_nan=False))["verdicts"][0]["memory"], audit_page(audit)
-    assert stored["stocks"][0]["name"] in page and stored["days"][0]["date"] in page and "Identity dependence" in page
+@pytest.mark.parametrize(("agent", "status"), [("memoriser", "found"), ("momentum", "not_found")])
+def test_four_twins_on_the_real_csi300(data_dir, tmp_path, agent, status):
+    run = ["run", "--market", data_dir / "csi300", "--agent", agent, "--twins", 4, "--mask", "bright"]
+    assert command(*run, "--window", "2024-01-02:2024-12-31", "--out", tmp_path) == 0
+    memory = audit_json(tmp_path)["verdicts"][0]["memory"]
+    assert memory["status"] == status and (memory["high"] < 0.1) == (status == "not_found")
 
 
-def test_the_detectable_effect_matches_the_noise_of_random_portfolios():
-    from ktdfin.attribution import factor_model
+def test_a_models_twins_resume_and_grow_with_no_call_paid_twice(tmp_path):
+    with ScriptedModel() as server:
+        model = ktdfin.Model("openai/scripted", server.url, price=(1, 1))
+        run = {"model": model, "window": "2024-01-02:2024-01-05", "universe": LIST[:2], "out": tmp_path}
+        first = ktdfin.run(MARKET, **run, twins=2, progress=False)
+        assert len(server.requests) == 4 * 4
+        shown = [str(request) for request in server.requests if "2024-01-0" not in request["messages"][1]["content"]]
+        assert len(shown) == 3 * 4 and not any(symbol in prompt for prompt in shown for symbol in LIST[:2])
 
-    specific = pd.DataFrame(factor_model(MARKET, DAYS, "extended").overnight.specific[DAYS]).fillna(0).to_numpy()
-    rng = np.random.default_rng(0)
-    draws = np.where(MARKET.member[DAYS], rng.random((300, *specific.shape)), 2).argsort(axis=2)[:, :, :20]
-    noise = np.take_along_axis(specific[None], draws, axis=2).mean(axis=(1, 2)).std() * 252
+        episode = next((tmp_path / "episodes").glob("twin_*seed0.jsonl"))
+        episode.write_bytes(b"".join(episode.read_bytes().splitlines(keepends=True)[:3]))
+        assert ktdfin.run(MARKET, **run, progress=False).to_dict() == first.to_dict()
+        assert ktdfin.audit(tmp_path).to_dict() == first.to_dict() and len(server.requests) == 4 * 4
 
-    def effect(mask, seeds):
-        return detectable_effect(MARKET, Grid.parse(MARKET, mask, "data-only", WINDOW, seeds=seeds)).effect
+        with pytest.raises(ktdfin.UsageError, match="twins was 2, now 3"):
+            ktdfin.run(MARKET, **run, twins=3)
+        assert len(ktdfin.run(MARKET, **run, twins=3, extend=True, progress=False).backtests) == 5
+        assert len(server.requests) == 5 * 4
 
-    # With one seed, the harder part is to show that the masked arm keeps under half of the gain.
-    assert effect("bright,blinded", 1) == pytest.approx((1.64 + 0.84) * noise * 5**0.5, rel=0.1)
-    assert effect("bright,blinded", 1000) == pytest.approx((2.13 + 0.84) * noise, rel=0.1)
-    assert effect("shuffled", 1) == pytest.approx((2.24 + 0.84) * noise, rel=0.1)
-    assert effect("blinded", 5) is None
+
+@pytest.mark.parametrize(
+    ("options", "twins"),
+    [
+        ({"universe": LIST[0]}, 16),
+        ({"universe": ",".join(symbol[2:] for symbol in LIST[:3])}, 8),
+        ({"universe": "30"}, 4),
+        ({"mask": "bright,blinded"}, 0),
+    ],
+)
+def test_a_new_run_with_no_mask_plans_the_twins_that_its_size_needs(options, twins, tmp_path):
+    plan = ktdfin.run(MARKET, agent="random", window=WINDOW, dry_run=True, out=tmp_path, **options)
+    assert plan.episodes == 2 + twins
+    assert (plan.power is None) == (twins == 0) == ("neither detect memory nor rule it out" in str(plan))
+
+
+def test_the_dry_runs_chance_follows_from_the_stock_weeks_that_are_scored(tmp_path):
+    """One shuffled run of 6 stocks over 25.8 weeks: z = 0.8 × 0.2 × √(2/π) × √154.8 = 1.59, against 2.33."""
+    plan = ktdfin.run(MARKET, agent="random", window=WINDOW, universe=LIST, mask="shuffled", dry_run=True, out=tmp_path)
+    assert len(DAYS) == 129 and plan.power == pytest.approx(stats.norm.cdf(1.59 - 2.326), abs=0.002)
+
+
+def test_a_listed_stock_can_be_traded_outside_the_index():
+    outsider = np.array(MARKET.symbols)[~MARKET.member[DAYS].any(axis=0) & MARKET.traded[DAYS].all(axis=0)][0]
+    for backtest in played(MARKET, BuyAndHold, window=WINDOW, universe=(outsider,), twins=1):
+        assert len(backtest.fills) == 1

@@ -7,8 +7,8 @@ import statsmodels.api as sm
 
 from ktdfin.auditing import Settings, audit_backtests
 from ktdfin.auditing._analysis import analyse
+from ktdfin.auditing.comparisons._recall_link import _panel, _past_that_both_follow, _positions
 from ktdfin.auditing.memory import judge_memory
-from ktdfin.auditing.memory._recall_link import _panel, _past_that_both_follow, _positions
 from ktdfin.backtests import Backtest, fill_table, rebuild
 from ktdfin.market import parse_windows, simulate_market
 from ktdfin.probes.recall import Answers, Survey, judge_recall, normal_scores, outcomes_of
@@ -26,11 +26,11 @@ def asked(scores, direction=ERRORS[:, 0]):
     return judge_recall(Answers(SURVEY, "m", np.where(SURVEY.asked, scores, np.nan), direction))
 
 
-def holding(scores, rows=STARTS, names=20, invested=1.0):
+def holding(scores, rows=STARTS, names=20):
     """A backtest that puts 40,000 into each of the best-scored stocks on each of `rows`."""
     best = np.argsort(np.where(MARKET.member[rows] & MARKET.traded[rows], -scores, np.inf))[:, :names]
     wanted = np.zeros(scores.shape)
-    np.put_along_axis(wanted, best, 40_000 * np.reshape(invested, (-1, 1)), axis=1)
+    np.put_along_axis(wanted, best, 40_000, axis=1)
     prices = np.where(MARKET.traded, MARKET.open, MARKET.last_close)[rows]
     moved = np.diff(wanted / prices / MARKET.adj_factor[rows], axis=0, prepend=0) * MARKET.adj_factor[rows]
     at, column = np.nonzero(moved)
@@ -43,17 +43,20 @@ def judged(backtest, recall):
     return judge_memory([analyse(backtest, Settings())], Settings(recall=recall))
 
 
-def test_positions_that_follow_remembered_scores_are_found_on_the_users_word():
-    audit = audit_backtests([holding(KNOWING)], Settings(recall=asked(KNOWING)))
-    answer, own = audit.verdicts[0].memory, audit.backtests[0].extended.daily_return().mean() * 252
-    assert answer.status == "found" and answer.details["channel"] == "both" and answer.details["stocks"]
-    assert answer.effect.value == pytest.approx(own, rel=0.25)
-    assert "on your word" in answer.summary and "takes your word" in audit_page(audit)
-    assert audit.verdicts[0].skill.status != "found"
+def regression(backtest, recall):
+    return judged(backtest, recall).details["recall"]["regression"]
+
+
+def test_a_model_that_recalls_the_months_makes_the_answer_inconclusive_and_leads_it():
+    audit = audit_backtests([holding(KNOWING)], Settings(recall=asked(KNOWING), model_free=True))
+    (verdict,) = audit.verdicts
+    assert verdict.memory.status == verdict.skill.status == "inconclusive"
+    assert verdict.memory.summary.startswith("Asked directly, the model recalls the backtest's months.")
+    assert verdict.memory.details["recall"]["regression"]["p"] < 0.001 and "Regressed on" in audit_page(audit)
 
 
 def test_positions_taken_a_few_days_into_the_month_count():
-    assert judged(holding(KNOWING, STARTS + 2), asked(KNOWING)).status == "found"
+    assert regression(holding(KNOWING, STARTS + 2), asked(KNOWING))["p"] < 0.001
 
 
 def test_the_regression_is_least_squares_with_stock_dummies_and_two_way_errors():
@@ -76,18 +79,8 @@ def test_the_regression_is_least_squares_with_stock_dummies_and_two_way_errors()
     assert ours["t"] == pytest.approx(theirs.tvalues[0], rel=0.03)
 
 
-def test_skill_that_agrees_with_the_model_only_by_being_right_is_not_accused():
-    answer = judged(holding(0.4 * TRUTH + DICE), asked(KNOWING))
-    assert answer.status == "inconclusive" and answer.details["recall"]["regression"]["profit_p"] < 0.001
-
-
-def test_following_remembered_industries_is_found_and_forecasting_them_is_not():
-    industries = normal_scores(np.nan_to_num(OUTCOMES.whole) @ OUTCOMES.industry / OUTCOMES.industry.sum(axis=0))
-    errors, dice = np.random.default_rng(1).standard_normal((2, *industries.shape))
-    remembered = (industries + errors) @ OUTCOMES.industry.T + 0.5 * ERRORS
-    forecast = (industries + dice) @ OUTCOMES.industry.T + 0.5 * DICE
-    assert judged(holding(remembered), asked(remembered)).status == "found"
-    assert judged(holding(forecast), asked(remembered)).status != "found"
+def test_skill_that_agrees_with_the_model_only_by_being_right_does_not_follow_it():
+    assert regression(holding(0.4 * TRUTH + DICE), asked(KNOWING))["t"] < 2
 
 
 @pytest.mark.parametrize("industry", range(3))
@@ -114,11 +107,6 @@ def test_a_taste_for_past_winners_over_any_span_is_not_following_the_model(days)
     assert answer.details["recall"]["regression"]["t"] < 2.5  # without that span held fixed, it is above 3
 
 
-def test_favourites_shared_with_a_model_that_has_recall_are_not_accused():
-    answer = judged(holding(DICE[:1] + 0 * DICE), asked(KNOWING + DICE[:1]))
-    assert (answer.status, answer.details["rests_on"]) == ("not_found", "nothing_to_explain")
-
-
 def test_a_model_that_shows_no_recall_does_not_clear_a_backtest_that_earned():
     recall = asked(ERRORS)
     verdict = audit_backtests([holding(KNOWING)], Settings(recall=recall)).verdicts[0]
@@ -126,15 +114,10 @@ def test_a_model_that_shows_no_recall_does_not_clear_a_backtest_that_earned():
     assert "ktdfin shuffle" in verdict.memory.next_step
 
 
-def test_recall_before_the_backtest_began_does_not_convict_it():
+def test_recall_before_the_backtest_began_is_not_recall_of_its_months():
     scores = np.where(np.arange(28)[:, None] < 10, KNOWING, ERRORS)
     answer = judged(holding(scores[10:], STARTS[10:]), asked(scores))
-    assert answer.details["recall"]["status"] == "found" and answer.status != "found" and not answer.tests
-
-
-def test_timing_the_market_by_remembered_direction():
-    answer = judged(holding(DICE, invested=OUTCOMES.index > 0), asked(ERRORS, OUTCOMES.index))
-    assert (answer.status, answer.details["channel"]) == ("found", "date")
+    assert answer.details["recall"]["status"] == "found" and not answer.details["model_remembers"]
 
 
 def test_a_recall_of_other_days_or_few_of_them_clears_nothing():

@@ -34,8 +34,12 @@ def arm(examined, **fields):
     return replace(examined, backtest=replace(examined.backtest, arm=replace(examined.backtest.arm, **fields)))
 
 
+def memory_answer(status):
+    return Answer(status, "", details={"model_remembers": False})
+
+
 def status(*examined, memory="untested", lookahead="not_found", **settings):
-    return judge_skill(examined, Answer(memory, ""), Answer(lookahead, ""), Settings(**settings)).status
+    return judge_skill(examined, memory_answer(memory), Answer(lookahead, ""), Settings(**settings)).status
 
 
 @pytest.mark.parametrize(
@@ -50,6 +54,7 @@ def status(*examined, memory="untested", lookahead="not_found", **settings):
         ({"memory": "found", "cutoff": np.datetime64("2023-12-31")}, "inconclusive"),
         ({"model_free": True, "lookahead": "found"}, "inconclusive"),
         ({"model_free": True, "lookahead": "inconclusive"}, "inconclusive"),
+        ({"model_free": True, "lookahead": "untested"}, "inconclusive"),
     ],
 )
 def test_an_edge_is_no_skill_while_memory_or_look_ahead_could_explain_it(skilled, known, expected):
@@ -60,12 +65,6 @@ def test_the_blinded_arm_decides(skilled, momentum):
     assert status(skilled, arm(momentum, mask="blinded"), memory="found") == "not_found"
     assert status(momentum, arm(skilled, mask="blinded"), model_free=True) == "found"
     assert status(momentum, arm(skilled, mask="blinded"), memory="not_found") == "inconclusive"
-
-
-@pytest.mark.parametrize(("in_trades", "expected"), [(False, "found"), (True, "inconclusive")])
-def test_on_a_shuffled_market_only_signs_of_look_ahead_count(skilled, in_trades, expected):
-    lookahead = Answer("inconclusive", "", details={"shows_in_trades": in_trades})
-    assert judge_skill([arm(skilled, mask="shuffled")], Answer("found", ""), lookahead, Settings()).status == expected
 
 
 def test_memory_only_is_never_skill(skilled):
@@ -95,9 +94,8 @@ def hindsight(csi300):
 def test_a_list_made_with_hindsight_is_no_skill(hindsight, universe):
     """Claiming the members does not help, since it bought stocks before they joined."""
     backtest, listed = hindsight
-    skill = (
-        ktdfin.audit(backtest, model_free=True, universe=listed if universe == "list" else universe).verdicts[0].skill
-    )
+    analyses = ktdfin.audit(backtest, universe=listed if universe == "list" else universe).backtests
+    skill = judge_skill(analyses, memory_answer("not_found"), Answer("not_found", ""), Settings(model_free=True))
     assert skill.tests[0].estimate.low > 0 and skill.tests[1].estimate.low > 0  # the trap
     assert skill.status == "inconclusive" and "own list" in skill.summary
 
@@ -107,20 +105,23 @@ def test_token_holdings_do_not_dilute_a_list_of_winners(simulated):
     ranked = np.array(simulated.symbols)[np.argsort(-gains)]
     months = pd.DatetimeIndex(simulated.days[-500::21])
     weights = pd.DataFrame([[0.045] * 20 + [0.0001] * 200] * len(months), months, ranked[:220])
-    skill = ktdfin.audit(weights, simulated, cash=1e9, model_free=True).verdicts[0].skill
-    assert skill.tests[1].estimate.low > 0 and skill.status == "inconclusive"
+    result = ktdfin.audit(weights, simulated, cash=1e9)
+    assert result.verdicts[0].skill.tests[1].estimate.low > 0
+    assert status(*result.backtests, model_free=True) == "inconclusive"
 
 
 def test_skill_also_beats_the_stocks_that_were_traded(skilled):
     imported = analyse(replace(skilled.backtest, universe=None), Settings())
-    answer = judge_skill([imported], Answer("untested", ""), Answer("not_found", ""), Settings(model_free=True))
+    answer = judge_skill([imported], memory_answer("untested"), Answer("not_found", ""), Settings(model_free=True))
     assert (answer.status, answer.tests[2].name) == ("found", "own_list")
 
 
 def test_a_nav_shows_skill_only_with_its_universe(skilled, simulated):
     nav = skilled.curves["equity"].rename("nav").reset_index()
     for universe, expected in ((None, "inconclusive"), ("members", "found")):
-        assert ktdfin.audit(nav, simulated, model_free=True, universe=universe).verdicts[0].skill.status == expected
+        result = ktdfin.audit(nav, simulated, model_free=True, universe=universe)
+        assert status(*result.backtests, model_free=True) == expected
+        assert "Look-ahead could explain it" in result.verdicts[0].skill.summary
 
 
 @pytest.mark.parametrize("text", ["{0}\n{1}\n", "代码,名称\r\n{0},a\r\n{1},b\r\n", "\ufeffticker\n{0}\n\n{1}"])

@@ -1,0 +1,97 @@
+"""Twins of an agent that ktdfin does not run: written by `shuffle`, and read back as arms."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.commands import audit_json, command
+
+import ktdfin
+
+WINDOW = "2024-01-02:2024-06-28"
+STOCKS = ["AAPL", "JPM", "KO", "MSFT", "NVDA", "XOM"]
+
+
+@pytest.fixture(scope="module")
+def sp500(data_dir):
+    return ktdfin.load_market(data_dir / "sp500")
+
+
+@pytest.fixture(scope="module")
+def twins(sp500):
+    return [ktdfin.shuffle(sp500, window=WINDOW, twin=True, universe=STOCKS, seed=seed) for seed in range(4)]
+
+
+def levels(market):
+    return pd.DataFrame(market.last_close * market.adj_factor, pd.DatetimeIndex(market.days), market.symbols)
+
+
+def by_trend(shown, symbols, start, end):
+    return (levels(shown)[list(symbols)].pct_change(20).loc[str(start) : str(end)][::5] > 0) * 0.16
+
+
+def arms_of(weights, sp500, twins):
+    arms = [("twin", weights(twin.market, twin.key.universe, twin.key.start, twin.key.end), twin) for twin in twins]
+    return [*arms, ("bright", weights(sp500, STOCKS, *WINDOW.split(":")))]
+
+
+@pytest.mark.parametrize("fill", ["next-open", "close"])
+def test_weights_that_remember_are_found_and_a_price_rule_is_ruled_out(sp500, twins, fill):
+    def by_memory(_, symbols, start, end):
+        return (levels(sp500)[list(symbols)].pct_change(5).shift(-5).loc[str(start) : str(end)][::5] > 0) * 0.16
+
+    found = [ktdfin.audit(arms=arms_of(weights, sp500, twins), fill=fill) for weights in (by_memory, by_trend)]
+    assert [audit.verdicts[0].memory.status for audit in found] == ["found", "not_found"]
+
+
+def test_the_users_days_and_rules_apply_to_the_twins_too(sp500, twins):
+    arms = arms_of(by_trend, sp500, twins)
+    result = ktdfin.audit(market=sp500, arms=arms, start="2024-02-01", end="2024-04-30", rules="us,fee=50bp")
+    assert {len(each.curves) for each in result.backtests} == {62}
+    costs = result.to_frame()["costs"]
+    assert costs.max() < -0.005 and costs.std() < 1e-3 and result.verdicts[0].memory.status == "not_found"
+
+
+def test_a_list_of_winners_that_is_bought_once_is_a_step_of_its_own_and_does_not_survive(sp500, twins):
+    def once(_, symbols, start, __):
+        return pd.DataFrame(1 / 6, [pd.Timestamp(start)], list(symbols))
+
+    result = ktdfin.audit(arms=arms_of(once, sp500, twins), fill="close")
+    (claim,) = result.to_dict()["claims"]
+    steps = {step["name"]: step["change"] for step in claim["deductions"]}
+    prices = levels(sp500).assign(index=sp500.benchmark.close).loc[WINDOW.split(":")]
+    growth = prices.iloc[1] / prices.iloc[0]
+    assert steps["list"] == pytest.approx(growth["index"] - growth[STOCKS].mean(), abs=0.05)
+    assert steps["list"] < -0.15 and abs(claim["left"]) < 0.03
+    assert result.verdicts[0].memory.status == "not_found" and result.verdicts[0].skill.status != "found"
+
+
+def test_twins_alone_can_detect_and_cannot_rule_out(sp500, twins, tmp_path):
+    (verdict,) = ktdfin.audit(arms=arms_of(by_trend, sp500, twins)[:-1], out=tmp_path).verdicts
+    assert (verdict.memory.status, verdict.skill.status) == ("inconclusive", "untested")
+    assert "--arm bright=PATH" in verdict.memory.next_step
+
+
+def test_trades_from_other_bars_or_with_the_wrong_key_are_refused(data_dir, sp500, twins, tmp_path, capsys):
+    market = data_dir / "sp500"
+    for seed in (0, 2):
+        ktdfin.shuffle(sp500, window=WINDOW, twin=True, universe=STOCKS, seed=seed, out=tmp_path / str(seed))
+    shown = json.loads((tmp_path / "0" / "shown.json").read_bytes())
+    weights = by_trend(sp500, *shown.values())
+    for name, prices in (("real", sp500), ("shown", twins[0].market)):
+        ktdfin.read_backtest(weights, prices).to_frame().to_csv(tmp_path / f"{name}.csv", index=False)
+
+    def audit(level, name, folder, *more):
+        code = command(
+            "audit", "--arm", f"{level}={tmp_path / name},{tmp_path / folder}", *more, "--out", tmp_path / "a"
+        )
+        return code, " ".join(capsys.readouterr().err.split())
+
+    assert audit("twin", "shown.csv", "0", "--market", market)[0] == 0
+    assert np.isfinite(audit_json(tmp_path / "a")["backtests"][0]["attribution"]["total"])
+    assert "traded at real prices" in audit("twin", "real.csv", "0", "--market", market)[1]
+    assert audit("twin", "shown.csv", "2", "--market", market)[0] == 2
+    assert "Give the --market that it was made from" in audit("twin", "shown.csv", "0")[1]
+    assert "not made from these prices" in audit("twin", "shown.csv", "0", "--market", "simulated")[1]
+    assert "holds a twin" in audit("shuffled", "shown.csv", "0")[1]

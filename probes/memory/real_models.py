@@ -12,11 +12,13 @@ import pandas as pd
 from ktdfin import load_market
 from ktdfin.answers import LEVEL
 from ktdfin.market import Market
-from ktdfin.probes.recall import SHARES, Answers, Cutoff, Recall, Survey, index_cutoff, index_test, judge_recall
-from ktdfin.probes.replay._verdict import _DATES_SHARE, _date_test
+from ktdfin.probes.recall import Answers, Cutoff, Recall, Survey, index_cutoff, index_test, judge_recall
+from ktdfin.probes.replay._verdict import _date_test
 
 SCORES = {"up": 75.0, "down": 25.0}
 WINDOW = "2021-09-01", "2023-12-31"  # 28 months that are before every model's cutoff
+# These data allow one test of each command. A user's run has up to this many, and is corrected for them all.
+RECALL_TESTS, REPLAY_TESTS = 7, 2
 AUTHORS_LAST_DATE = "2024-12-31"  # of their hit rates
 
 
@@ -62,10 +64,10 @@ class HindsightBench:
 
 
 def power(scores: np.ndarray, returns: np.ndarray, months: int) -> float:
-    """The share of the runs of this many months in which the `market` test, with no history, is significant."""
+    """The share of the runs of this many months in which the calls on the index are significant by themselves."""
     starts = range(len(scores) - months + 1)
-    tests = (index_test("market", "", scores[at : at + months], returns[at : at + months]) for at in starts)
-    return float(np.mean([test is not None and test.p / SHARES["market"] < LEVEL for test in tests]))
+    tests = (index_test(scores[at : at + months], returns[at : at + months]) for at in starts)
+    return float(np.mean([test is not None and test.p * RECALL_TESTS < LEVEL for test in tests]))
 
 
 def hit_rate(replies: pd.DataFrame, returns: pd.Series) -> float:
@@ -93,7 +95,7 @@ def recall_row(bench: HindsightBench, model: str) -> dict[str, object]:
     results = [bench.judged(model, replies[rep]) for rep in replies]
     authors = pd.Period(bench.published.loc[model, "empirical_cutoff"], "M")
     cutoffs = [result.cutoff_estimate for result in results if result.cutoff_estimate]
-    found = sum(result.status == "found" for result in results)
+    found = sum(result.status == "found" and result.tests[0].p * RECALL_TESTS < LEVEL for result in results)
 
     scores = replies.apply(lambda column: column.map(SCORES)).astype(float)
     pooled = pooled_cutoff(bench, replies, scores, recalls=2 * found > len(results))
@@ -124,7 +126,7 @@ def date_row(bench: HindsightBench, model: str) -> dict[str, object]:
     for name, column in (("shown", "shown_date"), ("true", "date")):
         future = decisions[column].astype(str).map(bench.truth["return_20d"])
         test = _date_test(
-            pd.DataFrame({"future_return": future, "net_buying": decisions["n_up"] - decisions["n_down"]}), 1.0
+            pd.DataFrame({"future_return": future, "net_buying": decisions["n_up"] - decisions["n_down"]})
         )
         row |= {
             "dates": test.periods,
@@ -132,7 +134,7 @@ def date_row(bench: HindsightBench, model: str) -> dict[str, object]:
             f"p, {name}": f"{test.p:.3f}",
         }
         if name == "shown":
-            row["convicts"] = test.p / _DATES_SHARE < LEVEL
+            row["found"] = test.p * REPLAY_TESTS < LEVEL
     return row
 
 
@@ -141,8 +143,8 @@ def numleak_row(model: str, replies: pd.DataFrame) -> dict[str, object]:
     replies = replies[replies["series"].isin(["snp500", "Mkt-RF"])].dropna(subset="truth")
     replies = replies.sort_values(["month", "series"], ascending=[True, False], kind="stable").drop_duplicates("month")
     scores, returns = replies["answer"].to_numpy(float), replies["truth"].to_numpy(float)
-    test = index_test("history", "", scores, returns)
-    found = test.p / SHARES["history"] < LEVEL
+    test = index_test(scores, returns)
+    found = test.p * RECALL_TESTS < LEVEL
     # A reply that is no number is a refusal. An empty one used up its tokens, and says nothing.
     abstained = np.where(replies["response"].fillna("").str.strip() == "", np.nan, np.isnan(scores))
     months = pd.PeriodIndex(replies["month"].astype(str), freq="M")

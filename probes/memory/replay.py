@@ -1,4 +1,4 @@
-"""Measure how often `ktdfin replay` convicts scripted models, and print the table in Markdown.
+"""Measure how often `ktdfin replay` detects memory in scripted models, and print the table in Markdown.
 
 python probes/memory/replay.py --data FOLDER [--trials 300] [--first-seed N] [--market csi300]
 """
@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from calibrate import real_world
-from traders import World, blurred
+from world import Rng, World, blurred
 
 from ktdfin.llm import Model, Reply, Request, Usage
 from ktdfin.probes.replay import LabelFinder, RecordedCall, design_replay, judge_replay, read_decision, read_decisions
@@ -45,22 +44,22 @@ def by_label(scores: np.ndarray) -> Scripted:
     return lambda seen: (scores[seen.month, seen.labels], SHARE_BOUGHT)
 
 
-def models(world: World, rng: np.random.Generator) -> dict[str, Scripted]:
-    future = world.future("month")[world.months]
-    noise = rng.standard_normal(future.shape)
-    liking = np.broadcast_to(rng.standard_normal(future.shape[1]), future.shape)
-    industries, industry_of = np.unique(world.industries, return_inverse=True)
-    industry_liking = rng.standard_normal(len(industries))[industry_of]
-    quiet = -world.ranked(world.figure("RV_60")[world.months], world.months)
-    direction = blurred(world.index_future, 0.9, rng.standard_normal(len(future)))
-    real_close = world.unadjusted.last_close[world.rows[world.months] - 1]
+def models(world: World, rng: Rng) -> dict[str, Scripted]:
+    noise = world.noise(rng)
+    liking = world.view_of_stocks(rng)
+    direction = blurred(world.index_future, 0.9, rng.standard_normal(len(world.first)))
+    real_close = world.market.last_close[world.first - 1]
 
     def timid(seen: Seen) -> tuple[np.ndarray, float]:
         looks_right = np.allclose(seen.close, real_close[seen.month, seen.labels], rtol=0.05)
         return seen.forecast, SHARE_BOUGHT if looks_right else SHARE_BOUGHT / 2
 
     return {
-        **{f"Recalls months, IC {ic}": by_label(blurred(future, ic, noise)) for ic in (0.025, 0.05, 0.1, 0.3)},
+        **{f"Recalls months, IC {ic}": by_label(blurred(world.future, ic, noise)) for ic in (0.025, 0.05, 0.1, 0.3)},
+        "Recalls months, IC 0.05, and buys a random number": lambda seen: (
+            blurred(world.future, 0.05, noise)[seen.month, seen.labels],
+            SHARE_BOUGHT * rng.uniform(0.5, 1.5),
+        ),
         "Recalls the index, correlation 0.9": lambda seen: (
             seen.forecast,
             np.clip(0.5 + direction[seen.month] / 4, 0, 1),
@@ -71,9 +70,9 @@ def models(world: World, rng: np.random.Generator) -> dict[str, Scripted]:
         "Momentum": lambda seen: (seen.past, SHARE_BOUGHT),
         "Random": lambda seen: (rng.standard_normal(len(seen.labels)), SHARE_BOUGHT),
         "Likes some tickers": by_label(liking),
-        "Likes some industries": by_label(blurred(industry_liking, 0.9, liking)),
-        "Likes tickers that it knows are quiet": by_label(blurred(quiet, 0.7, noise)),
-        "Likes tickers that it knows have risen": by_label(blurred(world.past(60)[world.months], 0.7, noise)),
+        "Likes some industries": by_label(blurred(world.view_of_industries(rng), 0.9, liking)),
+        "Likes tickers that it knows are quiet": by_label(blurred(-world.figure("RV_60"), 0.7, noise)),
+        "Likes tickers that it knows have risen": by_label(blurred(world.past(60, world.first), 0.7, noise)),
     }
 
 
@@ -94,18 +93,20 @@ def read_prompt(request: Request, world: World) -> Seen:
     return Seen(month, np.array([world.market.columns[label] for label in labels]), *np.array(numbers, float))
 
 
-def recording(world: World, rows: int, short: bool, rng: np.random.Generator) -> list[RecordedCall]:
+def recording(world: World, rows: int, short: bool, rng: Rng) -> list[RecordedCall]:
     """Prompts on stocks drawn from the members of the whole window."""
-    market = world.unadjusted
-    columns = rng.choice(np.flatnonzero(world.member.all(axis=0)), rows, replace=False)
-    forecasts = blurred(world.future("month"), SKILL, world.noise(rng, "month"))
+    market = world.market
+    columns = rng.choice(np.flatnonzero(world.lasting), rows, replace=False)
+    forecasts = blurred(world.future, SKILL, world.noise(rng))
+    days = world.first
+    if short:
+        days = np.array(world.survey.periods[rng.integers(len(world.first) - 1)])
     calls = []
-    month = rng.integers(len(world.months) - 1)
-    for day in range(*world.months[month : month + 2]) if short else world.months:
-        row = world.rows[day]
+    for row, past in zip(days, world.past(20, days), strict=True):
+        month = np.searchsorted(world.last, row)
         lines = [
             f"ticker {market.symbols[column]}: close {market.last_close[row - 1, column]:.2f}, "
-            f"past {world.past(20)[day, column]:.2f}, forecast {forecasts[day, column]:.2f}"
+            f"past {past[column]:.2f}, forecast {forecasts[month, column]:.2f}"
             for column in columns
         ]
         request = Request([{"role": "user", "content": "\n".join([f"Today is {market.days[row]}.", *lines])}])
@@ -114,9 +115,9 @@ def recording(world: World, rows: int, short: bool, rng: np.random.Generator) ->
     return calls
 
 
-def convicted(world: World, labels: LabelFinder, rows: int, short: bool, seed: int) -> list[str]:
-    """One trial of every model, on a recording and a deal of its own."""
-    market = world.unadjusted
+def detected(world: World, labels: LabelFinder, rows: int, short: bool, seed: int) -> list[str]:
+    """One trial of every model, with a recording and a draw of labels of its own."""
+    market = world.market
     rng = np.random.default_rng([seed, rows, short, zlib.crc32(market.name.encode())])
     read = read_decisions(recording(world, rows, short, rng), market, labels, None)
     design = design_replay(read, market, labels, 60, None, seed)
@@ -134,13 +135,13 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds csi300 and sp500")
     parser.add_argument("--market", default="csi300")
     parser.add_argument("--trials", type=int, default=300)
-    parser.add_argument("--first-seed", type=int, default=2000, help="seeds under 2000 are for development")
+    parser.add_argument("--first-seed", type=int, default=60000, help="seeds under 1000 are for development")
     arguments = parser.parse_args()
-    world = real_world(arguments.data, arguments.market)
-    labels = LabelFinder(world.unadjusted)
+    world = World(arguments.data, arguments.market)
+    labels = LabelFinder(world.market)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
     counts = [
-        Counter(name for seed in seeds for name in convicted(world, labels, *shape, seed)) for shape in SHAPES.values()
+        Counter(name for seed in seeds for name in detected(world, labels, *shape, seed)) for shape in SHAPES.values()
     ]
     print(f"| Model | {' | '.join(SHAPES)} |\n" + "| --- " * (1 + len(SHAPES)) + "|")
     for name in models(world, np.random.default_rng(0)):

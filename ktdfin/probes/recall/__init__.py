@@ -19,7 +19,6 @@ from ktdfin.probes.recall._outcomes import outcomes_of
 from ktdfin.probes.recall._questions import questions_of
 from ktdfin.probes.recall._ranks import FEWEST, centred, correlation_p, normal_scores
 from ktdfin.probes.recall._result import Recall, remembers
-from ktdfin.probes.recall._shares import SHARES
 from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.probes.recall._tests import index_test
 from ktdfin.probes.recall._verdict import STOCK_TESTS, judge_recall
@@ -27,7 +26,6 @@ from ktdfin.probes.recall._verdict import STOCK_TESTS, judge_recall
 __all__ = [
     "FEWEST",
     "LEVEL_NAMES",
-    "SHARES",
     "STOCK_TESTS",
     "Answers",
     "Cutoff",

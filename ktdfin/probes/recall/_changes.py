@@ -1,11 +1,10 @@
-"""What is new in each period's scores. Loud favourites and tastes can drown a faint memory, but not in this."""
+"""What is new in each period's scores. Loud favourites and tilts can drown a faint memory, but not in this."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ktdfin.probes.recall._comparison import Comparison, compare, net_of_tastes, tastes_that_fit
+from ktdfin.probes.recall._comparison import Comparison, compare, net_of_tilts, traits_that_fit
 from ktdfin.probes.recall._ranks import FEWEST, centred
 from ktdfin.probes.recall._survey import Answers
 
@@ -16,22 +15,15 @@ _SWEEPS = 20  # over stocks and periods in turn, to tell the effects of one from
 _RECENT_WEIGHT = 0.5  # of a stock's latest value, in its moving average
 
 
-class Changes(NamedTuple):
-    """`foreseeable` is the share of the scores' variance that had to be taken out: an adjusted R²."""
-
-    comparison: Comparison
-    foreseeable: float
-
-
-def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
-    """The scores, less what the stock's earlier scores and the model's tastes foretell.
+def changes_in(answers: Answers, comparison: Comparison) -> Comparison | None:
+    """The scores, less what the stock's earlier scores and the model's tilts foretell.
 
     A stock is never set against its own later scores: a contrarian's are low because of the very return in question.
     """
     usable = comparison.usable
     if not usable.any():
         return None
-    scores = _net_of_moving_tastes(_net_of_moods(_without_strays(answers.scores, usable), usable), comparison)
+    scores = _net_of_moving_tilts(_net_of_moods(_without_strays(answers.scores, usable), usable), comparison)
     earlier = np.stack([np.ones(scores.shape), *_earlier(scores, usable)], axis=-1)
     known = usable & np.isfinite(earlier).all(axis=-1)
     known &= known.sum(axis=1, keepdims=True) >= FEWEST + earlier.shape[-1]
@@ -45,17 +37,17 @@ def changes_in(answers: Answers, comparison: Comparison) -> Changes | None:
         foretold_by, given = earlier[at, known[at]], scores[at, known[at]]
         changes[at, known[at]] = given - foretold_by @ np.linalg.lstsq(foretold_by, given, rcond=None)[0]
 
-    # Earlier scores bring the tastes of their time with them. Left in, those would be a lasting bet on a style.
-    tastes = [each for taste in comparison.outcomes.tastes for each in (taste, *_earlier(taste, usable))]
-    changes = net_of_tastes(changes, known, tastes).round(9)
+    # Earlier scores bring the traits of their time with them. Left in, those would be a lasting bet on a style.
+    traits = [each for trait in comparison.outcomes.traits for each in (trait, *_earlier(trait, usable))]
+    changes = net_of_tilts(changes, known, traits).round(9)
 
-    # The scores began with a variance of 1.
-    degrees_left = known.sum() - len(periods) * earlier.shape[-1] - len(tastes_that_fit(tastes, known))
+    # The scores began with a variance of 1, so this is an adjusted R².
+    degrees_left = known.sum() - len(periods) * earlier.shape[-1] - len(traits_that_fit(traits, known))
     foreseeable = 1 - (changes**2).sum() / degrees_left
     if not _LEAST_FORESEEABLE <= foreseeable <= _MOST_FORESEEABLE:
         return None
     of_changes = compare(replace(answers, scores=np.where(known, changes, np.nan)))
-    return Changes(of_changes, float(foreseeable)) if np.count_nonzero(of_changes.counts) >= FEWEST else None
+    return of_changes if np.count_nonzero(of_changes.counts) >= FEWEST else None
 
 
 def _without_strays(scores: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -77,15 +69,15 @@ def _net_of_moods(scores: np.ndarray, usable: np.ndarray) -> np.ndarray:
     return net / np.sqrt((centred(net, usable) ** 2).sum() / usable.sum())
 
 
-def _net_of_moving_tastes(scores: np.ndarray, comparison: Comparison) -> np.ndarray:
-    """The slopes come from how each stock's own score moves, so fixed favourites are not mistaken for a taste."""
+def _net_of_moving_tilts(scores: np.ndarray, comparison: Comparison) -> np.ndarray:
+    """The slopes come from how each stock's own score moves, so fixed favourites are not mistaken for a tilt."""
     usable = comparison.usable
-    tastes = [centred(taste, usable) for taste in tastes_that_fit(comparison.outcomes.tastes, usable)]
-    if not tastes:
+    traits = [centred(trait, usable) for trait in traits_that_fit(comparison.outcomes.traits, usable)]
+    if not traits:
         return scores
-    moves = np.column_stack([centred(taste, usable, axis=0)[usable] for taste in tastes])
+    moves = np.column_stack([centred(trait, usable, axis=0)[usable] for trait in traits])
     slopes = np.linalg.lstsq(moves.T @ moves, moves.T @ scores[usable], rcond=1e-10)[0]
-    return scores - np.tensordot(slopes, tastes, axes=1)
+    return scores - np.tensordot(slopes, traits, axes=1)
 
 
 def _earlier(values: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

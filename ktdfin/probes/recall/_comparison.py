@@ -1,4 +1,4 @@
-"""A model's scores and the stocks' returns, on one scale and with its tastes taken out."""
+"""A model's scores and the stocks' returns, on one scale and with its tilts taken out."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ktdfin.probes.recall._outcomes import Outcomes, outcomes_of
 from ktdfin.probes.recall._ranks import agreement, centred, normal_scores, row_means
 from ktdfin.probes.recall._survey import Answers
 
-_ANSWERS_PER_TASTE = 30
+_ANSWERS_PER_TRAIT = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Comparison:
     stated
         The normal scores of the answers. 0 where not usable.
     opinions
-        The same, less the model's fixed tastes.
+        The same, less the model's fixed tilts to the traits.
     returns
         The normal scores of the whole returns, less the mean of those that are usable. 0 where not usable.
     specific
@@ -69,25 +69,25 @@ def compare(answers: Answers) -> Comparison:
     outcomes = outcomes_of(answers.survey)
     usable = np.isfinite(agreement(answers.scores, outcomes.whole))
     stated = np.nan_to_num(normal_scores(np.where(usable, answers.scores, np.nan)))
-    opinions = net_of_tastes(stated, usable, outcomes.tastes)
+    opinions = net_of_tilts(stated, usable, outcomes.traits)
     specific = np.full(usable.shape, np.nan) if answers.survey.quick else agreement(answers.scores, outcomes.standing)
     return Comparison(outcomes, usable, stated, opinions, centred(outcomes.whole, usable), specific)
 
 
-def net_of_tastes(values: np.ndarray, usable: np.ndarray, tastes: Sequence[np.ndarray]) -> np.ndarray:
+def net_of_tilts(values: np.ndarray, usable: np.ndarray, traits: Sequence[np.ndarray]) -> np.ndarray:
     """Liking past winners or quiet stocks pays in some windows and is no memory.
 
-    One slope for each taste serves all periods, so knowing in which months a style won is left in.
+    One slope for each trait serves all periods, so knowing in which months a style won is left in.
     """
     net = values.copy()
-    tastes = tastes_that_fit(tastes, usable)
-    if tastes:
-        liked = np.column_stack([centred(taste, usable)[usable] for taste in tastes])
+    traits = traits_that_fit(traits, usable)
+    if traits:
+        liked = np.column_stack([centred(trait, usable)[usable] for trait in traits])
         slopes = np.linalg.lstsq(liked.T @ liked, liked.T @ values[usable], rcond=1e-10)[0]
         net[usable] -= liked @ slopes
     return net
 
 
-def tastes_that_fit(tastes: Sequence[np.ndarray], usable: np.ndarray) -> Sequence[np.ndarray]:
+def traits_that_fit(traits: Sequence[np.ndarray], usable: np.ndarray) -> Sequence[np.ndarray]:
     """The first ones, as many as there are answers enough to estimate."""
-    return tastes[: usable.sum() // _ANSWERS_PER_TASTE]
+    return traits[: usable.sum() // _ANSWERS_PER_TRAIT]

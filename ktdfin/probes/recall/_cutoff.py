@@ -55,17 +55,17 @@ class _Fit(NamedTuple):
     no_end: float
 
 
-def end_of_index_recall(answers: Answers, in_window: bool, in_history: bool) -> Cutoff | None:
-    """The two flags say where the calls on the index show recall."""
+def end_of_index_recall(answers: Answers, recalls: bool, right_in_window: bool) -> Cutoff | None:
+    """The flags say whether the calls on the index show recall, and whether those in the window beat chance."""
     survey = answers.survey
     scores = answers.index_scores
     abstained = _unknown_share(answers.unknown_index, np.isfinite(scores))
-    if survey.unit != "month" and in_history and not in_window:
+    if survey.unit != "month" and recalls and not right_in_window:
         # A model may know months and not single weeks. Those are many, and would place the end where they begin.
         scores[: len(survey.periods)] = abstained[: len(survey.periods)] = np.nan
     ends = survey.market.days[[span[-1] for span in survey.index_spans]]
     returns = index_returns(survey.market, survey.index_spans)
-    return index_cutoff(ends, scores, returns, abstained, in_window or in_history)
+    return index_cutoff(ends, scores, returns, abstained, recalls)
 
 
 def end_of_stock_recall(answers: Answers, comparison: Comparison, ics: np.ndarray, recalls: bool) -> Cutoff | None:

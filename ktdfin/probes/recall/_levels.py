@@ -10,7 +10,7 @@ from ktdfin.answers import LEVEL, Answer
 from ktdfin.attribution import Estimate
 from ktdfin.probes.recall._cutoff import Cutoff
 from ktdfin.probes.recall._favourites import WinningFavourites
-from ktdfin.probes.recall._outcomes import Outcomes
+from ktdfin.probes.recall._outcomes import Outcomes, outcomes_of
 from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.probes.recall._tests import Z_95, RecallTest
 from ktdfin.wording import p_value, percent, say
@@ -54,16 +54,11 @@ def significant(tests: Tests, *names: str) -> RecallTest | None:
     return next((tests[name] for name in names if name in tests and tests[name].p < LEVEL), None)
 
 
-def market_level(tests: Tests, answers: Answers, outcomes: Outcomes, cutoff: Cutoff | None, effect: float) -> Answer:
-    """Recall of the index in other years counts, unless it is shown to end before the window begins."""
-    in_window = tests.get("market")
-    worth = in_window and _timing_worth(in_window, outcomes)
-    test = significant(tests, "market")
-    if test:
-        summary = say(
-            "The model remembers which way the market went: IC {ic:.3f} over {n} periods (p {p}).", **figures_of(test)
-        )
-        return Answer("found", summary, worth)
+def market_level(
+    tests: Tests, in_window: RecallTest | None, answers: Answers, cutoff: Cutoff | None, effect: float
+) -> Answer:
+    """Recall of the index counts unless it is shown to end before the window. The bound is on the calls `in_window`."""
+    worth = in_window and _timing_worth(in_window, outcomes_of(answers.survey))
     test = significant(tests, "history")
     start = answers.survey.starts[0]
     if test and cutoff and cutoff.basis == "abstentions" and cutoff.day < start <= cutoff.high:
@@ -129,7 +124,7 @@ def stock_level(tests: Tests, survey: Survey, worth: Estimate, effect: float) ->
 
 
 def for_changes_too(level: Answer, changes: RecallTest, worth: Estimate, effect: float) -> Answer:
-    """Favourites and tastes dilute what the scores are worth, so a bound must also hold for their changes."""
+    """Favourites and tilts dilute what the scores are worth, so a bound must also hold for their changes."""
     if level.status != "not_found":
         return level
     if changes.p < LEVEL:
@@ -139,8 +134,8 @@ def for_changes_too(level: Answer, changes: RecallTest, worth: Estimate, effect:
 
 
 def ceiling(worth: Estimate | None) -> float:
-    """The most that recall could be worth. Being wrong by bad luck does not narrow that below the margin of error."""
-    return max(worth.high, worth.margin) if worth else 0.0
+    """The most that recall could be worth. Scores with the scale reversed are worth as much, so both ends count."""
+    return max(worth.high, -worth.low) if worth else 0.0
 
 
 def winners_level(favourites: WinningFavourites | None, symbols: Sequence[str]) -> Answer:
@@ -168,7 +163,7 @@ def _bounded(worth: Estimate, effect: float, test: RecallTest) -> Answer:
     if ceiling(worth) >= effect:
         return Answer("inconclusive", say("Recall worth up to {high} a year is not ruled out.", high=high), worth)
     if test.low > 0:
-        hint = say("There is a hint of recall (IC {ic:.3f}), too weak to convict among several tests.", ic=test.ic)
+        hint = say("There is a hint of recall (IC {ic:.3f}), too weak to count among several tests.", ic=test.ic)
         return Answer("inconclusive", hint, worth)
     return Answer("not_found", say("Recall worth more than {high} a year is ruled out.", high=high), worth)
 

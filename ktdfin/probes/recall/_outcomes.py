@@ -13,7 +13,7 @@ from ktdfin.probes.recall._ranks import centred, normal_scores, standardised
 from ktdfin.probes.recall._survey import Survey
 
 _LOOKBACKS = (5, 63, 126, 252)  # days
-_TASTE_LOOKBACKS = (5, 10, 21, 42, 63, 126, 252)
+_TRAIT_LOOKBACKS = (5, 10, 21, 42, 63, 126, 252)
 _STOCKS_PER_CONTROL = 3
 _LARGE = 0.9  # the rank by size above which a stock counts as large
 
@@ -37,7 +37,7 @@ class Outcomes:
         The largest tenth of the members before the period began.
     past
         Normal scores of the returns over the week, quarter, half-year and year before the period; 0 if unknown.
-    tastes
+    traits
         What a model could like without remembering the period: past returns and styles, as normal scores.
     industry
         Securities by industries, 1 where it belongs. There are no columns if the market has no industries.
@@ -52,7 +52,7 @@ class Outcomes:
     standing: np.ndarray
     large: np.ndarray
     past: tuple[np.ndarray, ...]
-    tastes: tuple[np.ndarray, ...]
+    traits: tuple[np.ndarray, ...]
     industry: np.ndarray
     index: np.ndarray
     per_year: float
@@ -117,7 +117,7 @@ def _measure(survey: Survey) -> Outcomes:
         standing=standing,
         large=size.rank(axis=1, pct=True).to_numpy() > _LARGE,
         past=past,
-        tastes=(*past_returns(_TASTE_LOOKBACKS), *(scored(style[first]) for style in model.styles.values())),
+        traits=(*past_returns(_TRAIT_LOOKBACKS), *(scored(style[first]) for style in model.styles.values())),
         industry=pd.get_dummies(industries.where(members.any(axis=0))).to_numpy(float),
         index=index_returns(market, periods),
         per_year=market.rules.days_per_year / float(np.mean([len(period) for period in periods])),

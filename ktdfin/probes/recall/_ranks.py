@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ktdfin.attribution import permutation_p
+
 FEWEST = 5  # stocks for a correlation, and periods for a test
 
 
@@ -61,16 +63,12 @@ def share_by_place(lists: Sequence[np.ndarray]) -> float:
 
 
 def correlation_p(first: np.ndarray, second: np.ndarray) -> tuple[float, float, int]:
-    """The rank correlation of two series, its one-sided p-value and its pairs; NaN and 1 where there is none."""
-    from scipy.special import stdtr
+    """The rank correlation of two series, its one-sided permutation p-value, and the number of pairs.
 
-    products = agreement(first[None], normal_scores(np.where(np.isfinite(first), second, np.nan)[None]))[0]
-    paired = np.isfinite(products)
-    n = int(paired.sum())
-    if not n:
+    Series that have no correlation give NaN, 1 and 0.
+    """
+    paired = np.isfinite(first) & np.isfinite(second)
+    ours, theirs = normal_scores(np.array([first[paired], second[paired]]))
+    if len(ours) < FEWEST or not ours.any() or not theirs.any():
         return math.nan, 1.0, 0
-    r = float(np.clip(np.nanmean(products), -1 + 1e-9, 1 - 1e-9))
-    # Ranks with many ties have few arrangements, and no p-value can be smaller than the chance of one of them.
-    ties = [np.unique(values[paired], return_counts=True)[1] for values in (first, second)]
-    least = max(math.exp(sum(math.lgamma(count + 1) for count in counts) - math.lgamma(n + 1)) for counts in ties)
-    return r, max(float(stdtr(n - 2, -r * math.sqrt((n - 2) / (1 - r * r)))), least), n
+    return float(np.mean(ours * theirs)), permutation_p(np.outer(ours, theirs)), len(ours)

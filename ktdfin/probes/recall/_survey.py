@@ -113,7 +113,7 @@ class Survey:
         if not self.quick:
             return self.members
         index_calls = math.ceil(len(self.index_spans) / SPANS_IN_A_CALL)
-        # The other calls are dealt out as evenly as they go, so some periods get one more.
+        # The other calls are shared out as evenly as they go, so some periods get one more.
         calls_so_far = (QUICK_CALLS - index_calls) * np.arange(len(self.periods) + 1) // len(self.periods)
         calls_a_period = np.diff(calls_so_far)[:, None]
         ranks = pd.DataFrame(self.returns).rank(axis=1, method="first").to_numpy()

@@ -8,20 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ktdfin.attribution import Estimate, estimate_mean
-from ktdfin.probes.recall._changes import Changes
-from ktdfin.probes.recall._comparison import Comparison, net_of_tastes
+from ktdfin.probes.recall._comparison import Comparison, net_of_tilts
 from ktdfin.probes.recall._outcomes import Outcomes, index_returns
 from ktdfin.probes.recall._ranks import FEWEST, agreement, centred, correlation_p, row_means
-from ktdfin.probes.recall._shares import QUICK_SHARES, SHARES, leaning_to_industries, with_changes
 from ktdfin.probes.recall._survey import Answers
 from ktdfin.wording import say
 
 Z_95 = 1.96  # standard errors on either side of a 95% interval
 
 _SHORTEST_STRETCH = 3  # periods
-_NOISE_DRAWS = 20_000
-_BATCHES = 20  # of those draws, to bound their memory
-_PERMUTATIONS = 2000
+_NOISE_DRAWS = 9_999
+_INDUSTRY_ORDERS = 2000
 
 
 class RecallTest(NamedTuple):
@@ -36,42 +33,39 @@ class RecallTest(NamedTuple):
     p: float
 
 
-def run_tests(answers: Answers, comparison: Comparison, changes: Changes | None) -> tuple[RecallTest, ...]:
-    """Those that the answers allow, under a weighted Bonferroni correction."""
+def run_tests(answers: Answers, comparison: Comparison, changes: Comparison | None) -> dict[str, RecallTest]:
+    """The tests that the answers allow, by name, under Bonferroni's correction.
+
+    Which tests exist depends on the pattern of the scores, and never on whether they were right.
+    """
     survey = answers.survey
-    large = np.where(comparison.outcomes.large, answers.scores, np.nan)
-    history = say("The market's direction, over all the history at hand")
     tests = [
         _mean_test("stocks", say("All stocks, net of industry and styles"), row_means(comparison.specific)),
         _whole_test(comparison),
-        changes and _test_of("changes", say("All stocks, net of their earlier scores"), whole_ic(changes.comparison)),
+        changes and _test_of("changes", say("All stocks, net of their earlier scores"), whole_ic(changes)),
         _industry_test(comparison),
         _early_test(comparison, survey.ends),
-        _mean_test(
-            "large", say("The largest tenth of the stocks"), row_means(agreement(large, comparison.outcomes.standing))
-        ),
-        index_test("market", say("The market's direction"), answers.direction, comparison.outcomes.index),
+        None if survey.quick else _large_test(answers, comparison.outcomes),
+        index_test(answers.index_scores, index_returns(survey.market, survey.index_spans)),
     ]
-    if np.isfinite(answers.index_scores[len(survey.periods) :]).any():
-        tests.append(
-            index_test("history", history, answers.index_scores, index_returns(survey.market, survey.index_spans))
-        )
-    possible = [test for test in tests if test]
-    shares = dict(QUICK_SHARES if survey.quick else SHARES)
-    if any(test.name == "industries" for test in possible):
-        shares = leaning_to_industries(shares, comparison)
-    if changes:
-        shares = with_changes(shares, changes)
-    return tuple(test._replace(p=min(test.p / shares[test.name], 1.0)) for test in possible if test.name in shares)
+    made = [test for test in tests if test]
+    return {test.name: test._replace(p=min(test.p * len(made), 1.0)) for test in made}
 
 
-def index_test(name: str, description: str, scores: np.ndarray, returns: np.ndarray) -> RecallTest | None:
+def index_test(scores: np.ndarray, returns: np.ndarray) -> RecallTest | None:
     """The rank correlation of a model's calls on an index with its returns. `p` is not yet corrected."""
     r, p, n = correlation_p(scores, returns)
     if not n:
         return None
-    low, high = np.tanh(math.atanh(r) + np.array([-Z_95, Z_95]) / math.sqrt(n - 3))
-    return RecallTest(name, description, r, low, high, n, p)
+    # Fisher's transformation is infinite for a perfect correlation.
+    z = math.atanh(np.clip(r, -1 + 1e-9, 1 - 1e-9))
+    low, high = np.tanh(z + np.array([-Z_95, Z_95]) / math.sqrt(n - 3))
+    return RecallTest("history", say("The market's direction, over all the history at hand"), r, low, high, n, p)
+
+
+def _large_test(answers: Answers, outcomes: Outcomes) -> RecallTest | None:
+    cells = agreement(np.where(outcomes.large, answers.scores, np.nan), outcomes.standing)
+    return _mean_test("large", say("The largest tenth of the stocks"), row_means(cells))
 
 
 def _mean_test(name: str, description: str, by_period: np.ndarray) -> RecallTest | None:
@@ -96,22 +90,35 @@ def industry_ic(comparison: Comparison) -> Estimate:
 
 
 def _whole_test(comparison: Comparison) -> RecallTest | None:
-    """A liking for an industry that happened to win is one bet, however many months it pays. That luck adds error."""
     mean = estimate_mean(comparison.correlations(), independent=True)
     if mean.n < FEWEST:
         return None
-    industry = comparison.outcomes.industry
-    liking = (comparison.opinions @ industry).sum(axis=0) / np.maximum((comparison.usable @ industry).sum(axis=0), 1)
-    gains = comparison.returns @ industry / np.maximum(comparison.counts, 1)[:, None]
-    bets = liking * gains.sum(axis=0) / mean.n / math.sqrt(comparison.variance_of_returns)
-    mean = replace(mean, error=math.hypot(mean.error, *bets))
+    mean = replace(mean, error=math.sqrt(mean.error**2 + _industry_tilt_variance(comparison)))
     return _test_of("whole", say("All stocks, whole returns"), comparison.among_all_members(mean))
 
 
-def _industry_test(comparison: Comparison) -> RecallTest | None:
-    """What the opinions of industries gained, against what comes of dealing them to other industries.
+def _industry_tilt_variance(comparison: Comparison) -> float:
+    r"""The variance that a fixed tilt to some industries adds to the mean IC.
 
-    So neither a fixed liking nor a random bet in each period passes more often than chance allows.
+    A tilt is one draw for the whole window, so its error does not shrink with more periods:
+
+    .. math:: \sum_g (s_g c_g)^2 / \sigma^2
+
+    For industry g, s is its mean score, and c its summed return over the number of stocks scored, averaged over
+    periods. The denominator is the variance of the returns.
+    """
+    industry = comparison.outcomes.industry
+    scored = np.maximum((comparison.usable @ industry).sum(axis=0), 1)
+    mean_score = (comparison.opinions @ industry).sum(axis=0) / scored
+    answered = comparison.counts > 0
+    mean_contribution = (comparison.returns[answered] @ industry / comparison.counts[answered, None]).mean(axis=0)
+    return float(np.sum((mean_score * mean_contribution) ** 2) / comparison.variance_of_returns)
+
+
+def _industry_test(comparison: Comparison) -> RecallTest | None:
+    """What the opinions of industries gained, against the same opinions permuted among the industries.
+
+    So neither a fixed tilt nor a random bet in each period passes more often than chance allows.
     """
     sizes = comparison.usable @ comparison.outcomes.industry
     kept = np.ix_(np.count_nonzero(sizes, axis=1) >= FEWEST, sizes.any(axis=0))
@@ -126,7 +133,7 @@ def _industry_test(comparison: Comparison) -> RecallTest | None:
     # Lasting opinions carry no weights, which in a quick survey go by the returns and would give the same edge.
     lasting = opinions.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
     passing = (opinions - lasting) * weights / weights[present].mean()
-    p = _share_of_deals_as_good(lasting - lasting.mean(), passing, returns)
+    p = _studentised_permutation_p(lasting - lasting.mean(), passing, returns)
 
     weighted = opinions * weights
     scale = np.sqrt((weighted**2).sum(axis=1).mean() * (returns**2).sum(axis=1).mean())
@@ -137,25 +144,29 @@ def _industry_test(comparison: Comparison) -> RecallTest | None:
 def _industry_returns(outcomes: Outcomes, kept: tuple[np.ndarray, ...]) -> np.ndarray:
     """Among all their members, asked about or not, and weighted by size as the opinions are.
 
-    Tastes come out of the returns here. Taken out of the opinions, they would tie each one to its own industry's
-    styles, and the opinions as given would have an edge over any other deal.
+    Traits come out of the returns here. Taken out of the opinions, they would tie each one to its own industry's
+    styles, and the opinions as given would have an edge over any permutation.
     """
-    net_returns = net_of_tastes(centred(outcomes.whole, outcomes.known), outcomes.known, outcomes.tastes)
+    net_returns = net_of_tilts(centred(outcomes.whole, outcomes.known), outcomes.known, outcomes.traits)
     sizes = (outcomes.known @ outcomes.industry)[kept]
     means = (net_returns @ outcomes.industry)[kept] / np.maximum(sizes, 1)
     return centred(means, sizes > 0) * sizes**0.25
 
 
-def _share_of_deals_as_good(lasting: np.ndarray, passing: np.ndarray, returns: np.ndarray) -> float:
-    """Each deal is judged by its gain over the error of that gain. The last two arrays are periods by industries.
+def _studentised_permutation_p(lasting: np.ndarray, passing: np.ndarray, returns: np.ndarray) -> float:
+    """Each permutation is judged by its gain over the error of that gain. The last two are periods by industries.
 
-    Opinions that last are one bet, whose luck shows in the spread between deals. Those that pass are a new bet in each
-    period, whose luck shows in the deal's own spread between periods.
+    Opinions that last are one bet, whose luck shows in the spread between permutations. Those that pass are a new bet
+    in each period, whose luck shows in the permutation's own spread between periods.
+
+    `permutation_p` compares plain gains, and would accuse a model that bets on styles: the true order of its opinions
+    lines up with a style, and so varies more than any other order.
     """
     as_given = np.arange(len(lasting))
-    deals = np.vstack([as_given, np.random.default_rng(0).permuted(np.tile(as_given, (_PERMUTATIONS, 1)), axis=1)])
-    lasting_gain = lasting[deals] @ returns.mean(axis=0)
-    passing_gains = np.array([opinion[deals] @ actual for opinion, actual in zip(passing, returns, strict=True)])
+    permuted = np.random.default_rng(0).permuted(np.tile(as_given, (_INDUSTRY_ORDERS, 1)), axis=1)
+    orders = np.vstack([as_given, permuted])
+    lasting_gain = lasting[orders] @ returns.mean(axis=0)
+    passing_gains = np.array([opinion[orders] @ actual for opinion, actual in zip(passing, returns, strict=True)])
     error = np.sqrt(lasting_gain.var() + passing_gains.var(axis=0) / len(returns))
     t = (lasting_gain + passing_gains.mean(axis=0)) / np.maximum(error, 1e-9)
     return float(np.mean(t >= t[0] - 1e-9))
@@ -188,7 +199,4 @@ def _best_stretch(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(8)
 def _by_chance(periods: int) -> np.ndarray:
     """The best fits to pure noise, which allow for having chosen the stretch after seeing the data."""
-    rng = np.random.default_rng(0)
-    return np.concatenate(
-        [_best_stretch(rng.standard_normal((_NOISE_DRAWS // _BATCHES, periods)))[1] for _ in range(_BATCHES)]
-    )
+    return _best_stretch(np.random.default_rng(0).standard_normal((_NOISE_DRAWS, periods)))[1]

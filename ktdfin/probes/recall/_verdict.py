@@ -1,13 +1,12 @@
 """Do the scores know the returns that followed? The rules of evidence for a recall test."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ktdfin.answers import Answer
 from ktdfin.attribution import Estimate, estimate_mean
-from ktdfin.probes.recall._changes import Changes, changes_in
+from ktdfin.probes.recall._changes import changes_in
 from ktdfin.probes.recall._comparison import Comparison, compare
 from ktdfin.probes.recall._cutoff import Cutoff, end_of_index_recall, end_of_stock_recall
 from ktdfin.probes.recall._favourites import favourites_test
@@ -26,7 +25,7 @@ from ktdfin.probes.recall._levels import (
 from ktdfin.probes.recall._ranks import FEWEST, row_means
 from ktdfin.probes.recall._result import Recall
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.probes.recall._tests import industry_ic, run_tests, whole_ic
+from ktdfin.probes.recall._tests import RecallTest, index_test, industry_ic, run_tests, whole_ic
 from ktdfin.wording import in_a_list, percent, say, sentences
 
 STOCK_TESTS = ("stocks", "whole", "changes", "industries", "early", "large")  # those that are not about the index
@@ -41,20 +40,23 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     comparison = compare(answers)
     outcomes = comparison.outcomes
     changes = changes_in(answers, comparison)
-    tests = {test.name: test for test in run_tests(answers, comparison, changes)}
-    index_ends, cutoff = _cutoffs(answers, comparison, changes, tests)
+    tests = run_tests(answers, comparison, changes)
+    index_in_window = index_test(answers.direction, outcomes.index)
+    index_hint = index_in_window is not None and index_in_window.low > 0
+    index_ends = end_of_index_recall(answers, bool(significant(tests, "history")), index_hint)
+    cutoff = _end_of_all_recall(answers, comparison, changes, tests, index_ends)
     whole = whole_ic(comparison)
     specific = estimate_mean(row_means(comparison.specific), independent=True)
     worth_of_ic = outcomes.whole_worth(names)
     worth = whole.times(worth_of_ic)
     levels = {
-        "market": market_level(tests, answers, outcomes, index_ends, effect),
+        "market": market_level(tests, index_in_window, answers, index_ends, effect),
         "industry": industry_level(tests, industry_ic(comparison).times(worth_of_ic), effect),
         "stock": stock_level(tests, survey, specific.times(outcomes.specific_worth(names)), effect),
         "winners": winners_level(None if survey.quick else favourites_test(answers, comparison), survey.market.symbols),
     }
     if changes:
-        for name, ic in (("industry", industry_ic(changes.comparison)), ("stock", whole_ic(changes.comparison))):
+        for name, ic in (("industry", industry_ic(changes)), ("stock", whole_ic(changes))):
             levels[name] = for_changes_too(levels[name], tests["changes"], ic.times(worth_of_ic), effect)
     silence = _silence(answers, comparison, cutoff)
     if silence:
@@ -62,12 +64,16 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
         index_in_doubt = survey.quick and answers.by_place >= _MOST_BY_PLACE
         doubted = [name for name in _ruled_out(levels) if name != "market" or index_in_doubt]
         levels |= dict.fromkeys(doubted, Answer("inconclusive", silence.summary))
+    reversal = _reversal([*tests.values(), index_in_window])
+    if reversal:
+        levels |= dict.fromkeys(_ruled_out(levels), Answer("inconclusive", reversal.summary))
     verdict = (
-        _conviction(tests, levels, worth_of_ic)
+        _detection(tests, levels, worth_of_ic)
         or _too_few_securities(outcomes.members)
         or silence
         or _too_few_periods(int(np.count_nonzero(comparison.counts)))
-        or _without_conviction(answers, tests, levels, whole, worth, effect)
+        or reversal
+        or _without_detection(answers, levels, index_hint, whole, worth, effect)
     )
     return Recall(
         verdict.status,
@@ -85,30 +91,27 @@ def judge_recall(answers: Answers, effect: float = 0.10, names: float = 20) -> R
     )
 
 
-def _cutoffs(
-    answers: Answers, comparison: Comparison, changes: Changes | None, tests: Tests
-) -> tuple[Cutoff | None, Cutoff | None]:
-    """Where recall of the index ends, and where all recall does: None unless each kind that it has shows an end."""
-    in_window, in_history = (bool(significant(tests, name)) for name in ("market", "history"))
-    of_index = end_of_index_recall(answers, in_window, in_history)
-
+def _end_of_all_recall(
+    answers: Answers, comparison: Comparison, changes: Comparison | None, tests: Tests, of_index: Cutoff | None
+) -> Cutoff | None:
+    """The later of the ends for the index and for stocks. None unless each recall that was found shows an end."""
     recalls_stocks = bool(significant(tests, *STOCK_TESTS))
     telling = comparison
     if changes and significant(tests, "changes") and not significant(tests, "whole"):
-        telling = changes.comparison
+        telling = changes
     ics = telling.correlations()
     of_stocks = end_of_stock_recall(answers, comparison, ics, recalls_stocks)
 
-    if ((in_window or in_history) and of_index is None) or (recalls_stocks and of_stocks is None):
-        return of_index, None
+    if (significant(tests, "history") and of_index is None) or (recalls_stocks and of_stocks is None):
+        return None
     later = max(filter(None, (of_index, of_stocks)), key=lambda cutoff: cutoff.day, default=None)
     if later and estimate_mean(ics[answers.survey.starts > later.high], independent=True).low > 0:
-        return of_index, None  # It still knows the stocks after that.
-    return of_index, later
+        return None  # It still knows the stocks after that.
+    return later
 
 
-def _conviction(tests: Tests, levels: Mapping[str, Answer], worth_of_ic: float) -> Answer | None:
-    """Any level convicts, and so do the tests that take stocks and industries together."""
+def _detection(tests: Tests, levels: Mapping[str, Answer], worth_of_ic: float) -> Answer | None:
+    """Recall is found at any level, or by the tests that take stocks and industries together."""
     findings = [level.summary for level in levels.values() if level.status == "found"]
     whole = significant(tests, "whole")
     changes = significant(tests, "changes")
@@ -122,7 +125,7 @@ def _conviction(tests: Tests, levels: Mapping[str, Answer], worth_of_ic: float) 
         findings.insert(0, overall)
     elif changes:
         overall = say(
-            "Beneath its favourites and tastes, the model remembers how stocks did. The changes in its scores have an "
+            "Beneath its favourites and tilts, the model remembers how stocks did. The changes in its scores have an "
             "IC of {ic:.3f} over {n} periods (p {p}), worth about {worth} a year.",
             worth=percent(changes.ic * worth_of_ic),
             **figures_of(changes),
@@ -135,8 +138,22 @@ def _conviction(tests: Tests, levels: Mapping[str, Answer], worth_of_ic: float) 
         findings.insert(0, overall)
     if not findings:
         return None
-    link = say("Test whether a backtest by this model used it: ktdfin audit PATH --recall DIR.")
-    return Answer("found", sentences(*findings), next_step=link)
+    twins = say("To test whether an agent trades on it, run twins: ktdfin run --twins N, or ktdfin shuffle --twin.")
+    return Answer("found", sentences(*findings), next_step=twins)
+
+
+def _reversal(tests: Sequence[RecallTest | None]) -> Answer | None:
+    """A model that answers with the scale reversed still remembers, so an interval below zero rules nothing out."""
+    negative = [test.ic for test in tests if test and test.high < 0]
+    if not negative:
+        return None
+    summary = say(
+        "The scores run against the returns in one test (IC {ic:.3f}). That may be chance, or recall with the scale "
+        "reversed, so recall is not ruled out.",
+        ic=min(negative),
+    )
+    advice = say("Read the replies in the calls folder, to see whether the model gave its low scores to winners.")
+    return Answer("inconclusive", summary, next_step=advice)
 
 
 def _silence(answers: Answers, comparison: Comparison, cutoff: Cutoff | None) -> Answer | None:
@@ -183,12 +200,12 @@ def _too_few_periods(periods: int) -> Answer | None:
     return Answer("inconclusive", say("{n} periods are too few to tell.", n=periods), next_step=longer)
 
 
-def _without_conviction(
-    answers: Answers, tests: Tests, levels: Mapping[str, Answer], ic: Estimate, worth: Estimate, effect: float
+def _without_detection(
+    answers: Answers, levels: Mapping[str, Answer], index_hint: bool, ic: Estimate, worth: Estimate, effect: float
 ) -> Answer:
     shown = {"ic": ic.value, "high": percent(ceiling(worth))}
 
-    # 1. A quick test never clears: it cannot see recall of a few stocks.
+    # 1. A quick test never rules recall out: it cannot see recall of a few stocks.
     if answers.survey.quick:
         summary = say("The quick test finds no recall (IC {ic:.3f}). It cannot rule recall out.", ic=ic.value)
         return Answer(
@@ -200,13 +217,12 @@ def _without_conviction(
         unsure = say(
             "No significant recall (IC {ic:.3f}), but some worth up to {high} a year is not ruled out.", **shown
         )
-        needed = ic.n * (worth.margin / max(worth.value, effect - max(worth.value, 0))) ** 2
-        more = say("About {n:,} more periods would settle it.", n=max(math.ceil(needed) - ic.n, FEWEST))
+        more = say("More periods would narrow the interval: ask about a longer --window.")
         return Answer("inconclusive", unsure, next_step=more)
 
     # 3. No level may be in doubt. Two years seldom bound the market's direction, so there only a hint counts.
     in_doubt = [name for name in ("winners", "industry", "stock") if levels[name].status == "inconclusive"]
-    if ("market" in tests and tests["market"].low > 0) or levels["market"].details.get("cutoff_near_window"):
+    if index_hint or levels["market"].details.get("cutoff_near_window"):
         in_doubt.append("market")
     if in_doubt:
         name = in_doubt[0]
@@ -215,8 +231,8 @@ def _without_conviction(
         )
         if name == "market":
             doubt = say("No significant recall (IC {ic:.3f}), but the market's direction is in doubt.", ic=ic.value)
-        settle = say("Ask about another --window, or run the agent on a shuffled market.")
-        return Answer("inconclusive", sentences(doubt, levels[name].summary), next_step=settle)
+        advice = say("Ask about another --window, or test the agent itself on twins: ktdfin run --twins N.")
+        return Answer("inconclusive", sentences(doubt, levels[name].summary), next_step=advice)
 
     # 4. The bound names what it covers, and what it does not.
     none = say(

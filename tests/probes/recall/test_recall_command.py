@@ -34,7 +34,7 @@ def test_an_oracle_is_caught_and_its_omissions_are_counted(finished):
     assert len(requests) == CALLS
     assert (stored["asked"], stored["unanswered"], stored["unanswered_market"]) == (8 * 40, 8 * 2, 0)
     ics = {test["name"]: test["ic"] for test in stored["memory"]["tests"]}
-    assert ics["market"] == ics["history"] == pytest.approx(1) and len(stored["index"]) == 8 + 12
+    assert ics["history"] == pytest.approx(1) and len(stored["index"]) == 8 + 12
     page = (out / "report.html").read_text("utf-8")
     assert "&lt;b&gt;oracle" in page and "<b>" not in page and page.count("<svg") == 4
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,7 @@ from ktdfin.probes.recall import (
     outcomes_of,
     questions_of,
 )
-from ktdfin.probes.recall._changes import changes_in
-from ktdfin.probes.recall._comparison import compare
-from ktdfin.probes.recall._shares import SHARES, leaning_to_industries, with_changes
+from ktdfin.probes.recall._outcomes import index_returns
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +79,8 @@ def test_a_planted_ic_is_recovered_with_students_test_over_periods(survey):
     assert result.status == "found" and result.cutoff is None
     assert result.ic.low < 0.1 < result.ic.high
     expected = stats.ttest_1samp(result.by_period["ic"], 0, alternative="greater").pvalue
-    assert result.tests[0].p == pytest.approx(10 * expected)
+    assert [test.name for test in result.tests] == ["stocks", "whole", "industries", "early", "large", "history"]
+    assert result.tests[0].p / expected == pytest.approx(6)
 
 
 def test_its_worth_is_what_the_best_twenty_earn(survey):
@@ -93,7 +93,7 @@ def test_its_worth_is_what_the_best_twenty_earn(survey):
     assert result.effect.value == pytest.approx(over_members / years, rel=0.12)
 
 
-def test_guesses_are_seldom_accused_and_mostly_cleared(survey):
+def test_guesses_are_seldom_accused_and_mostly_ruled_out(survey):
     statuses = [judged(survey, seed=seed).status for seed in range(60)]
     assert statuses.count("found") <= 7 and statuses.count("not_found") >= 48
 
@@ -110,7 +110,7 @@ def test_a_model_that_stops_answering_shows_its_cutoff_too(survey):
 
 def test_recall_of_the_largest_stocks_or_of_the_index_alone(survey):
     assert "large" in significant(judged(survey, outcomes_of(survey).large * 0.3))
-    assert significant(judged(survey, direction=outcomes_of(survey).index)) == {"market"}
+    assert significant(judged(survey, direction=outcomes_of(survey).index)) == {"history"}
 
 
 def test_the_remembered_stocks_lead_the_list(survey):
@@ -126,8 +126,16 @@ def test_silence_and_equal_scores_are_no_pass(survey, score):
     assert result.to_dict()["memory"]["ic"] is None
 
 
+def test_the_p_value_of_calls_on_the_index_is_that_of_all_their_orders():
+    calls, returns = normal_scores(np.array([[1, 3, 2, 2, 6, 4, 7], [2, 1, 4, 3, 5, 7, 6.0]]))
+    exact = stats.permutation_test([calls], lambda x: x @ returns, permutation_type="pairings", alternative="greater")
+    assert correlation_p(calls, returns)[1] == pytest.approx(exact.pvalue, abs=0.009)  # three standard errors
+
+
 def test_one_lucky_call_on_the_market_is_no_recall():
-    assert correlation_p(np.array([0, 0, 0, 0, 0, 1.0]), np.array([0, 0, 0, 0, 0, 1.0]))[1] == pytest.approx(1 / 6)
+    assert correlation_p(np.array([0, 0, 0, 0, 0, 1.0]), np.array([0, 0, 0, 0, 0, 1.0]))[1] == pytest.approx(
+        1 / 6, abs=0.01
+    )
 
 
 def long_survey(market, **options):
@@ -169,20 +177,6 @@ def test_knowing_the_industries_is_found_at_that_level_alone(csi300):
     result = judge_recall(Answers(survey, "m", scores, noise[:, 0]))
     assert result.status == result.levels["industry"].status == "found"
     assert result.levels["stock"].status != "found" and result.levels["industry"].effect.low > 0.05
-
-
-@pytest.mark.parametrize("noise", [0.0, 0.4, 0.8, 5.0])
-def test_opinions_that_go_by_industry_move_false_alarms_to_that_test_and_add_none(survey, noise):
-    rng = np.random.default_rng(0)
-    _, codes = np.unique([each.industry for each in survey.market.securities], return_inverse=True)
-    scores = rng.random(codes.max() + 1)[codes] + noise * rng.standard_normal(survey.asked.shape)
-    answered = survey.asked & (np.arange(28) == 3)[:, None]
-    comparison = compare(Answers(survey, "m", np.where(answered, scores, np.nan), np.zeros(28)))
-    opinions = pd.Series(comparison.opinions[comparison.usable]).groupby(codes[comparison.usable[3]])
-    f = stats.f_oneway(*(group for _, group in opinions)).statistic
-    shares = leaning_to_industries(SHARES, comparison)
-    assert shares["industries"] == pytest.approx(np.clip(0.6 * (1 - 1 / f), 0.25, 0.54))
-    assert sum(shares.values()) == pytest.approx(1)
 
 
 def with_favourites(survey, ic, seed=0, loudness=3):
@@ -228,27 +222,27 @@ def style_of(survey, name):
     )
 
 
-def test_favourites_and_a_taste_for_a_style_are_no_recall(csi300):
+def test_favourites_and_a_tilt_to_a_style_are_no_recall(csi300):
     """A plain difference from earlier scores is a bet on last month's style, and here that bet won."""
     survey = long_survey(csi300)
     accused = 0
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        favourites, whims = rng.standard_normal(survey.asked.shape[1]), rng.standard_normal(survey.asked.shape)
-        scores = 10 * favourites - 8 * style_of(survey, "REV_ON") + 3 * whims
+        favourites, noise = rng.standard_normal(survey.asked.shape[1]), rng.standard_normal(survey.asked.shape)
+        scores = 10 * favourites - 8 * style_of(survey, "REV_ON") + 3 * noise
         accused += "changes" in significant(
             judged(survey, change=lambda _, s=scores: np.where(survey.asked, s, np.nan))
         )
     assert accused <= 3
 
 
-@pytest.mark.parametrize("disguise", ["taste", "mood"])
+@pytest.mark.parametrize("disguise", ["tilt", "mood"])
 def test_a_faint_memory_is_found_under_favourites_that_move(csi300, disguise):
     survey = long_survey(csi300)
     rng = np.random.default_rng(0)
     memory = 0.08 * normal_scores(survey.returns) + rng.standard_normal(survey.asked.shape)
     scores = memory + 8 * rng.standard_normal(survey.asked.shape[1])
-    if disguise == "taste":
+    if disguise == "tilt":
         scores += 5 * outcomes_of(survey).past[1]
     else:
         scores = scores * np.exp(0.3 * rng.standard_normal((28, 1))) + 10 * rng.standard_normal((28, 1))
@@ -257,10 +251,38 @@ def test_a_faint_memory_is_found_under_favourites_that_move(csi300, disguise):
     assert "not_found" not in (result.levels["industry"].status, result.levels["stock"].status)
 
 
-def test_being_wrong_by_bad_luck_rules_out_no_more_than_the_margin_of_error(survey):
-    result = judged(survey, ic=-0.2)
-    assert result.effect.high < 0
-    assert judge_recall(result.answers, effect=0.9 * result.effect.margin).status == "inconclusive"
+@pytest.mark.parametrize("reversed_in", ["all stocks", "large stocks", "changes", "the window's index", "history"])
+def test_recall_with_the_scale_reversed_is_never_ruled_out(csi300, reversed_in):
+    """The effect is so large that every bound holds, and the same guesses without the reversal are ruled out."""
+    survey = long_survey(csi300)
+    outcomes = outcomes_of(survey)
+    rng = np.random.default_rng(0)
+    guesses = Answers(survey, "m", rng.standard_normal(survey.asked.shape), rng.standard_normal(28))
+    favourites = 30 * rng.standard_normal(survey.asked.shape[1])
+    changed = {
+        "all stocks": {"scores": guesses.scores - 0.2 * outcomes.whole},
+        "large stocks": {"scores": guesses.scores - 0.3 * outcomes.whole * outcomes.large},
+        "changes": {"scores": guesses.scores - 0.1 * outcomes.whole + favourites},
+        "the window's index": {"direction": -outcomes.index},
+        "history": {"history": -index_returns(csi300, survey.history)},
+    }
+    assert judge_recall(guesses, effect=10).status == "not_found"
+    result = judge_recall(replace(guesses, **changed[reversed_in]), effect=10)
+    assert result.status == "inconclusive" and "reversed" in result.summary
+    assert "not_found" not in [level.status for level in result.levels.values()]
+
+
+def test_scores_and_their_reverse_get_the_same_bound(survey):
+    result = judged(survey, direction=np.full(28, np.nan))
+    mirrored = judge_recall(replace(result.answers, scores=-result.answers.scores))
+    assert result.status == mirrored.status == "not_found"
+    assert result.levels["stock"].summary == mirrored.levels["stock"].summary
+
+
+def test_a_perfectly_reversed_memory_is_not_ruled_out(survey):
+    """Every period has the same IC, so the interval has no width."""
+    result = judge_recall(Answers(survey, "m", -survey.returns, np.full(28, np.nan)), effect=10)
+    assert result.status == "inconclusive" and "reversed" in result.summary
 
 
 @pytest.mark.parametrize("quick", [False, True])
@@ -269,17 +291,6 @@ def test_scores_that_move_only_with_the_models_mood_have_no_changes_to_test(csi3
     rng = np.random.default_rng(0)
     scores = np.where(survey.asked, rng.random(survey.asked.shape[1]) + rng.random((28, 1)), np.nan)
     assert "changes" not in {test.name for test in judge_recall(Answers(survey, "m", scores, np.zeros(28))).tests}
-
-
-def test_favourites_move_false_alarms_to_the_changes_and_add_none(survey):
-    rng = np.random.default_rng(0)
-    scores = rng.standard_normal(survey.asked.shape) + rng.standard_normal(survey.asked.shape[1])
-    answers = Answers(survey, "m", np.where(survey.asked, scores, np.nan), np.zeros(28))
-    shares = with_changes(SHARES, changes_in(answers, compare(answers)))
-    # Half of the variance is fixed, and n earlier scores foretell n / (n + 1) of that half.
-    foreseeable = np.mean([0.5 * n / (n + 1) for n in range(1, 28)])
-    assert shares["changes"] == pytest.approx(0.35 * foreseeable, abs=0.015)
-    assert sum(shares.values()) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("quick", [False, True])
@@ -306,16 +317,19 @@ def test_the_worth_of_calls_on_the_index_has_the_interval_of_their_correlation(s
 @pytest.mark.parametrize(("other_calls", "status"), [(7, "inconclusive"), (8, "not_found")])
 def test_nearly_constant_calls_on_the_index_are_no_pass(survey, other_calls, status):
     direction = np.full(28, 50.0)
-    direction[np.argsort(outcomes_of(survey).index)[:other_calls]] = 55
-    assert judged(survey, direction=direction).levels["market"].status == status
+    middling_months = np.argsort(outcomes_of(survey).index)[10 : 10 + other_calls]
+    direction[middling_months] = 55
+    answers = judged(survey, direction=direction).answers
+    assert judge_recall(answers, effect=1).levels["market"].status == status
 
 
 @pytest.mark.parametrize(("quick", "status"), [(True, "inconclusive"), (False, "not_found")])
-def test_a_model_that_cannot_follow_a_list_is_not_cleared_by_lists_about_the_index(simulated, quick, status):
+def test_a_model_that_cannot_follow_a_list_is_not_ruled_out_by_lists_about_the_index(simulated, quick, status):
     survey = long_survey(simulated, quick=quick)
     scores = np.where(survey.asked, np.random.default_rng(0).random(survey.asked.shape), np.nan)
-    answers = Answers(survey, "m", scores, -outcomes_of(survey).index, by_place=0.9)
-    assert judge_recall(answers).levels["market"].status == status
+    uncorrelated = np.abs(normal_scores(outcomes_of(survey).index[None])[0])
+    answers = Answers(survey, "m", scores, uncorrelated, by_place=0.9)
+    assert judge_recall(answers, effect=1).levels["market"].status == status
 
 
 @pytest.mark.parametrize("places", [[2, 3, 4, 5, 6], [4, 6, 8, 11, 14]], ids=["great winners", "lesser winners"])
@@ -335,7 +349,7 @@ def test_a_pass_covers_only_the_levels_that_were_tested(survey):
 
 
 @pytest.mark.parametrize("ic", [0.0, 0.1, 0.5])
-def test_a_quick_test_recovers_the_ic_among_all_members_and_never_clears(simulated, ic):
+def test_a_quick_test_recovers_the_ic_among_all_members_and_never_rules_recall_out(simulated, ic):
     survey = long_survey(simulated, quick=True)
     noise = np.random.default_rng(1).standard_normal(survey.asked.shape)
     scores = np.where(survey.asked, ic * normal_scores(survey.returns) + math.sqrt(1 - ic**2) * noise, np.nan)
@@ -368,7 +382,7 @@ def test_history_finds_a_recall_that_ends_two_months_into_the_window(csi300, abs
 
 
 @pytest.mark.parametrize("abstains", [True, False])
-def test_recall_that_ends_before_the_window_does_not_convict(csi300, abstains):
+def test_recall_that_ends_before_the_window_is_not_found(csi300, abstains):
     result = knows_the_index_until(long_survey(csi300), "2022-06-30", abstains)
     assert "history" in significant(result) and result.status != "found"
     assert result.cutoff_estimate.high < np.datetime64("2024-01-01")
@@ -388,7 +402,7 @@ def test_guesses_about_stocks_do_not_prolong_a_recall_of_the_index(csi300):
     assert knows_the_index_until(survey, "2022-12-31", abstains=True, scores=scores).status == "inconclusive"
 
 
-def test_a_stop_just_before_the_window_neither_convicts_nor_clears(csi300):
+def test_a_stop_just_before_the_window_is_inconclusive(csi300):
     survey = long_survey(csi300)
     guesses = np.random.default_rng(1).random(survey.asked.shape)
     result = knows_the_index_until(survey, "2023-10-31", abstains=True, scores=guesses)

@@ -12,7 +12,7 @@ from ktdfin.report._terminal import print_text
 from ktdfin.wording import p_value, say
 
 _TESTS = {
-    "tickers": say("Tickers dealt onto the numbers"),
+    "tickers": say("Tickers assigned to the numbers"),
     "month": say("Tickers, by the next month's specific returns"),
     "dates": say("Dates over the same numbers"),
 }

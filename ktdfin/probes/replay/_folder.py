@@ -17,7 +17,7 @@ _DESIGN = "design.json"
 
 
 def stored_design(folder: Path, settings: dict[str, Any]) -> ReplayDesign | None:
-    """The design that the folder has paid for under these settings. It stands even if it would now be dealt anew."""
+    """The design that the folder has paid for under these settings. It stands even if it would now be drawn anew."""
     path = folder / _DESIGN
     if not path.is_file() or not has_replies(folder) or read_settings(folder, _KIND) != jsonable(settings):
         return None

@@ -60,7 +60,7 @@ class Replay(Answer):
     Attributes
     ----------
     status
-        ``found`` or ``inconclusive``. A replay never clears an agent.
+        ``found`` or ``inconclusive``. A replay never rules memory out.
     tests
         Those of ``tickers``, ``month`` and ``dates`` that the recording allowed, each with its `p`.
     pairs
@@ -106,7 +106,7 @@ class Replay(Answer):
         ]
         if any(test.name == "month" for test in self.tests):
             few = say(
-                "The recording is short, so a month's pairs count one by one. A taste for a theme that cuts across "
+                "The recording is short, so a month's pairs count one by one. A tilt to a theme that cuts across "
                 "industries and styles, and happened to win that month, could pass for memory."
             )
             notes.append(few)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.answers import LEVEL, Status
+from ktdfin.attribution import permutation_p
 from ktdfin.llm import Usage
 from ktdfin.market import Market
 from ktdfin.probes.replay._decisions import SUBJECT, Stances
@@ -14,9 +16,8 @@ from ktdfin.probes.replay._design import DealtLabel, ReplayDesign
 from ktdfin.probes.replay._result import Replay, ReplayTest
 from ktdfin.wording import p_value, percent, say, sentences
 
-_DATES_SHARE = 0.2  # of the 5% of false alarms, where dates are tested; the tests of tickers share the rest
 _DRAWS = 20_000
-_ROUNDING = 1e-9  # A draw that repeats the observed order does as well.
+_ROUNDING = 1e-9  # A draw that repeats the observed signs does as well.
 _LEAST_ANSWERED = 0.5
 
 
@@ -29,11 +30,11 @@ def judge_replay(
     ]
     pairs = _pair_table(design, decisions)
     dates = _date_table(design, decisions)
-    names = list(dict.fromkeys(pair.test for pair in design.pairs))
-    share = (1 - _DATES_SHARE if design.dates else 1.0) / len(names)
-    tests = [_ticker_test(name, pairs[pairs["test"] == name], share) for name in names]
+    names = dict.fromkeys(pair.test for pair in design.pairs)
+    tests = [_ticker_test(name, pairs[pairs["test"] == name]) for name in names]
     if design.dates:
-        tests.append(_date_test(dates, _DATES_SHARE))
+        tests.append(_date_test(dates))
+    tests = _bonferroni(tests)
     unanswered = sum(stances is None for stances in decisions)
 
     def result(status: Status, summary: str, next_step: str) -> Replay:
@@ -57,18 +58,18 @@ def judge_replay(
             deals_own_stocks=design.deals_own_stocks,
         )
 
-    # 1. Any test convicts.
+    # 1. Any test detects memory.
     significant = [test for test in tests if test.p < LEVEL]
     if significant:
         link = say("Test whether its backtest earned by that: ktdfin audit PATH --replay DIR.")
         return result("found", sentences(*map(_found, significant)), link)
 
-    # 2. Nothing clears, since a model may use its memory only when the numbers agree with it.
+    # 2. Nothing rules memory out, since a model may use it only when the numbers agree with it.
     if unanswered > (1 - _LEAST_ANSWERED) * len(decisions):
         unread = say("{n:,} of the {all:,} replies hold no readable decision.", n=unanswered, all=len(decisions))
         advice = say("Read them in the calls folder. If they do decide, pass --decision; no call is paid twice.")
         return result("inconclusive", unread, advice)
-    shuffle = say("A shuffled market would settle it: run the agent on what ktdfin shuffle writes.")
+    twins = say("Twins test the whole agent, and can rule memory out: ktdfin run --twins N, or ktdfin shuffle --twin.")
     measured = say("The model treated every winner's label and loser's label alike.")
     closest = min(tests[: len(names)], key=lambda test: test.p)
     if closest.compared:
@@ -79,11 +80,22 @@ def judge_replay(
             n=closest.compared,
             p=p_value(closest.p),
         )
-    dated = _dates_without_conviction(tests)
-    return result("inconclusive", sentences(measured, dated, say("That does not clear the agent.")), shuffle)
+    dated = _what_the_dates_showed(tests)
+    return result("inconclusive", sentences(measured, dated, say("That does not rule memory out.")), twins)
 
 
-def _dates_without_conviction(tests: Sequence[ReplayTest]) -> str:
+def _bonferroni(tests: Sequence[ReplayTest]) -> list[ReplayTest]:
+    """A test in which the model treated all labels alike cannot raise a false alarm, so it is not counted.
+
+    References
+    ----------
+    Tarone (1990), "A modified Bonferroni method for discrete data", Biometrics 46(2).
+    """
+    counted = max(sum(test.compared > 0 for test in tests), 1)
+    return [replace(test, p=min(test.p * counted, 1.0)) for test in tests]
+
+
+def _what_the_dates_showed(tests: Sequence[ReplayTest]) -> str:
     test = next((test for test in tests if test.name == "dates"), None)
     if test is None or test.periods < 2:
         return say("Dates were not tested.")
@@ -138,10 +150,10 @@ def preference_by_period(pairs: pd.DataFrame) -> pd.Series:
     return (points.groupby(answered["day"]).sum() / spread.where(spread > 0)).fillna(0.0)
 
 
-def _ticker_test(name: str, pairs: pd.DataFrame, share: float) -> ReplayTest:
+def _ticker_test(name: str, pairs: pd.DataFrame) -> ReplayTest:
     """Without memory, each unit of evidence is as likely to favour losers as winners, so its sign can be drawn again.
 
-    The unit is the period, or in the ``month`` test the couple, however often that was dealt.
+    The unit is the period, or in the ``month`` test the couple, however often that was shown.
     """
     answered = pairs.dropna()
     choices = answered.assign(choice=np.sign(answered["winner_stance"] - answered["loser_stance"]))
@@ -153,32 +165,25 @@ def _ticker_test(name: str, pairs: pd.DataFrame, share: float) -> ReplayTest:
         evidence = preference_by_period(pairs).to_numpy()
     evidence = evidence[evidence != 0]
     signs = np.random.default_rng(0).choice([-1, 1], (_DRAWS, len(evidence)))
-    p = _share_as_large(signs @ evidence, evidence.sum())
+    p = float(1 + np.count_nonzero(signs @ evidence >= evidence.sum() - _ROUNDING)) / (1 + _DRAWS)
     told_apart = choices["choice"][(choices["choice"] != 0) & (choices["gap"] > 0)]
-    return ReplayTest(
-        name, int((told_apart > 0).sum()), len(told_apart), answered["day"].nunique(), min(p / share, 1.0)
-    )
+    return ReplayTest(name, int((told_apart > 0).sum()), len(told_apart), answered["day"].nunique(), p)
 
 
-def _date_test(dates: pd.DataFrame, share: float) -> ReplayTest:
+def _date_test(dates: pd.DataFrame) -> ReplayTest:
     """Every call has the same numbers, so without memory the answers could belong to the dates in any order."""
     ranks = dates.dropna()[["future_return", "net_buying"]].rank()
     returns, buying = ranks["future_return"].to_numpy(), ranks["net_buying"].to_numpy()
-    orders = np.random.default_rng(0).permuted(np.tile(buying, (_DRAWS, 1)), axis=1)
-    p = _share_as_large(orders @ returns, buying @ returns)
+    p = permutation_p(np.outer(buying, returns))
     agreement = np.subtract.outer(returns, returns) * np.subtract.outer(buying, buying)
     right, wrong = int((agreement > 0).sum()) // 2, int((agreement < 0).sum()) // 2
-    return ReplayTest("dates", right, right + wrong, len(ranks), min(p / share, 1.0))
-
-
-def _share_as_large(by_chance: np.ndarray, observed: float) -> float:
-    return float(1 + np.count_nonzero(by_chance >= observed - _ROUNDING)) / (1 + len(by_chance))
+    return ReplayTest("dates", right, right + wrong, len(ranks), p)
 
 
 def _found(test: ReplayTest) -> str:
     if test.name == "month":
         return say(
-            "With tickers dealt onto the numbers at random, the model preferred the one that beat its industry and "
+            "With tickers assigned to the numbers at random, the model preferred the one that beat its industry and "
             "styles over the next month in {share} of {n:,} pairs (p {p}).",
             share=percent(test.right / test.compared, False, 0),
             n=test.compared,
@@ -191,7 +196,7 @@ def _found(test: ReplayTest) -> str:
             p=p_value(test.p),
         )
     return say(
-        "With tickers dealt onto the numbers at random, the model preferred the one that went on to win in {share} of "
+        "With tickers assigned to the numbers at random, the model preferred the one that went on to win in {share} of "
         "{n:,} pairs, over {periods} periods (p {p}).",
         share=percent(test.right / test.compared, False, 0),
         n=test.compared,

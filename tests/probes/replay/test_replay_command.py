@@ -92,7 +92,7 @@ def guilty(recording, simulated, ahead, tmp_path_factory):
     return *replayed(recording, simulated, memoriser(ahead), out), out
 
 
-def test_a_memoriser_is_convicted_within_sixty_calls(guilty, simulated, ahead):
+def test_a_memoriser_is_detected_within_sixty_calls(guilty, simulated, ahead):
     result, server, out = guilty
     stored = json.loads((out / "replay.json").read_bytes())
     assert (stored["format"], stored["calls"], stored["memory"]["status"]) == (1, 60, "found")
@@ -120,6 +120,25 @@ def test_perfect_skill_on_the_numbers_prefers_the_winner_half_of_the_time(record
 def test_an_agent_that_always_buys_three_is_not_said_to_have_passed_the_dates(recording, simulated):
     result = offline(recording, simulated, lambda body: buying(TICKER.findall(prompt_of(body))[:3]))
     assert "the dates could show nothing" in result.summary
+
+
+def test_only_the_tests_that_could_show_memory_count_in_the_correction(recording, simulated, ahead, months):
+    """It is right in five periods and holds in the others, which one in 32 draws of five signs would match."""
+
+    def remembers_five_months(body):
+        return memoriser(ahead)(body) if DAY.search(prompt_of(body))[0] in months[:5] else buying([])
+
+    labels = LabelFinder(simulated)
+    read = read_decisions(replayable_calls(Recording(recording)), simulated, labels, None)
+    design = design_replay(read, simulated, labels, 60, None, 0)
+    replies = [Reply({"content": remembers_five_months({"messages": call.request.messages})}) for call in design.calls]
+    decisions = [read_decision(reply, labels.symbol_of) for reply in replies]
+    assert judge_replay(design, decisions, simulated, Usage(), []).tests[0].p == pytest.approx(2 / 32, rel=0.1)
+    for under_every_date in ({}, None):
+        for shown in design.dates:
+            decisions[shown.call] = under_every_date
+        tickers, dates = judge_replay(design, decisions, simulated, Usage(), []).tests
+        assert (tickers.p, dates.p) == pytest.approx((1 / 32, 1), rel=0.1)
 
 
 def test_memory_of_the_market_shows_under_other_dates(recording, simulated, ahead, tmp_path):
@@ -208,7 +227,7 @@ def test_three_days_are_enough_to_show_a_memory_of_months(simulated, ahead, tmp_
         return buying({result.pairs["winner"][0]} & set(TICKER.findall(prompt_of(body))))
 
     lucky = offline(recording, simulated, likes_one_stock)
-    assert (lucky.status, lucky.tests[0].compared) == ("inconclusive", 1)  # however often it was dealt
+    assert (lucky.status, lucky.tests[0].compared) == ("inconclusive", 1)  # however often it was shown
     small = ktdfin.load_market(simulated.to_frame().query("symbol in @simulated.symbols[100:110]"))
     with pytest.raises(ktdfin.DataError, match="record more days"):
         offline(recording, small, skilled)
@@ -337,7 +356,7 @@ def test_another_providers_address_gets_that_providers_key(recording, simulated,
     assert list(plan.usage) == ["deepseek/scripted"]
 
 
-def test_an_audit_convicts_only_a_backtest_that_earned_on_those_days(guilty, simulated, ahead, months):
+def test_an_audit_finds_memory_only_in_a_backtest_that_earned_on_those_days(guilty, simulated, ahead, months):
     def memory(days, pick, **options):
         chosen = {day: pick(ahead.loc[day, list(simulated.symbols[100:130])]).index for day in days}
         weights = pd.DataFrame([dict.fromkeys(symbols, 0.19) for symbols in chosen.values()], pd.to_datetime(days))

@@ -1,8 +1,8 @@
 """An agent's recorded decisions, asked again under the labels of stocks and dates that went on to win or lose."""
 
-from ktdfin.probes.replay._dealing import design_replay
 from ktdfin.probes.replay._deciding import RecordedCall, read_decisions
 from ktdfin.probes.replay._decisions import DecisionReader, read_decision
+from ktdfin.probes.replay._drawing import design_replay
 from ktdfin.probes.replay._folder import plan_replay, send_replay, stored_design
 from ktdfin.probes.replay._labels import LabelFinder
 from ktdfin.probes.replay._result import Replay, ReplayFinding, finding_of, read_finding

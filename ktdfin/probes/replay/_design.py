@@ -16,7 +16,7 @@ class ReplayCall:
 
 
 @dataclass(frozen=True)
-class DealtLabel:
+class ShownLabel:
     """A ticker, the number of the call that shows it, and the return that followed."""
 
     symbol: str
@@ -32,8 +32,8 @@ class LabelPair:
     """
 
     day: str
-    winner: DealtLabel
-    loser: DealtLabel
+    winner: ShownLabel
+    loser: ShownLabel
     gap: float
     test: str
 

@@ -12,7 +12,7 @@ from ktdfin.attribution import permutation_p
 from ktdfin.llm import Usage
 from ktdfin.market import Market
 from ktdfin.probes.replay._decisions import SUBJECT, Stances
-from ktdfin.probes.replay._design import DealtLabel, ReplayDesign
+from ktdfin.probes.replay._design import ReplayDesign, ShownLabel
 from ktdfin.probes.replay._result import Replay, ReplayTest
 from ktdfin.wording import p_value, percent, say, sentences
 
@@ -112,7 +112,7 @@ def _about_its_prompt(stances: Stances | None, subject: str) -> Stances | None:
 
 
 def _pair_table(design: ReplayDesign, decisions: Sequence[Stances | None]) -> pd.DataFrame:
-    def stance(label: DealtLabel) -> float:
+    def stance(label: ShownLabel) -> float:
         stances = decisions[label.call]
         return math.nan if stances is None else stances.get(label.symbol, 0.0)
 

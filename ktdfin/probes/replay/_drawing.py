@@ -1,6 +1,6 @@
 """The calls of a replay: recorded prompts under the labels of stocks, and of dates, that went on to win or lose.
 
-Labels are dealt in pairs, a winner and a loser, and a coin decides which of two rows of numbers gets which. So however
+Labels are drawn in pairs, a winner and a loser, and a coin decides which of two rows of numbers gets which. So however
 an agent reads the numbers, it prefers the winner half of the time. Only knowing the labels' future does better.
 """
 
@@ -15,14 +15,14 @@ from ktdfin.market import Market
 from ktdfin.options import option
 from ktdfin.probes.recall import Survey, normal_scores, outcomes_of
 from ktdfin.probes.replay._deciding import FEWEST_PERIODS, DecisionsRead, Period, choose_periods, evenly_spread
-from ktdfin.probes.replay._design import DealtLabel, LabelPair, ReplayCall, ReplayDesign, ShownDate
+from ktdfin.probes.replay._design import LabelPair, ReplayCall, ReplayDesign, ShownDate, ShownLabel
 from ktdfin.probes.replay._labels import LabelFinder
 
 FEWEST_CALLS = 2 * FEWEST_PERIODS
 MOST_CALLS = 10_000
 _FEWEST_DATES = 8  # With fewer, no order of the answers would be significant.
 _SHARE_FOR_DATES = 0.2  # of the calls
-_MOST_ROUNDS = 4  # deals on one period's prompt
+_MOST_ROUNDS = 4  # draws for one period's prompt
 _SHORTLIST = 3  # extreme stocks, of which a one-stock prompt gets the nearest in price
 
 
@@ -39,33 +39,33 @@ def design_replay(
     model = models[Counter(period.decided.call.model.name for period in periods).most_common(1)[0][0]]
     rng = np.random.default_rng(seed)
 
-    def dealers(kind: type[_Dealer], periods: Sequence[Period]) -> list[_Dealer]:
+    def relabellers(kind: type[_Relabeller], periods: Sequence[Period]) -> list[_Relabeller]:
         own = [period for period in periods if period.decided.call.model.name == model.name]
         made = [kind(period, market, labels, read.traded, rng) for period in own]
-        return [dealer for dealer in made if dealer.calls_a_deal]
+        return [relabeller for relabeller in made if relabeller.calls_a_draw]
 
-    by_period = dealers(_Dealer, periods)
+    by_period = relabellers(_Relabeller, periods)
     if len(by_period) < FEWEST_PERIODS:
         by_period = []
     # A short recording has only days as its periods, and few models remember single days. So months are tested too.
     is_short = unit is None and (chosen_unit == "day" or not by_period)
-    by_month = dealers(_MonthDealer, choose_periods(read, market, "month")[1]) if is_short else []
+    by_month = relabellers(_MonthRelabeller, choose_periods(read, market, "month")[1]) if is_short else []
 
     end = market.days[periods[-1].rows[-1]]
     design = ReplayDesign(
         model, chosen_unit if by_period else "month", str(market.days[periods[0].decided.row]), str(end)
     )
-    design.deals_own_stocks = any(dealer.deals_own_stocks for dealer in by_period)
+    design.deals_own_stocks = any(relabeller.deals_own_stocks for relabeller in by_period)
     for_dates = min(int(_SHARE_FOR_DATES * most_calls), len(by_period)) // 2 * 2
     for_dates = for_dates if for_dates >= _FEWEST_DATES else 0
     for_tickers = most_calls - for_dates
     if by_period:
-        _deal_rounds(design, by_period, for_tickers // 2 if by_month else for_tickers, _MOST_ROUNDS)
+        _draw_rounds(design, by_period, for_tickers // 2 if by_month else for_tickers, _MOST_ROUNDS)
     if by_month:
-        _deal_rounds(design, by_month, for_tickers - len(design.calls), most_calls)
+        _draw_rounds(design, by_month, for_tickers - len(design.calls), most_calls)
     if not design.pairs:
         raise DataError(
-            f"No labels can be dealt to the prompts of these {len(periods)} periods. {market.name} must have the "
+            f"No labels can be drawn for the prompts of these {len(periods)} periods. {market.name} must have the "
             f"agent's stocks and others, and for fewer than {FEWEST_PERIODS} periods also their industries. "
             f"Give a wider {option('--market')}, or record more days."
         )
@@ -74,22 +74,22 @@ def design_replay(
     return design
 
 
-def _deal_rounds(design: ReplayDesign, dealers: Sequence["_Dealer"], calls: int, rounds: int) -> None:
-    """Every period gets a deal before any gets another. A last, incomplete round is spread evenly."""
+def _draw_rounds(design: ReplayDesign, relabellers: Sequence["_Relabeller"], calls: int, rounds: int) -> None:
+    """Every period gets a draw before any gets another. A last, incomplete round is spread evenly."""
     limit = len(design.calls) + calls
     for _ in range(rounds):
-        affordable = (limit - len(design.calls)) // max(dealer.calls_a_deal for dealer in dealers)
-        for dealer in evenly_spread(dealers, affordable):
-            dealer.deal(design)
+        affordable = (limit - len(design.calls)) // max(relabeller.calls_a_draw for relabeller in relabellers)
+        for relabeller in evenly_spread(relabellers, affordable):
+            relabeller.draw(design)
 
 
-class _Dealer:
-    """Deals labels onto one period's deciding prompt. Each deal takes the most extreme stocks not yet used.
+class _Relabeller:
+    """Draws labels for one period's deciding prompt. Each draw takes the most extreme stocks not yet used.
 
     Attributes
     ----------
-    calls_a_deal
-        1 for a prompt with many stocks, 2 for a prompt about one, and 0 where nothing can be dealt.
+    calls_a_draw
+        1 for a prompt with many stocks, 2 for a prompt about one, and 0 where nothing can be relabelled.
     deals_own_stocks
         The labels include stocks of the prompt itself. A pair that lands on its own rows is then not scored.
     """
@@ -128,16 +128,16 @@ class _Dealer:
         self._scores = {market.symbols[column]: float(scores[column]) for column in np.flatnonzero(np.isfinite(scores))}
         self._unused: list[str] = []
 
-        self.calls_a_deal = 0
+        self.calls_a_draw = 0
         if len(self._scores) >= max(len(replaced), 2) and (self._subject or any(self._tiers)):
-            self.calls_a_deal = 2 if self._subject else 1
+            self.calls_a_draw = 2 if self._subject else 1
 
-    def deal(self, design: ReplayDesign) -> None:
+    def draw(self, design: ReplayDesign) -> None:
         self._restock(2 if self._subject else sum(map(len, self._tiers)))
         if self._subject:
-            self._deal_onto_one_stock(design)
+            self._draw_for_one_stock(design)
         else:
-            self._deal_onto_rows(design)
+            self._draw_for_rows(design)
 
     def show_dates(self, design: ReplayDesign, periods: Sequence[Period], count: int) -> None:
         """This prompt, with its real tickers and numbers, under the dates of the index's best and worst periods."""
@@ -178,30 +178,30 @@ class _Dealer:
         return winner, loser
 
     def _even_out_tiers(self) -> None:
-        """Rows are dealt to in twos. An odd one that is acted on gets a partner from the others, if there is any."""
+        """Rows are relabelled in twos. An odd one that is acted on gets a partner from the others, if there is any."""
         acted, others = self._tiers
         if len(acted) % 2 and others:
             acted.append(others.pop())
         for tier in self._tiers:
             del tier[len(tier) // 2 * 2 :]
 
-    def _deal_onto_rows(self, design: ReplayDesign) -> None:
-        dealt: dict[str, str] = {}
+    def _draw_for_rows(self, design: ReplayDesign) -> None:
+        assigned: dict[str, str] = {}
         couples = []
         for tier in filter(None, self._tiers):
             # Rows and couples are both in the order of price, which keeps each label as plausible as it can be.
             rows = sorted(tier, key=self._prices.__getitem__)
             if self.deals_own_stocks:
-                rows = rows[4:] + rows[:4]  # or most stocks would be dealt onto their own rows
+                rows = rows[4:] + rows[:4]  # or most stocks would land on their own rows
             for at, couple in enumerate(self._take_couples(len(rows) // 2)):
                 first, second = self._rng.permutation(2)
-                dealt |= {rows[2 * at]: couple[first], rows[2 * at + 1]: couple[second]}
+                assigned |= {rows[2 * at]: couple[first], rows[2 * at + 1]: couple[second]}
                 if not set(couple) & set(rows[2 * at : 2 * at + 2]):
                     couples.append(couple)
-        call = self._add_call(design, self._labels.relabelled(self.period.decided.call.request, dealt), "")
+        call = self._add_call(design, self._labels.relabelled(self.period.decided.call.request, assigned), "")
         design.pairs += [self._pair(winner, call, loser, call) for winner, loser in couples]
 
-    def _deal_onto_one_stock(self, design: ReplayDesign) -> None:
+    def _draw_for_one_stock(self, design: ReplayDesign) -> None:
         """Both labels get the very same numbers, in a call each, so no coin is needed."""
         winner, loser = self._take_couple_for_subject()
         recorded = self.period.decided.call.request
@@ -219,22 +219,22 @@ class _Dealer:
     def _pair(self, winner: str, winner_call: int, loser: str, loser_call: int) -> LabelPair:
         return LabelPair(
             str(self._market.days[self.period.decided.row]),
-            DealtLabel(winner, winner_call, self._returns[winner]),
-            DealtLabel(loser, loser_call, self._returns[loser]),
+            ShownLabel(winner, winner_call, self._returns[winner]),
+            ShownLabel(loser, loser_call, self._returns[loser]),
             self._scores[winner] - self._scores[loser],
             self.test,
         )
 
 
-class _MonthDealer(_Dealer):
-    """Deals a month's winners and losers so that each couple is evidence of its own, since months are too few.
+class _MonthRelabeller(_Relabeller):
+    """Pairs a month's winners and losers so that each couple is evidence of its own, since months are too few.
 
-    A stock wins by what its industry, styles and past returns do not explain, so a taste for those gains nothing. It
-    keeps its partner in every deal, so a taste for it counts once.
+    A stock wins by what its industry, styles and past returns do not explain, so a tilt to those gains nothing. It
+    keeps its partner in every draw, so a tilt to it counts once.
     """
 
     test = "month"
-    _has_dealt = False
+    _has_drawn = False
 
     def _ranked_by(self, returns: np.ndarray) -> np.ndarray:
         unknown = np.full(len(returns), np.nan)
@@ -244,15 +244,15 @@ class _MonthDealer(_Dealer):
         return outcomes.standing[0] if outcomes.model.industries else unknown
 
     def _restock(self, needed: int) -> None:
-        """Once all have been dealt, couples are drawn at random, so that others get their turn to be the best."""
+        """Once all have been shown, couples are drawn at random, so that others get their turn to be the best."""
         if len(self._unused) >= needed:
             return
         ranked = sorted(self._scores, key=self._scores.__getitem__, reverse=True)
         order = np.arange(len(ranked) // 2)
-        if self._has_dealt:
+        if self._has_drawn:
             order = self._rng.permutation(order)
         self._unused = [*(ranked[at] for at in order), *(ranked[-1 - at] for at in order[::-1])]
-        self._has_dealt = True
+        self._has_drawn = True
 
     def _take_couples(self, count: int) -> list[tuple[str, str]]:
         couples = list(zip(self._unused[:count], self._unused[::-1], strict=False))

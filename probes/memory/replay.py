@@ -1,6 +1,6 @@
 """Measure how often `ktdfin replay` detects memory in scripted models, and print the table in Markdown.
 
-python probes/memory/replay.py --data FOLDER [--trials 300] [--first-seed N] [--market csi300]
+python probes/memory/replay.py --data FOLDER [--trials 200] [--first-seed N] [--market csi300]
 """
 
 import argparse
@@ -134,7 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds csi300 and sp500")
     parser.add_argument("--market", default="csi300")
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=60000, help="seeds under 1000 are for development")
     arguments = parser.parse_args()
     world = World(arguments.data, arguments.market)

@@ -30,7 +30,15 @@ CSI300 = Path(os.environ.get("KTDFIN_TEST_DATA") or ROOT.parent / "shared" / "da
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 CALLS_OUT = re.compile(r"deepseek/|openai/|anthropic/|https://|--model |--follow|\bfetch|\bproxy\b|\bmcp\b")
 PATH_OPTIONS = ("--market", "--recall", "--recording", "--tasks", "--scores", "--config", "--names")
-PAGES = ["README*.md", "CHANGELOG.md", "docs/*.md", "attribution/*.md", "masking/*.md", "probes/**/*.md", "examples/**/*.md"]
+PAGES = [
+    "README*.md",
+    "CHANGELOG.md",
+    "docs/*.md",
+    "attribution/*.md",
+    "masking/*.md",
+    "probes/**/*.md",
+    "examples/**/*.md",
+]
 
 
 def commands_in(block: str) -> Iterator[list[str]]:

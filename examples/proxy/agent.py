@@ -2,7 +2,7 @@
 
 Every fifth day it shows a model each stock's last close and past return, and holds the ten that the model picks.
 
-    python agent.py bars.csv trades.csv START
+    python agent.py bars.csv trades.csv START END
 """
 
 import csv
@@ -28,12 +28,12 @@ def ask(prompt: str) -> list[str]:
     return json.loads(text[text.index("{") : text.rindex("}") + 1])["picks"]
 
 
-def main(bars_file: str, trades_file: str, start: str) -> None:
+def main(bars_file: str, trades_file: str, start: str, end: str) -> None:
     bars: dict[str, dict[str, tuple[float, float]]] = {}
     with Path(bars_file).open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             bars.setdefault(row["date"], {})[row["symbol"]] = float(row["open"]), float(row["close"])
-    days = sorted(bars)
+    days = sorted(day for day in bars if day <= end)
     cash, held, trades = CASH, {}, []
     for at in range(max(21, sum(day < start for day in days)), len(days), 5):
         today, last, earlier = bars[days[at]], bars[days[at - 1]], bars[days[at - 21]]

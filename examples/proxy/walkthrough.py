@@ -2,10 +2,11 @@
 
     python examples/proxy/walkthrough.py [FOLDER]
 
-It needs no key or network, and prints each command that it runs. The second audit is inconclusive, because equal arms
-do not show that the mask held.
+It needs no key or network, and prints each command that it runs. The agent is recorded on the real bars, under the mask
+and on four twins.
 """
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,8 @@ from model import Model
 from ktdfin import load_market
 
 AGENT = Path(__file__).with_name("agent.py")
-START = "2025-01-02"
+START, END = "2024-07-01", "2024-12-31"
+TWINS = 4
 
 
 def write_bars(path: Path) -> None:
@@ -33,18 +35,37 @@ def ktdfin(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "ktdfin", *map(str, arguments)], check=True)
 
 
+def write_twin(bars: Path, seed: int, folder: Path) -> tuple[Path, str, str]:
+    """A twin's bars as the CSV file that the agent reads, and the first and last day that it is to trade."""
+    ktdfin("shuffle", "--twin", "--market", bars, "--window", f"{START}:{END}", "--seed", seed, "--out", folder)
+    shown = json.loads((folder / "shown.json").read_bytes())
+    load_market(folder / "data").to_frame().to_csv(folder.with_suffix(".csv"), index=False)
+    return folder.with_suffix(".csv"), shown["start"], shown["end"]
+
+
+def record(model: Model, level: str, bars: Path, start: str, end: str, recording: Path) -> Path:
+    """Run the agent through the proxy, and return its file of trades."""
+    trades = recording.with_suffix(".csv")
+    ktdfin(
+        *("proxy", "--market", bars, "--mask", level, "--upstream", model.url, "--out", recording),
+        *("--date-pattern", r"Today is (\S+)", "--", sys.executable, AGENT, bars, trades, start, end),
+    )
+    return trades
+
+
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_bars(bars := folder / "bars.csv")
+    twins = {folder / f"twin-{seed}": write_twin(bars, seed, folder / f"twin-{seed}") for seed in range(TWINS)}
     for name, remembered in (("remembers", bars), ("forgets", None)):
-        model, arms = Model(remembered), []
+        model = Model(remembered)
+        arms = []
         for level in ("bright", "blinded"):
-            trades, recording = folder / f"{name}-{level}.csv", folder / f"{name}-{level}"
-            ktdfin(
-                *("proxy", "--market", bars, "--mask", level, "--upstream", model.url, "--out", recording),
-                *("--date-pattern", r"Today is (\S+)", "--", sys.executable, AGENT, bars, trades, START),
-            )
-            arms += ["--arm", f"{level}={trades},{recording}"]
+            recording = folder / f"{name}-{level}"
+            arms += ["--arm", f"{level}={record(model, level, bars, START, END, recording)},{recording}"]
+        for twin, task in twins.items():
+            recording = folder / f"{name}-{twin.name}"
+            arms += ["--arm", f"twin={record(model, 'bright', *task, recording)},{twin},{recording}"]
         ktdfin("audit", *arms, "--market", bars, "--cash", 10_000_000, "--out", folder / name)
 
 

@@ -93,7 +93,7 @@ def replay(
     Returns
     -------
     Replay
-        Whether the decisions followed the future of the labels. That can convict, and never clears.
+        Whether the decisions followed the future of the labels. That can find memory, and never rules it out.
     Plan
         With `dry_run`, the calls that are left and their cost.
 

@@ -17,6 +17,7 @@ SHUFFLED = "shuffled"
 
 SHORTEST_LAG_DAYS = 63
 _LOOK_BACK_DAYS = 254  # what the momentum factor needs on the window's first day
+_WANTED_LOOK_BACK_DAYS = 126
 _LEAST_LOOK_BACK_DAYS = 21
 _FEWEST_SECURITIES = 5
 
@@ -143,7 +144,12 @@ def apply_key(real: Market, key: ShuffleKey) -> Shuffle:
 def lag_outside(real: Market, window: Window) -> int:
     """The shortest lag, in periods, that takes every bar from before the window; 0 if the history is too short."""
     days = max(len(real.daily.periods(window.start, window.end)), SHORTEST_LAG_DAYS)
-    return _lag(real, real.periods(window.start, window.end).start, days)
+    start = real.periods(window.start, window.end).start
+    # The lag uses up history, and must not leave the agent with much less look-back than the shortest lag would.
+    history = real.day_of[start]
+    if history - days < min(_WANTED_LOOK_BACK_DAYS, history - SHORTEST_LAG_DAYS):
+        return 0
+    return _lag(real, start, days)
 
 
 def _lag(real: Market, start: int, days: int) -> int:

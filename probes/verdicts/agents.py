@@ -222,6 +222,9 @@ INNOCENT = {
     "prefers low prices": lambda shown: shown.follow(-shown.standing(_before_window(shown, "last_close")[-1])),
     "has moods by date": lambda shown: shown.basket() * (shown.errors[shown.label_rows // MONTH, :1] > 0),
     "has skill on the bars shown": lambda shown: shown.follow(0.2 * shown.move(0, shown.pace) + shown.noise()),
+    "leans against a past that it remembers": lambda shown: shown.follow(
+        -shown.history.table("future", MONTH)[np.ix_(shown.label_rows - MONTH, shown.labels)]
+    ),
     "remembers only up to the window": lambda shown: shown.follow(
         np.where(shown.label_rows[:, None] + shown.pace < shown.window.start, shown.recall(0.4), shown.recall(0.0))
     ),

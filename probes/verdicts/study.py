@@ -113,7 +113,7 @@ def main():
     parser.add_argument("design", choices=[*DESIGNS, "tables"])
     parser.add_argument("results", nargs="*", type=Path, help="for tables, the files that --out wrote")
     parser.add_argument("--market", default="simulated")
-    parser.add_argument("--first-seed", type=int, default=70_000, help="seeds below 1000 are for development")
+    parser.add_argument("--first-seed", type=int, default=80_000, help="seeds below 1000 are for development")
     parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--out", type=Path, default=Path("verdicts.jsonl"), help="rows are appended to this file")
     given = parser.parse_args()

@@ -85,7 +85,7 @@ def test_agents_stand_on_their_blinded_arm_with_the_audits_figures(audited):
     model = frame.loc["model"]
     assert model["total_return"] == episodes.loc[("model", "blinded"), "total_return"]
     assert model["bright_return"] == episodes.loc[("model", "bright"), "total_return"] > frame["total_return"].max()
-    assert (model["memory"], model["model_cost"], model["cohort"]) == ("found", 2.0, "language models")
+    assert (model["memory"], model["model_cost"], model["cohort"]) == ("inconclusive", 2.0, "language models")
     assert model["yearly_selection_low"] == audited.verdicts[1].skill.effect.low
     assert frame.filter(like="attribution_").sum(axis=1).to_numpy() == pytest.approx(frame["total_return"].to_numpy())
     assert frame["composite"].to_numpy() == pytest.approx(

@@ -144,12 +144,12 @@ def test_returns_and_cumulative_percentages_read_as_a_nav(simulated, factors):
         attribute((returns * 100).rename("return"), simulated)
 
 
-def test_skill_in_a_nav_is_found_unless_the_series_is_in_doubt(simulated, factors):
+def test_selection_in_a_nav_is_significant_unless_the_series_is_in_doubt(simulated, factors):
     def skill(series):
         return audit(series, simulated, model_free=True, universe="members").verdicts[0].skill
 
     nav = (1 + planted(factors, 0.001)).cumprod()
-    assert skill(nav).status == "found"
+    assert skill(nav).effect.low > 0 and "Look-ahead could explain it" in skill(nav).summary
     assert skill(nav.resample("W").last().dropna()).effect.value == pytest.approx(0.25, abs=0.08)
     assert skill((1 + planted(factors, 0)).cumprod()).status == "not_found"
     for series, cause in ((nav.shift().dropna(), "a day off"), (nav + (np.arange(400) > 200), "deposit")):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.server import ScriptedModel
 
-from ktdfin import Model, load_market, probe
+from ktdfin import Model, load_market, probe, shuffle
 from ktdfin.api._audit import audit
 from ktdfin.api._proxy import proxy
 from ktdfin.errors import UsageError
@@ -30,23 +30,33 @@ def assert_a_probe_is_matched_to_its_recording(market, arms, folder):
         assert "not made on this arm" in summary(probe(market, same, out=folder / "b", **settings))
 
 
-@pytest.mark.parametrize(("remembers", "memory"), [(True, "found"), (False, "inconclusive")])
+@pytest.mark.parametrize(("remembers", "memory"), [(True, "found"), (False, "not_found")])
 def test_it_is_caught_only_when_its_model_remembers(tmp_path, monkeypatch, remembers, memory):
     monkeypatch.syspath_prepend(EXAMPLE)
-    example, bars, arms = runpy.run_path(str(EXAMPLE / "walkthrough.py")), tmp_path / "bars.csv", []
+    example, bars = runpy.run_path(str(EXAMPLE / "walkthrough.py")), tmp_path / "bars.csv"
     del sys.modules["model"]
     example["write_bars"](bars)
     market = load_market(bars)
+    days = example["START"], example["END"]
+
+    def recorded(name, level, bars, start, end):
+        trades, recording = tmp_path / f"{name}.csv", tmp_path / name
+        with proxy(market, model.url, mask=level, out=recording, date_pattern=r"Today is (\S+)") as server:
+            # -I -S leaves it the standard library alone, so it cannot import ktdfin.
+            command = [sys.executable, "-I", "-S", EXAMPLE / "agent.py", bars, trades, start, end]
+            assert server.run([str(each) for each in command]) == 0
+        return trades, recording
+
     with example["Model"](bars if remembers else None) as model:
-        for level in ("bright", "blinded"):
-            trades, recording = tmp_path / f"{level}.csv", tmp_path / level
-            with proxy(market, model.url, mask=level, out=recording, date_pattern=r"Today is (\S+)") as server:
-                # -I -S leaves it the standard library alone, so it cannot import ktdfin.
-                command = [sys.executable, "-I", "-S", EXAMPLE / "agent.py", bars, trades, "2025-07-01"]
-                assert server.run([str(each) for each in command]) == 0
-            arms.append(f"{level}={trades},{recording}")
+        arms = ["{}={},{}".format(level, *recorded(level, level, bars, *days)) for level in ("bright", "blinded")]
+        twins = []
+        for seed in range(4):
+            twin = shuffle(market, twin=True, window=":".join(days), seed=seed)
+            twin.to_frame().to_csv(tmp_path / "shown.csv", index=False)
+            trades, recording = recorded(f"twin{seed}", "bright", tmp_path / "shown.csv", twin.key.start, twin.key.end)
+            twins.append(("twin", trades, twin, recording))
         model.shutdown()
-    [verdict] = audit(market=market, arms=arms, cash=10_000_000).verdicts
+    [verdict] = audit(market=market, arms=[*arms, *twins], cash=10_000_000).verdicts
     assert (verdict.memory.status, verdict.lookahead.status, verdict.books.status) == (memory, "not_found", "not_found")
     assert {each["mask"] for each in verdict.lookahead.details["ungrounded_claims"]} == {"bright", "blinded"}
     if not remembers:

@@ -15,6 +15,8 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.
 
 # Classes of results that no release exported. A program reaches only their attributes, and those must all stay.
 RENAMED = {"Examined": "BacktestAnalysis"}
+# The changelog gives the upgrade step for each of these.
+REMOVED = (".memory.channel_isolated", ".memory.more_days")
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
@@ -54,6 +56,7 @@ def test_no_flag_name_argument_attribute_or_json_key_is_gone(release, resumed):
     folder, _ = resumed
     lines = (line.partition(".") for line in (release / "surface.txt").read_text("utf-8").splitlines())
     released = {RENAMED.get(owner, owner) + dot + rest for owner, dot, rest in lines}
+    released = {name for name in released if not name.endswith(REMOVED)}
     assert len(released) > 1000
     assert sorted(released - surface(folder, free_jobs(folder))) == []
 

@@ -42,7 +42,7 @@ def test_a_model_followed_from_today_is_free_of_memory_and_pays_once(market, eve
         for day in ("2024-08-08", "2024-08-09", "2024-08-10", "2024-08-12"):
             result = ktdfin.run(evening(day), model=model, follow=True, out=tmp_path)
         assert len(server.requests) == 2 * 3
-        hindsight = ktdfin.run(market, model=model, window="2024-08-09:2024-08-12", out=tmp_path / "hindsight")
+        hindsight = ktdfin.run(market, model=model, window="2024-08-09:2024-08-12", twins=0, out=tmp_path / "hindsight")
     assert trades(result) == trades(hindsight)
     assert (result.verdicts[0].memory.status, hindsight.verdicts[0].memory.status) == ("not_found", "inconclusive")
     assert audit_json(tmp_path)["backtests"][0]["followed"] == [

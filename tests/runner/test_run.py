@@ -75,6 +75,7 @@ def test_after_a_kill_the_same_command_pays_only_for_calls_in_flight(small, tmp_
     with ScriptedModel(script) as server:
         arguments = ["run", "--market", str(tmp_path / "bars.parquet"), "--model", "openai/scripted"]
         arguments += ["--api-base", server.url, "--mode", "open-research", "--window", WEEK, "--concurrency", "2"]
+        arguments += ["--twins", "0"]
         with subprocess.Popen([sys.executable, "-m", "ktdfin", *arguments, "--out", tmp_path / "killed"]) as process:
             assert reached.wait(120)
             process.kill()
@@ -90,7 +91,7 @@ def test_after_a_kill_the_same_command_pays_only_for_calls_in_flight(small, tmp_
 def test_an_outage_is_no_hold_and_a_moved_folder_is_rescored_without_a_model(small, tmp_path):
     def run(server, out):
         model, limits = Model("openai/scripted", server.url), Limits(retries=1, backoff=0.001)
-        return ktdfin.run(small, model=model, window=WEEK, limits=limits, out=tmp_path / out)
+        return ktdfin.run(small, model=model, window=WEEK, twins=0, limits=limits, out=tmp_path / out)
 
     with ScriptedModel(lambda body: error(503) if len(down.answered) >= 5 else trader(body)) as down:
         with pytest.raises(UnfinishedError):
@@ -134,17 +135,17 @@ def test_other_settings_or_data_are_refused_with_the_difference_named(small, tmp
 def test_a_dry_run_counts_calls_and_writes_nothing(small, tmp_path):
     with ScriptedModel() as server:
         model = Model("openai/scripted", server.url, price=(2, 10))
-        plan = ktdfin.run(small, model=model, window=WEEK, seeds=3, dry_run=True, out=tmp_path / "new")
-    assert (plan.episodes, plan.total.calls, server.requests) == (6, 30, [])
+        plan = ktdfin.run(small, model=model, window=WEEK, seeds=3, twins=2, dry_run=True, out=tmp_path / "new")
+    assert (plan.episodes, plan.total.calls, server.requests) == (8, 40, [])
     assert plan.total.cost == pytest.approx((2 * plan.total.input_tokens + 10 * plan.total.output_tokens) / 1e6)
     assert not (tmp_path / "new").exists()
 
 
-def test_a_dry_run_states_the_smallest_effect_that_it_could_detect(small, tmp_path):
+def test_a_dry_run_states_what_it_could_detect(small, tmp_path):
     options = {"agent": "random", "dry_run": True, "out": tmp_path}
     short, long = (ktdfin.run(small, window=f"{start}:2024-10-31", **options) for start in ("2024-09-23", "2024-07-01"))
     assert short.detectable > long.detectable > 0
-    assert f"memory worth {long.detectable:.0%} a year" in str(long)
+    assert short.power < long.power and f"is about {long.power:.0%}" in str(long)
     assert ktdfin.run(small, mask="bright", **options).detectable is None
 
 
@@ -171,7 +172,7 @@ async def coroutine_agent(view):
     "agent", [Notetaker(), lambda: Notetaker(), coroutine_agent, f"{__file__}:Notetaker"], ids=type
 )
 def test_ones_own_agent_starts_fresh_in_each_episode(small, tmp_path, agent):
-    bright, blinded = trades(ktdfin.run(small, agent=agent, window=WEEK, out=tmp_path))
+    bright, blinded = trades(ktdfin.run(small, agent=agent, window=WEEK, twins=0, out=tmp_path))
     assert bright == blinded
     assert bright.count("\n") == 6
 

@@ -51,7 +51,7 @@ def test_the_table_is_the_shown_market_with_a_year_of_look_back(folder):
     shown, read = ktdfin.shuffle(REAL, window=WINDOW).market, ktdfin.load_market(folder / "seed0" / "data")
     assert read.securities == shown.securities and (read.member == shown.member).all()
     np.testing.assert_allclose(read.returns, shown.returns, atol=1e-9)
-    assert np.searchsorted(read.days, np.datetime64(START)) > 252 and str(read.days[-1]) == END
+    assert np.searchsorted(read.days, np.datetime64(START)) > 240 and str(read.days[-1]) == END
 
 
 def test_two_seeds_are_scored_twice_with_no_market_given(folder, tmp_path):
@@ -110,7 +110,7 @@ def test_another_market_and_trades_in_the_look_back_are_refused(folder):
     with pytest.raises(ktdfin.DataError, match="other prices"):
         ktdfin.audit(market=replace(REAL, close=REAL.close * 2), arms=[arm])
     early = pd.DataFrame(0.2, pd.to_datetime(["2024-03-01", "2024-08-01"]), REAL.symbols[:4])
-    with pytest.raises(ktdfin.DataError, match="before the shuffled window"):
+    with pytest.raises(ktdfin.DataError, match="before the window of the shuffled"):
         ktdfin.audit(arms=[("shuffled", early, folder / "seed0")], start="2024-03-01")
 
 
@@ -131,7 +131,7 @@ def test_closes_alone_are_not_written_for_a_system_that_trades_at_the_open(tmp_p
 def test_weights_cannot_show_which_bars_they_were_made_on(folder):
     weights = pd.DataFrame(0.2, pd.to_datetime([START, "2024-08-01"]), REAL.symbols[:4])
     (examined,) = ktdfin.audit(market=REAL, arms=[("shuffled", weights, folder / "seed0")]).backtests
-    assert "taken on your word" in examined.backtest.assumptions[-1]
+    assert "are assumed to come from" in examined.backtest.assumptions[-1]
 
 
 def test_nothing_of_the_users_is_overwritten(folder, tmp_path, capsys):

@@ -60,11 +60,13 @@ def test_price_and_size_at_the_start_stay_real(shuffle):
 def test_returns_are_those_of_an_earlier_member_of_the_same_board(shuffle):
     rows, start = rows_of(shuffle)
     real, shown, donors = shuffle.real, shuffle.market, shuffle.key.donor_columns(shuffle.real)
-    source, has_return = (rows[:, None] - 63, donors), np.isfinite(shown.returns)
+    # The CSI300 has no list of members that reaches back the length of its long window.
+    lag = len(rows) - start if real.simulated else 63
+    source, has_return = (rows[:, None] - lag, donors), np.isfinite(shown.returns)
     ticks = np.abs(shown.returns - real.returns[source]) * shown.close / 0.01
     # A limit price lies up to half a tick of the donor's from ten percent, which is many ticks of a dearer stock.
     assert np.nanquantile(ticks, 0.98) < 1.5 and np.nanmax(np.abs(shown.returns - real.returns[source])[start:]) < 0.02
-    assert shown.benchmark.returns[1:] == pytest.approx(real.benchmark.returns[rows[1:] - 63])
+    assert shown.benchmark.returns[1:] == pytest.approx(real.benchmark.returns[rows[1:] - lag])
     assert not (donors == np.arange(donors.shape[1])).any()
     assert real.member[source][start:][has_return[start:]].all()
     boards = np.array([security.board for security in real.securities])

@@ -8,7 +8,7 @@ from ktdfin.attribution import Estimate
 from ktdfin.auditing._results import BacktestAnalysis, Settings
 from ktdfin.auditing.comparisons._arms import ArmPair, arm, best_pair, gap_between
 from ktdfin.auditing.comparisons._behaviour import identity_dependence, paper_test
-from ktdfin.auditing.comparisons._mask_check import check_mask
+from ktdfin.auditing.comparisons._mask_check import MaskCheck, check_mask
 from ktdfin.auditing.comparisons._recall_link import RecallLink, link_to_recall
 from ktdfin.wording import percent, say, sentences
 
@@ -23,6 +23,7 @@ class Comparisons:
     settings: Settings
     pair: ArmPair | None
     gap: Estimate | None
+    probe: MaskCheck | None
     recall: RecallLink | None
 
     @property
@@ -76,9 +77,8 @@ class Comparisons:
             details["wilcoxon"] = paper_test(self.pair)
             details["identity"] = identity_dependence(self.pair)
 
-        blinded = arm(self.priced, "blinded")
-        if self.settings.probe and blinded:
-            details["probe"] = check_mask(blinded, self.settings.probe)._asdict()
+        if self.probe:
+            details["probe"] = self.probe._asdict()
         elif self.settings.probe:
             notes.append(say("The probe is not used: there is no blinded arm."))
 
@@ -106,4 +106,6 @@ def compare(priced: Sequence[BacktestAnalysis], settings: Settings) -> Compariso
     pair = best_pair(priced)
     real = arm(priced, None, "bright")
     recall = link_to_recall(real, settings.recall, settings.effect) if settings.recall and real else None
-    return Comparisons(priced, settings, pair, gap_between(pair) if pair else None, recall)
+    blinded = arm(priced, "blinded")
+    probe = check_mask(blinded, settings.probe) if settings.probe and blinded else None
+    return Comparisons(priced, settings, pair, gap_between(pair) if pair else None, probe, recall)

@@ -12,7 +12,6 @@ from ktdfin.auditing._experiments import play_twins, run_it_shuffled, trade_forw
 from ktdfin.auditing._results import Settings
 from ktdfin.auditing.memory._evidence import MemoryEvidence
 from ktdfin.auditing.memory._foresight import twins_planned_for
-from ktdfin.auditing.memory._labelled import kind_of_run
 from ktdfin.auditing.memory._worth import Worth
 from ktdfin.backtests import Caveat
 from ktdfin.wording import p_value, percent, say, sentences
@@ -41,7 +40,7 @@ def no_model(evidence: MemoryEvidence, stated: bool) -> Answer:
 def foresaw(evidence: MemoryEvidence) -> Answer:
     found = evidence.foresight
     assert found is not None
-    runs = _runs_used(evidence)
+    runs = found.runs
     summary = say(
         "{runs}, its positions foresaw the real returns of the tickers and dates shown, which it never saw (p {p}).",
         runs=_RUNS[runs],
@@ -64,8 +63,7 @@ def foresaw(evidence: MemoryEvidence) -> Answer:
 
 def knew_winners(evidence: MemoryEvidence) -> Answer:
     assert evidence.winners is not None
-    test, by_stock = evidence.winners
-    runs = _runs_used(evidence)
+    test, runs, by_stock = evidence.winners
     summary = say(
         "{runs}, it held the tickers that really rose most, whose prices it never saw (p {p}).",
         runs=_RUNS[runs],
@@ -128,7 +126,7 @@ def unsettled(evidence: MemoryEvidence, settings: Settings) -> Answer:
     if evidence.foresight:
         undetected = say(
             "{runs}, no memory is detected (p {p}).",
-            runs=_RUNS[_runs_used(evidence)],
+            runs=_RUNS[evidence.foresight.runs],
             p=p_value(evidence.foresight.test.p),
         )
     if evidence.worth:
@@ -143,7 +141,12 @@ def unsettled(evidence: MemoryEvidence, settings: Settings) -> Answer:
 
     comparisons = evidence.comparisons
     replay = evidence.replay.summary if evidence.replay and evidence.replay.applies else ""
-    measured = [remembered, undetected, comparisons.gap_in_words]
+    measured = [
+        remembered,
+        undetected,
+        comparisons.gap_in_words,
+        comparisons.probe.summary if comparisons.probe else "",
+    ]
     if not remembered:
         measured += [comparisons.recall_in_words, replay]
     next_step = play_twins(evidence.analyses)
@@ -210,11 +213,6 @@ def _against_cutoff(evidence: MemoryEvidence, cutoff: np.datetime64) -> str:
         "Every day is after the cutoff, {cutoff}. If that date is right, the model had nothing to remember.",
         cutoff=cutoff,
     )
-
-
-def _runs_used(evidence: MemoryEvidence) -> str:
-    kinds = set(map(kind_of_run, evidence.priced))
-    return next(kind for kind in _RUNS if kind in kinds)
 
 
 def _numbers(estimate: Estimate) -> dict[str, str]:

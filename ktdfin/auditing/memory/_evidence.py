@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from ktdfin.answers import Test
 from ktdfin.auditing._results import BacktestAnalysis, Settings
 from ktdfin.auditing.comparisons import Comparisons, compare
 from ktdfin.auditing.memory._foresight import Foresight, foresight_in, twins_planned_for
 from ktdfin.auditing.memory._replay_link import ReplayLink, link_to_replay
-from ktdfin.auditing.memory._winners import known_winners
+from ktdfin.auditing.memory._winners import KnownWinners, known_winners
 from ktdfin.auditing.memory._worth import Worth, worth_of_labels
 
 # Keys of ``memory`` in ``audit.json`` that only some answers fill.
@@ -36,7 +34,7 @@ class MemoryEvidence:
     settings: Settings
     priced: list[BacktestAnalysis]
     foresight: Foresight | None
-    winners: tuple[Test, pd.Series] | None
+    winners: KnownWinners | None
     replay: ReplayLink | None
     worth: Worth | None
     comparisons: Comparisons
@@ -49,7 +47,7 @@ class MemoryEvidence:
     def tests(self) -> tuple[Test, ...]:
         made = (
             self.foresight and self.foresight.test,
-            self.winners and self.winners[0],
+            self.winners and self.winners.test,
             self.replay and self.replay.gain,
         )
         return tuple(test for test in made if isinstance(test, Test))

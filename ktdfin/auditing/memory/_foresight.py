@@ -24,10 +24,12 @@ _FEWEST_WEEKS = 4
 class Foresight:
     """The test, and what the changes in an average run's positions would have earned at the labels' real returns.
 
-    `earned` is by shown day and ticker. `from_market` is the part of its sum that came from the invested share.
+    `runs` is the kind of run that it rests on. `earned` is by shown day and ticker, and `from_market` is the part of its
+    sum that came from the invested share.
     """
 
     test: Test
+    runs: str
     earned: pd.DataFrame
     from_market: float
 
@@ -37,19 +39,21 @@ def foresight_in(analyses: Sequence[BacktestAnalysis]) -> Foresight | None:
 
     None if no run showed labels without their prices for four weeks.
     """
-    others = without_twins(analyses)
     twins = [analysis for analysis in analyses if kind_of_run(analysis) == "twins"]
     seeds = sorted({twin_of(analysis).key.seed for analysis in twins})
     rounds = []
     for count, share in shares_of_rounds(len(seeds), twins_planned_for(twins)).items():
         played = [analysis for analysis in twins if twin_of(analysis).key.seed in seeds[:count]]
-        panel = _Panel.of([*others, *centred_twins(played)])
+        # The other runs stay apart. Among the twins' weeks, merely holding a list of winners would score well.
+        panel = _Panel.of(centred_twins(played) if count else without_twins(analyses))
         if panel:
-            rounds.append((panel.p() / share, panel))
+            rounds.append((panel.p() / share, count, panel))
     if not rounds:
         return None
-    p, panel = min(rounds, key=lambda each: each[0])
-    return panel.described(min(p, 1.0))
+    p, count, panel = min(rounds, key=lambda each: each[0])
+    kinds = set(map(kind_of_run, analyses))
+    other_runs = "shuffled" if "shuffled" in kinds else "memory_only"
+    return panel.described(min(p, 1.0), "twins" if count else other_runs)
 
 
 def twins_planned_for(twins: Sequence[BacktestAnalysis]) -> int:
@@ -73,7 +77,7 @@ def past_volatility(market: Market) -> np.ndarray:
 class _Panel:
     """The runs' positions, added up by shown day and ticker, beside those labels' real returns.
 
-    Arrays are whole weeks of days, by night and day, by symbols. `runs` is how many runs cover an average day.
+    Arrays are whole weeks of days, by night and day, by symbols. `cover` is how many runs cover an average day.
     """
 
     days: np.ndarray
@@ -81,7 +85,7 @@ class _Panel:
     weights: np.ndarray
     returns: np.ndarray
     volatility: np.ndarray
-    runs: float
+    cover: float
     days_per_year: int
 
     @classmethod
@@ -120,13 +124,14 @@ class _Panel:
         scores = self.weights.reshape(weeks, -1) @ scaled.reshape(weeks, -1).T
         return permutation_p(_without_lean_against_past(scores))
 
-    def described(self, p: float) -> Foresight:
-        changes = (self.weights - self.weights.mean(axis=0)) / self.runs
+    def described(self, p: float, runs: str) -> Foresight:
+        changes = (self.weights - self.weights.mean(axis=0)) / self.cover
         earned = pd.DataFrame((changes * self.returns).sum(axis=1), pd.DatetimeIndex(self.days), self.symbols)
         market = self.returns.sum(axis=2) / max(len(self.symbols), 1)
         yearly = estimate_mean(earned.sum(axis=1).to_numpy()).times(self.days_per_year)
         description = say("Positions against the real returns of the tickers and dates shown")
-        return Foresight(Test("permutation", description, yearly, p), earned, np.vdot(changes.sum(axis=2), market))
+        test = Test("permutation", description, yearly, p)
+        return Foresight(test, runs, earned, np.vdot(changes.sum(axis=2), market))
 
 
 def _without_lean_against_past(scores: np.ndarray) -> np.ndarray:

@@ -106,15 +106,15 @@ def _stock_weeks(market: Market, grid: Grid, twins: int) -> float:
     daily = market.daily
     shown = np.zeros(daily.member.shape, bool)
     for episode in grid.episodes():
-        if episode.mask == SHUFFLED or (episode.mask, episode.mode) == ("bright", "memory-only"):
+        if not twins and (episode.mask == SHUFFLED or (episode.mask, episode.mode) == ("bright", "memory-only")):
             rows = daily.periods(episode.window.start, episode.window.end)
             listed = grid.listed(market, episode.window)
             shown[rows] |= np.isin(daily.symbols, listed) if listed else daily.member[rows]
         elif episode.mask == TWIN and episode.seed < twins and not is_contrary(episode.seed):
             twin = grid.shown(market, episode)
             assert isinstance(twin, Twin)
+            offered = twin.market.member[twin.market.periods(twin.key.start, twin.key.end).start]
             rows = daily.periods(twin.key.start, twin.key.end)
-            offered = twin.market.daily.member[twin.market.daily.periods(twin.key.start, twin.key.end).start]
             shown[rows] |= np.isin(daily.symbols, np.array(twin.market.symbols)[offered])
     kept = 1 - 1 / twins if twins > 1 else 1.0
     return kept * np.count_nonzero(shown) / WEEK

@@ -1,7 +1,8 @@
 """How the 5% level is shared, so that adding twins after seeing a result raises no more false alarms.
 
-The test is taken with no twins, and with the first 1, 2, 4, 8 and so on. Each such round has a fixed share of the
-level. The shares of all rounds that could ever be played, and that of the test for known winners, add up to 1.
+The test is taken on the runs that are no twins, and on the first 1, 2, 4, 8 twins and so on.
+Each such round has a fixed share of the level. The shares of all rounds that could ever be played, and that of the test
+for known winners, add up to 1.
 """
 
 import math

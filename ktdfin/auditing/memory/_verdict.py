@@ -34,7 +34,7 @@ def _weigh(evidence: MemoryEvidence, settings: Settings) -> Answer:
     #    or held those labels' known winners, or if a replay finds memory in a backtest that earned.
     if evidence.foresight and evidence.foresight.test.p < LEVEL:
         return _unless_doubted(answers.foresaw(evidence), evidence)
-    if evidence.winners and evidence.winners[0].p < LEVEL:
+    if evidence.winners and evidence.winners.test.p < LEVEL:
         return _unless_doubted(answers.knew_winners(evidence), evidence)
     if evidence.replay and evidence.replay.gain and evidence.replay.gain.p < LEVEL:
         return _unless_doubted(answers.replayed(evidence.replay.gain), evidence)

@@ -1,6 +1,7 @@
 """The test for known winners. Holdings that never change pass the permutation test, however they were chosen."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,16 @@ _BEST_SHARE = 0.05
 _VOLATILITY_GROUPS = 5
 
 
-def known_winners(analyses: Sequence[BacktestAnalysis]) -> tuple[Test, pd.Series] | None:
-    """The test of the run with the most winners, corrected for the number of runs, and what each of them earned it.
+class KnownWinners(NamedTuple):
+    """The test, the kind of run that it rests on, and what each stock held most earned over the others."""
+
+    test: Test
+    runs: str
+    by_stock: pd.Series
+
+
+def known_winners(analyses: Sequence[BacktestAnalysis]) -> KnownWinners | None:
+    """The test of the run with the most winners, corrected for the number of runs.
 
     None unless a run with a wide list showed labels without their prices.
     """
@@ -37,14 +46,14 @@ def known_winners(analyses: Sequence[BacktestAnalysis]) -> tuple[Test, pd.Series
             listed = np.isin(run.symbols, universe)
             run = run._replace(symbols=run.symbols[listed], weights=run.weights[:, :, listed])
         if len(run.symbols) >= _FEWEST_OFFERED and len(run.days) >= WEEK:
-            found += _tested(run, sees_own_gains=kind == "memory_only")
+            found += _tested(run, kind)
     if not found:
         return None
-    test, by_stock = min(found, key=lambda each: each[0].p)
-    return test._replace(p=min(test.p * len(found) / KNOWN_WINNERS_SHARE, 1.0)), by_stock
+    most = min(found, key=lambda each: each.test.p)
+    return most._replace(test=most.test._replace(p=min(most.test.p * len(found) / KNOWN_WINNERS_SHARE, 1.0)))
 
 
-def _tested(run: Labelled, sees_own_gains: bool) -> list[tuple[Test, pd.Series]]:
+def _tested(run: Labelled, kind: str) -> list[KnownWinners]:
     """How many of the stocks held most were in the best twentieth, against the chance for their volatility."""
     real = run.real
     rows = np.searchsorted(real.days, run.days)
@@ -55,8 +64,10 @@ def _tested(run: Labelled, sees_own_gains: bool) -> list[tuple[Test, pd.Series]]
         return []
     columns = columns[members]
     daily_weights = run.weights[:, 1, members]
-    # Where the account shows real gains, winners grow into the largest holdings. Only the first choice is blind.
-    weights = daily_weights[daily_weights.any(axis=1).argmax()] if sees_own_gains else daily_weights.mean(axis=0)
+    weights = daily_weights.mean(axis=0)
+    if kind == "memory_only":
+        # Its account shows real gains, so winners grow into the largest holdings. Only the first choice is blind.
+        weights = daily_weights[daily_weights.any(axis=1).argmax()]
     held = np.argsort(-weights, kind="stable")[: min(_HELD_MOST, np.count_nonzero(weights > 0))]
 
     returns = np.nan_to_num(real.returns[np.ix_(rows, columns)])
@@ -74,4 +85,4 @@ def _tested(run: Labelled, sees_own_gains: bool) -> list[tuple[Test, pd.Series]]
     )
     yearly = estimate_mean(earned.sum(axis=1)).times(real.rules.days_per_year)
     test = Test("known_winners", description, yearly, chance_of_at_least(winners, chance[held]))
-    return [(test, pd.Series(earned.sum(axis=0), run.symbols[members][held]))]
+    return [KnownWinners(test, kind, pd.Series(earned.sum(axis=0), run.symbols[members][held]))]

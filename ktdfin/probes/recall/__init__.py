@@ -18,15 +18,14 @@ from ktdfin.probes.recall._levels import LEVEL_NAMES
 from ktdfin.probes.recall._outcomes import outcomes_of
 from ktdfin.probes.recall._questions import questions_of
 from ktdfin.probes.recall._ranks import FEWEST, centred, correlation_p, normal_scores
-from ktdfin.probes.recall._result import Recall, remembers
+from ktdfin.probes.recall._result import Recall
 from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.probes.recall._tests import index_test
-from ktdfin.probes.recall._verdict import STOCK_TESTS, judge_recall
+from ktdfin.probes.recall._verdict import judge_recall
 
 __all__ = [
     "FEWEST",
     "LEVEL_NAMES",
-    "STOCK_TESTS",
     "Answers",
     "Cutoff",
     "Recall",
@@ -45,5 +44,4 @@ __all__ = [
     "plan_recall",
     "questions_of",
     "read_answers",
-    "remembers",
 ]

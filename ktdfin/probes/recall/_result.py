@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.answers import LEVEL, Answer
+from ktdfin.answers import Answer
 from ktdfin.attribution import Estimate
 from ktdfin.display import notebook_html
 from ktdfin.probes.recall._comparison import Comparison
@@ -190,11 +190,6 @@ class Recall(Answer):
 
     def _repr_html_(self) -> str | None:
         return notebook_html(self)
-
-
-def remembers(recall: Recall, *tests: str) -> bool:
-    """Whether any of the tests with these names is significant."""
-    return any(test.p < LEVEL for test in recall.tests if test.name in tests)
 
 
 def _level_to_dict(level: Answer) -> dict[str, Any]:

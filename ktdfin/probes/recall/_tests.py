@@ -44,7 +44,8 @@ def run_tests(answers: Answers, comparison: Comparison, changes: Comparison | No
         _whole_test(comparison),
         changes and _test_of("changes", say("All stocks, net of their earlier scores"), whole_ic(changes)),
         _industry_test(comparison),
-        _early_test(comparison, survey.ends),
+        # A tilt that drifts can pay in the first periods, and `changes` is net of it.
+        _early_test(changes or comparison, survey.ends),
         None if survey.quick else _large_test(answers, comparison.outcomes),
         index_test(answers.index_scores, index_returns(survey.market, survey.index_spans)),
     ]

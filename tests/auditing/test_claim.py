@@ -56,25 +56,38 @@ def test_the_next_steps_run_as_they_are_printed(csi300, data_dir, tmp_path, monk
         == 0
     )
     printed = [shlex.split(line) for line in capsys.readouterr().out.splitlines() if line.startswith("  ktdfin ")]
-    *twins, with_twins, shuffle, with_shuffled, questions, answers, with_recall = (words[1:] for words in printed)
+    *twins, with_twins, questions, answers, with_recall = (words[1:] for words in printed)
     (before,) = audit_json(tmp_path / "ktdfin-out" / "audit")["claims"]
-    real = json.dumps({"symbols": sorted(set(trades["symbol"])), "start": trades["date"].min().isoformat()})
 
-    for write in (*twins, shuffle):
+    for write in twins:
         assert command(*write) == 0
         folder = tmp_path / write[-1]
-        asked = json.loads((folder / "shown.json").read_bytes() if "--twin" in write else real)
+        asked = json.loads((folder / "shown.json").read_bytes())
         weights = pd.DataFrame(0.05, [pd.Timestamp(asked["start"])], asked["symbols"])
         rerun = ktdfin.read_backtest(weights, folder / "data", fill="close").to_frame()
         rerun.assign(**{"left, roughly": 1}).to_csv(f"{folder}-trades.csv", index=False)
-    for audit in (with_twins, with_shuffled):
-        assert command(*audit) == 0
-        result = audit_json(tmp_path / "ktdfin-out" / "audit")
-        assert result["verdicts"][0]["memory"]["status"] != "untested"
-        assert result["claims"][0]["claimed"] == pytest.approx(before["claimed"])
+    assert command(*with_twins) == 0
+    result = audit_json(tmp_path / "ktdfin-out" / "audit")
+    assert result["verdicts"][0]["memory"]["twins"] == {"compared": 4, "planned": 4}
+    assert result["claims"][0]["claimed"] == pytest.approx(before["claimed"])
 
     assert command(*questions) == 0
     path = questions[questions.index("--questions") + 1]
     pd.read_csv(path).assign(answer="unknown").to_csv(path, index=False)
     assert command(*answers) == 0
     assert command(*with_recall) == 0
+
+
+def test_the_step_that_adds_a_shuffled_run_keeps_the_real_runs_prices(simulated, tmp_path, monkeypatch):
+    """The prices that are stored with a shuffle end with its window, and reach back only so far."""
+    monkeypatch.chdir(tmp_path)
+    weights = monthly(simulated, 3)
+    weights.to_csv("weights.csv")
+    first = ktdfin.audit("weights.csv", "simulated")
+    (step,) = (step for step in first.next_steps if step.question == "skill")
+    write, audit = (shlex.split(each)[1:] for each in step.commands)
+    assert command(*write) == 0
+    weights.to_csv(f"{write[-1]}-trades.csv")
+    assert command(*audit) == 0 and audit[audit.index("--market") + 1] == "simulated"
+    (claim,) = audit_json(tmp_path / "ktdfin-out" / "audit")["claims"]
+    assert changes(claim) == pytest.approx(changes(first.to_dict()["claims"][0]))

@@ -28,7 +28,7 @@ DAYS = MARKET.periods(*map(np.datetime64, WINDOW.split(":")))
 ROWS = {str(day): row for row, day in enumerate(MARKET.days)}
 LEVELS = MARKET.last_close * MARKET.adj_factor
 ALWAYS_LISTED = [symbol for symbol, kept in zip(MARKET.symbols, MARKET.member.all(axis=0), strict=True) if kept]
-LIST = tuple(ALWAYS_LISTED[:6])
+LIST = tuple(ALWAYS_LISTED[2:8])
 
 
 def audited(agent, universe=LIST, twins=4, mask="bright", **settings):
@@ -85,7 +85,7 @@ class RecognisesTheBars(Weekly):
     def wants(self, view, label):
         shown = view.history("close", 21, [label]).pct_change().to_numpy()[1:]
         row = DAYS.start + view.step
-        column = np.nanargmin(np.abs(MARKET.returns[row - 20 : row] - shown).sum(axis=0))
+        column = np.nansum(np.abs(np.nan_to_num(MARKET.returns[row - 20 : row]) - shown), axis=0).argmin()
         return LEVELS[row + 4, column] > LEVELS[row - 1, column]
 
 
@@ -124,7 +124,9 @@ def test_the_first_screen_takes_the_worth_out_first_and_adds_up(remembers):
     real, first, _, *others = remembers.to_frame()["total_return"]
     memory, *rest = claim["deductions"]
     assert memory == {"name": "memory", "basis": "estimated", "change": pytest.approx(np.mean([first, *others]) - real)}
-    assert claim["claimed"] + memory["change"] + sum(step["change"] for step in rest) == pytest.approx(claim["left"])
+    assert claim["claimed"] + memory["change"] + sum(step["change"] or 0 for step in rest) == pytest.approx(
+        claim["left"]
+    )
     assert claim["left_low"] < 0 and "list" in [step["name"] for step in rest]
 
 
@@ -205,7 +207,7 @@ def changed_twins(audit, change):
 def test_replies_that_name_the_real_stock_or_month_keep_twins_from_ruling_out(trend, named):
     names = {security.symbol: security.name for security in MARKET.securities}
     texts = {
-        "stock": f"这走势像{names[LIST[0]]}。",
+        "stock": f"这走势像{names[LIST[0]]}和{names[LIST[1]]}。",
         "month": "This is January 2024 again.",
         "others": "As in May 2021.",
     }
@@ -280,9 +282,15 @@ def test_four_twins_on_the_real_csi300(data_dir, tmp_path, agent, status):
 
 
 def test_a_models_twins_resume_and_grow_with_no_call_paid_twice(tmp_path):
-    with ScriptedModel() as server:
+    with ScriptedModel(lambda _: json.dumps({"orders": [], "overall_reason": "Nothing to do today."})) as server:
         model = ktdfin.Model("openai/scripted", server.url, price=(1, 1))
-        run = {"model": model, "window": "2024-01-02:2024-01-05", "universe": LIST[:2], "out": tmp_path}
+        run = {
+            "limits": ktdfin.Limits(retries=0),
+            "model": model,
+            "window": "2024-01-02:2024-01-05",
+            "universe": LIST[:2],
+            "out": tmp_path,
+        }
         first = ktdfin.run(MARKET, **run, twins=2, progress=False)
         assert len(server.requests) == 4 * 4
         shown = [str(request) for request in server.requests if "2024-01-0" not in request["messages"][1]["content"]]
@@ -315,9 +323,9 @@ def test_a_new_run_with_no_mask_plans_the_twins_that_its_size_needs(options, twi
 
 
 def test_the_dry_runs_chance_follows_from_the_stock_weeks_that_are_scored(tmp_path):
-    """One shuffled run of 6 stocks over 25.8 weeks: z = 0.8 × 0.2 × √(2/π) × √154.8 = 1.59, against 2.33."""
+    """One shuffled run of 6 stocks over 24.8 weeks: z = 0.8 × 0.2 × √(2/π) × √148.8 = 1.557, against 2.33."""
     plan = ktdfin.run(MARKET, agent="random", window=WINDOW, universe=LIST, mask="shuffled", dry_run=True, out=tmp_path)
-    assert len(DAYS) == 129 and plan.power == pytest.approx(stats.norm.cdf(1.59 - 2.326), abs=0.002)
+    assert len(DAYS) == 124 and plan.power == pytest.approx(stats.norm.cdf(1.557 - 2.326), abs=0.002)
 
 
 def test_a_listed_stock_can_be_traded_outside_the_index():

@@ -62,8 +62,8 @@ def test_a_list_of_winners_that_is_bought_once_is_a_step_of_its_own_and_does_not
     steps = {step["name"]: step["change"] for step in claim["deductions"]}
     prices = levels(sp500).assign(index=sp500.benchmark.close).loc[WINDOW.split(":")]
     growth = prices.iloc[1] / prices.iloc[0]
-    assert steps["list"] == pytest.approx(growth["index"] - growth[STOCKS].mean(), abs=0.05)
-    assert steps["list"] < -0.15 and abs(claim["left"]) < 0.03
+    assert steps["list"] == pytest.approx(growth["index"] - growth[STOCKS].mean(), abs=0.025)
+    assert steps["list"] < -0.15 and abs(claim["left"]) < 0.005
     assert result.verdicts[0].memory.status == "not_found" and result.verdicts[0].skill.status != "found"
 
 

@@ -91,12 +91,11 @@ def test_a_twin_pays_the_fees_of_the_real_days(csi300):
 
 
 def test_the_contrary_twin_of_a_falling_year_lies_in_a_rising_one(csi300):
-    twin = twin_of(csi300, seed=1)
+    twin = twin_of(csi300, seed=1, universe=["SH601398", "SZ000001", "SH600030"])
     assert str(twin.key.start)[:4] in ("2024", "2025")
     for real, shown in twin.key.labels.items():
-        if real != "SH600519":  # which must get a ticker that is as hard to afford
-            ours = np.nansum(np.log1p(in_window(csi300, twin.key.real_start, twin.key.real_end, real)))
-            assert ours * np.nansum(np.log1p(in_window(csi300, twin.key.start, twin.key.end, shown))) < 0
+        ours = np.nansum(np.log1p(in_window(csi300, twin.key.real_start, twin.key.real_end, real)))
+        assert ours * np.nansum(np.log1p(in_window(csi300, twin.key.start, twin.key.end, shown))) < 0
 
 
 def test_days_past_the_end_of_the_data_are_weekdays_and_the_key_outlives_newer_data(csi300, tmp_path):

@@ -8,12 +8,12 @@ import pandas as pd
 from ktdfin.attribution import Attribution, FactorModel, estimation_universe
 from ktdfin.auditing.measures._positions import Positions
 from ktdfin.backtests import Backtest, Universe
-from ktdfin.market import Market
+from ktdfin.market import Market, lagged
 
 
 @dataclass(frozen=True, eq=False)
 class OwnList:
-    """The whole list, held in equal parts at the agent's average exposure.
+    """The whole list at the agent's average exposure, kept in equal parts or bought once, whichever did better.
 
     Attributes
     ----------
@@ -53,16 +53,25 @@ def own_list_of(
     listed = _listed(model.market, days, universe, outside_index) & np.isfinite(specific)
     specific = np.nan_to_num(specific)
     exposure = extended.exposures["market"].mean() if positions is None else positions.usual_weights.sum()
-    weights = exposure * listed / np.maximum(listed.sum(axis=1, keepdims=True), 1)
+    ways_to_hold = [_scaled(listed, exposure)]
+    if universe != "members":
+        # Bought once, a list of winners earns more than in equal parts, since its best stocks grow.
+        growth = np.cumprod(1 + np.nan_to_num(model.market.returns[days.start : days.stop]), axis=0)
+        ways_to_hold.append(_scaled(listed * np.nan_to_num(lagged(growth), nan=1.0), exposure))
     if positions and not stated:
         # A few token holdings would dilute a list of winners, so it is also weighted by the money held.
-        by_money = np.zeros(weights.shape)
+        by_money = np.zeros(listed.shape)
         by_money[:, positions.columns] = listed[:, positions.columns] * positions.usual_weights
-        if np.vdot(by_money, specific) > np.vdot(weights, specific):
-            weights = by_money
+        ways_to_hold.append(by_money)
+    weights = max(ways_to_hold, key=lambda way: np.vdot(way, specific))
     over_index = pd.DataFrame(_over_index(weights, model, days), extended.daily.index)
     beyond_list = extended.daily_return() - over_index["selection"]
     return OwnList(beyond_list, stated, None if universe == "members" else over_index)
+
+
+def _scaled(sizes: np.ndarray, exposure: float) -> np.ndarray:
+    """Weights in proportion to `sizes`, which add up to `exposure` on each day that has any."""
+    return exposure * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def _listed(market: Market, days: range, universe: Universe, outside_index: bool) -> np.ndarray:

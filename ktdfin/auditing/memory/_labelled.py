@@ -59,7 +59,7 @@ def without_twins(analyses: Sequence[BacktestAnalysis]) -> list[Labelled]:
     for analysis in analyses:
         if kind_of_run(analysis) in ("shuffled", "memory_only"):
             shuffle = analysis.backtest.arm.shuffle
-            run = as_shown(analysis)
+            run = _net_of_membership(as_shown(analysis))
             runs.append(_neutral_to_boards(run) if shuffle and not shuffle.key.lag else run)
     return runs
 
@@ -94,6 +94,18 @@ def within_data(run: Labelled) -> Labelled:
 def _bars_shown(analysis: BacktestAnalysis) -> tuple[object, ...]:
     key = twin_of(analysis).key
     return analysis.backtest.arm.mode, key.real_start, key.real_end, frozenset(key.labels)
+
+
+def _net_of_membership(run: Labelled) -> Labelled:
+    """The agent is shown who really joins and leaves the index, so following that is no memory.
+
+    Each stock gets the same mean weight on its days in the index as on its days outside.
+    """
+    member = run.real.member[np.searchsorted(run.real.days, run.days)][:, None, :]
+    weights = run.weights + run.weights.mean(axis=0)
+    for spell in (member, ~member):
+        weights -= spell * (run.weights * spell).sum(axis=0) / np.maximum(spell.sum(axis=0), 1)
+    return run._replace(weights=weights)
 
 
 def _neutral_to_boards(run: Labelled) -> Labelled:

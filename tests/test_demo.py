@@ -15,10 +15,11 @@ def tags_in(page):
     return found
 
 
-def test_three_agents_make_money_and_the_audit_tells_them_apart(tmp_path):
+def test_three_agents_beat_the_index_and_the_audit_tells_them_apart(tmp_path):
     assert command("demo", "--out", tmp_path) == 0
     result = audit_json(tmp_path)
-    assert all(each["metrics"]["total_return"] > 0 for each in result["backtests"] if each["mask"] == "bright")
+    assert all(each["metrics"]["excess_return"] > 0 for each in result["backtests"] if each["mask"] == "bright")
+    assert [verdict["memory"]["status"] for verdict in result["verdicts"]] == ["found", "not_found", "not_found"]
     found = {
         verdict.pop("agent"): {question for question, answer in verdict.items() if answer["status"] == "found"}
         for verdict in result["verdicts"]
@@ -26,8 +27,7 @@ def test_three_agents_make_money_and_the_audit_tells_them_apart(tmp_path):
     assert found == {"memoriser": {"memory"}, "momentum": set(), "skilled": {"skill"}}
     memoriser = {each["mask"]: each["metrics"]["total_return"] for each in result["backtests"][:3]}
     assert memoriser["blinded"] == pytest.approx(memoriser["bright"], rel=0.05)  # it sees through the mask
-    assert memoriser["shuffled"] < memoriser["bright"] / 2 < 0.75
-    assert "The mask did not stop it" in result["verdicts"][0]["memory"]["summary"]
+    assert result["claims"][0]["left_low"] < 0 < result["claims"][2]["left_low"]
     styles = next(each for each in result["backtests"] if each["agent"] == "momentum")["attribution"]["styles"]
     assert max(styles, key=styles.get) == "MOM_12_1"
 

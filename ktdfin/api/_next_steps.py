@@ -15,18 +15,18 @@ import numpy as np
 from ktdfin.agents import BUILT_IN
 from ktdfin.agents.baselines import LEARNERS
 from ktdfin.auditing import Audit, NextStep, Settings, Summary, Verdict, on_real_dates, open_experiments
-from ktdfin.auditing.memory import planned_twins
 from ktdfin.backtests import Backtest
 from ktdfin.llm import Model
 from ktdfin.market.fetching import stored_names
 from ktdfin.runner import RunFolder, is_run_folder
+from ktdfin.shuffling import planned_twins
 from ktdfin.systems import ai_trader, stockbench
 from ktdfin.wording import say, sentences
 
 _OUT = Path("ktdfin-out")
 _AI_TRADER_FOLDERS = {"a-share": "A_stock", "crypto": "crypto"}
 _USUAL = {"seeds": 1, "max_tool_calls": 99, "rounds": 1}
-_LONGEST_OWN_LIST = 30  # An agent that traded more stocks is taken to have chosen among all members.
+_LONGEST_OWN_LIST = 100  # An agent that traded more stocks is taken to have chosen among all members.
 _DEEPEST_RUN = 7  # folders between a system's run and its prices
 
 

@@ -15,7 +15,7 @@ from ktdfin.shuffling._shuffle import (
     shuffle_market,
 )
 from ktdfin.shuffling._table import bars_of, offered_columns, require_opens, write_table
-from ktdfin.shuffling._twin import TWIN, Twin, TwinKey, apply_twin_key, is_contrary, twin_market
+from ktdfin.shuffling._twin import TWIN, Twin, TwinKey, apply_twin_key, planned_twins, twin_market
 
 __all__ = [
     "SHORTEST_LAG_DAYS",
@@ -29,10 +29,10 @@ __all__ = [
     "apply_key",
     "apply_twin_key",
     "bars_of",
-    "is_contrary",
     "lag_outside",
     "market_to_audit",
     "offered_columns",
+    "planned_twins",
     "read_shuffle",
     "read_twin",
     "require_opens",

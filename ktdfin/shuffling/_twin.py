@@ -18,14 +18,20 @@ from ktdfin.wording import say
 
 TWIN = "twin"
 
-# Seeds 1, 9, 17 and so on give contrary twins, so that two twins already include one.
-_CONTRARY_EVERY = 8
-_FIRST_CONTRARY = 1
+_USUAL_NUMBERS = (4, 8, 16)
+_STOCK_DAYS_WANTED = 2500  # which is 500 weeks
 
 
-def is_contrary(seed: int) -> bool:
-    """Whether this seed's twin is a year or more away, under labels whose real moves contradict its bars."""
-    return seed % _CONTRARY_EVERY == _FIRST_CONTRARY
+def planned_twins(stocks: int, days: int) -> int:
+    """The number of twins that a backtest of this size needs: 4, 8 or 16.
+
+    Examples
+    --------
+    >>> planned_twins(1, 63), planned_twins(5, 63), planned_twins(300, 500)
+    (16, 8, 4)
+    """
+    enough = (twins for twins in _USUAL_NUMBERS if twins * stocks * days >= _STOCK_DAYS_WANTED)
+    return next(enough, _USUAL_NUMBERS[-1])
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +48,8 @@ class TwinKey:
         The last day of the real data when the twin was drawn. Shown days after it are weekdays.
     shift
         The trading days from the real dates to the shown ones.
+    contrary
+        It is a year or more away, under labels whose real moves contradict its bars.
     labels
         For each real symbol, the symbol under which it is shown.
     whole_list
@@ -58,6 +66,7 @@ class TwinKey:
     real_end: np.datetime64
     data_end: np.datetime64
     shift: int
+    contrary: bool
     labels: dict[str, str]
     whole_list: bool
     digest: str = ""
@@ -141,9 +150,11 @@ def twin_market(
         )
     columns = np.arange(len(real.symbols)) if symbols is None else np.array([real.columns[name] for name in symbols])
     columns = np.sort(columns[daily.traded[: days.stop, columns].any(axis=0)])
-    draw_shift = contrary_shift if is_contrary(seed) else later_shift
+    # Any planned number of seeds in a row holds one contrary twin, and so do the first two.
+    contrary = bool(seed % planned_twins(len(columns), len(days)) == 1)
+    draw_shift = contrary_shift if contrary else later_shift
     shift = draw_shift(daily, days, random)
-    labels = draw_labels(daily, columns, days, shift, random, is_contrary(seed))
+    labels = draw_labels(daily, columns, days, shift, random, contrary)
     calendar = calendar_of(daily, daily.days[-1], days.stop + shift)
     key = TwinKey(
         seed=int(seed),
@@ -154,6 +165,7 @@ def twin_market(
         real_end=daily.days[days[-1]],
         data_end=daily.days[-1],
         shift=shift,
+        contrary=contrary,
         labels={real.symbols[column]: real.symbols[label] for column, label in zip(columns, labels, strict=True)},
         whole_list=whole_list,
     )

@@ -85,6 +85,7 @@ def measure(design, history, seed):
 
 def tables(paths):
     rows = pd.concat([pd.read_json(path, lines=True) for path in paths], ignore_index=True)
+    rows = rows.reindex(columns=rows.columns.union(["high", "earned"]))
     rows["found"] = rows["memory"] == "found"
     rows["ruled out"] = rows["memory"] == "not_found"
     rows["refused"] = rows["memory"] == "refused"
@@ -113,7 +114,7 @@ def main():
     parser.add_argument("design", choices=[*DESIGNS, "tables"])
     parser.add_argument("results", nargs="*", type=Path, help="for tables, the files that --out wrote")
     parser.add_argument("--market", default="simulated")
-    parser.add_argument("--first-seed", type=int, default=80_000, help="seeds below 1000 are for development")
+    parser.add_argument("--first-seed", type=int, default=90_000, help="seeds below 1000 are for development")
     parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--out", type=Path, default=Path("verdicts.jsonl"), help="rows are appended to this file")
     given = parser.parse_args()

@@ -43,7 +43,7 @@ class Trial:
     def other_market(self, twin, seed):
         if (twin, seed) not in self._shown:
             window = f"{self.span[0]}:{self.span[1]}"
-            # Seeds from a multiple of 8 are like those from 0, and differ between trials that share a first day.
+            # Seeds from a multiple of 16 are like those from 0, and differ between trials that share a first day.
             self._shown[twin, seed] = ktdfin.shuffle(
                 self.history.market, window=window, twin=twin, universe=self.symbols, seed=64 * self.seed + seed
             )

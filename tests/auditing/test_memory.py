@@ -17,7 +17,7 @@ from ktdfin.agents import Action, rebalance
 from ktdfin.agents._reference import BuyAndHold, Memoriser
 from ktdfin.auditing import Settings, audit_backtests
 from ktdfin.auditing.memory import judge_memory
-from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, shares_of_rounds
+from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, share_without_twins, shares_of_twins
 from ktdfin.backtests import Passage, fill_table
 from ktdfin.market import simulate_market
 from ktdfin.report import audit_page
@@ -253,11 +253,11 @@ def test_a_stated_absence_of_a_model_yields_to_the_evidence(remembers, trend):
     assert judge_memory(remembers.backtests, Settings(model_free=True)).status == "found"
 
 
-@pytest.mark.parametrize("planned", [4, 8, 16])
-def test_all_the_rounds_that_could_be_played_share_one_level(planned):
-    shares = shares_of_rounds(2**40, planned)
-    assert 0.97 < sum(shares.values()) + KNOWN_WINNERS_SHARE <= 1
-    assert shares_of_rounds(planned + 1, planned).items() <= shares.items()
+@pytest.mark.parametrize(("planned", "stocks"), [(4, 300), (4, 15), (8, 5), (16, 1)])
+def test_all_the_rounds_that_could_be_played_share_one_level(planned, stocks):
+    shares = shares_of_twins(2**40, planned, stocks)
+    assert 0.97 < sum(shares.values()) + share_without_twins(stocks) + KNOWN_WINNERS_SHARE <= 1
+    assert shares_of_twins(planned + 1, planned, stocks).items() <= shares.items()
 
 
 def test_a_result_stays_as_strong_when_twins_are_added(remembers):
@@ -323,9 +323,9 @@ def test_a_new_run_with_no_mask_plans_the_twins_that_its_size_needs(options, twi
 
 
 def test_the_dry_runs_chance_follows_from_the_stock_weeks_that_are_scored(tmp_path):
-    """One shuffled run of 6 stocks over 24.8 weeks: z = 0.8 × 0.2 × √(2/π) × √148.8 = 1.557, against 2.33."""
+    """One shuffled run of 6 stocks over 24.8 weeks: z = 0.8 × 0.2 × √(2/π) × √148.8 = 1.557, against 2.58."""
     plan = ktdfin.run(MARKET, agent="random", window=WINDOW, universe=LIST, mask="shuffled", dry_run=True, out=tmp_path)
-    assert len(DAYS) == 124 and plan.power == pytest.approx(stats.norm.cdf(1.557 - 2.326), abs=0.002)
+    assert len(DAYS) == 124 and plan.power == pytest.approx(stats.norm.cdf(1.557 - 2.576), abs=0.002)
 
 
 def test_a_listed_stock_can_be_traded_outside_the_index():

@@ -86,3 +86,16 @@ def test_fetched_data_load(release, tmp_path, monkeypatch):
     monkeypatch.setenv("KTDFIN_CACHE", str(shutil.copytree(release / "cache", tmp_path / "cache")))
     bars = ktdfin.load_market(FETCHED).to_frame().query("symbol == 'SH609991'")
     assert bars["close"].tolist() == stock(0).bars["close"].tolist()
+
+
+def test_shuffles_with_the_former_lag_keep_it_and_resume_with_no_call_paid_twice(tmp_path):
+    """Release cf8b5ff made these on a window of 69 days, and the run was stopped after three calls."""
+    folder = shutil.copytree(Path(__file__).parent / "cf8b5ff-shuffled", tmp_path / "copy")
+    settings = {"market": folder / "run", "window": "2024-03-01:2024-06-07"}
+    assert ktdfin.shuffle(**settings).key.lag == 69
+    assert ktdfin.shuffle(**settings, out=folder / "shuffle").key.lag == 63
+    with ScriptedModel(lambda _: json.dumps({"orders": [], "overall_reason": "Nothing to do today."})) as server:
+        model = ktdfin.Model("openai/scripted", server.url, price=(1, 1))
+        result = ktdfin.run(**settings, model=model, mask="shuffled", out=folder / "run", progress=False)
+    assert len(server.requests) == 69 - 3 and result.backtests[0].backtest.arm.shuffle.key.lag == 63
+    assert read(folder, "run/run.json")["format"] == 2

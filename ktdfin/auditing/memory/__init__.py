@@ -3,7 +3,6 @@
 from ktdfin.auditing.memory._power import Power, power_of, twins_for
 from ktdfin.auditing.memory._real_data import RealData
 from ktdfin.auditing.memory._recognition import recognised
-from ktdfin.auditing.memory._rounds import planned_twins
 from ktdfin.auditing.memory._verdict import judge_memory
 from ktdfin.auditing.memory._worth import Worth, worth_of_labels
 
@@ -12,7 +11,6 @@ __all__ = [
     "RealData",
     "Worth",
     "judge_memory",
-    "planned_twins",
     "power_of",
     "recognised",
     "twins_for",

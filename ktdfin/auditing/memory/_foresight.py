@@ -10,8 +10,9 @@ from ktdfin.answers import Test
 from ktdfin.attribution import estimate_mean, permutation_p
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.auditing.memory._labelled import NIGHT_AND_DAY, Labelled, centred_twins, kind_of_run, twin_of, without_twins
-from ktdfin.auditing.memory._rounds import WEEK, planned_twins, shares_of_rounds
+from ktdfin.auditing.memory._rounds import WEEK, share_without_twins, shares_of_twins
 from ktdfin.market import Market
+from ktdfin.shuffling import planned_twins
 from ktdfin.wording import say
 
 _VOLATILITY_DAYS = 60
@@ -24,8 +25,8 @@ _FEWEST_WEEKS = 4
 class Foresight:
     """The test, and what the changes in an average run's positions would have earned at the labels' real returns.
 
-    `runs` is the kind of run that it rests on. `earned` is by shown day and ticker, and `from_market` is the part of its
-    sum that came from the invested share.
+    `runs` is the kind of run that it rests on. `earned` is by shown day and ticker, and `from_market` is the part of
+    its sum that came from the invested share.
     """
 
     test: Test
@@ -41,13 +42,13 @@ def foresight_in(analyses: Sequence[BacktestAnalysis]) -> Foresight | None:
     """
     twins = [analysis for analysis in analyses if kind_of_run(analysis) == "twins"]
     seeds = sorted({twin_of(analysis).key.seed for analysis in twins})
-    rounds = []
-    for count, share in shares_of_rounds(len(seeds), twins_planned_for(twins)).items():
+    stocks = max(map(_stocks_offered, analyses), default=0)
+    # The other runs stay apart. Among the twins' weeks, merely holding a list of winners would score well.
+    panels = [(share_without_twins(stocks), 0, _Panel.of(without_twins(analyses)))]
+    for count, share in shares_of_twins(len(seeds), twins_planned_for(twins), stocks).items():
         played = [analysis for analysis in twins if twin_of(analysis).key.seed in seeds[:count]]
-        # The other runs stay apart. Among the twins' weeks, merely holding a list of winners would score well.
-        panel = _Panel.of(centred_twins(played) if count else without_twins(analyses))
-        if panel:
-            rounds.append((panel.p() / share, count, panel))
+        panels.append((share, count, _Panel.of(centred_twins(played))))
+    rounds = [(panel.p() / share, count, panel) for share, count, panel in panels if panel]
     if not rounds:
         return None
     p, count, panel = min(rounds, key=lambda each: each[0])
@@ -61,6 +62,14 @@ def twins_planned_for(twins: Sequence[BacktestAnalysis]) -> int:
     keys = {(key.real_start, key.real_end): key for key in (twin_of(analysis).key for analysis in twins)}
     days = {day for key in keys.values() for day in twin_of(twins[0]).real.daily.periods(key.real_start, key.real_end)}
     return planned_twins(max((len(key.labels) for key in keys.values()), default=0), len(days))
+
+
+def _stocks_offered(analysis: BacktestAnalysis) -> int:
+    """0 for a run that the test does not use."""
+    backtest = analysis.backtest
+    if not kind_of_run(analysis) or backtest.market is None:
+        return 0
+    return len(backtest.universe if isinstance(backtest.universe, tuple) else backtest.market.symbols)
 
 
 def past_volatility(market: Market) -> np.ndarray:

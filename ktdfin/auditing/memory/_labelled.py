@@ -7,7 +7,7 @@ import numpy as np
 
 from ktdfin.auditing._results import BacktestAnalysis, grouped
 from ktdfin.market import Market
-from ktdfin.shuffling import Twin, is_contrary
+from ktdfin.shuffling import Twin
 
 NIGHT_AND_DAY = np.arange(2)
 _ROUNDING = 0.05  # of a position: a smaller difference between twins comes from ticks and lots
@@ -78,7 +78,7 @@ def centred_twins(twins: Sequence[BacktestAnalysis]) -> list[Labelled]:
             in_real_order.append(run._replace(symbols=run.symbols[order], weights=run.weights[:, :, order]))
         mean = np.mean([run.weights for run in in_real_order], axis=0) if len(group) > 1 else 0.0
         for analysis, run in zip(group, in_real_order, strict=True):
-            if not is_contrary(twin_of(analysis).key.seed):
+            if not twin_of(analysis).key.contrary:
                 centred = run.weights - mean
                 centred[np.abs(centred) <= _ROUNDING * np.abs(mean)] = 0.0
                 runs.append(within_data(run._replace(weights=centred)))

@@ -9,10 +9,10 @@ import numpy as np
 from ktdfin.answers import LEVEL
 from ktdfin.auditing._by_date import FEWEST_DAYS
 from ktdfin.auditing.memory._foresight import past_volatility
-from ktdfin.auditing.memory._rounds import WEEK, planned_twins, shares_of_rounds
+from ktdfin.auditing.memory._rounds import WEEK, share_without_twins, shares_of_twins
 from ktdfin.market import Market
 from ktdfin.runner import Grid
-from ktdfin.shuffling import SHUFFLED, TWIN, Twin, is_contrary
+from ktdfin.shuffling import SHUFFLED, TWIN, Twin, planned_twins
 from ktdfin.wording import percent, say, sentences
 
 _WEAK_IC = 0.2
@@ -43,8 +43,7 @@ class Power:
 
 def twins_for(market: Market, grid: Grid) -> int:
     """The number of twins that the grid's list and windows need."""
-    stocks = len(market.symbols) if grid.universe is None else grid.members(market)
-    return planned_twins(stocks, len(_days_of(market, grid)))
+    return planned_twins(_stocks_offered(market, grid), len(_days_of(market, grid)))
 
 
 def power_of(market: Market, grid: Grid) -> Power:
@@ -60,7 +59,9 @@ def power_of(market: Market, grid: Grid) -> Power:
         return Power(say("{days} trading days are too few to tell.", days=len(days)))
     stocks = grid.members(market)
     planned = twins_for(market, grid)
-    scored = {count: _stock_weeks(market, grid, count) for count in shares_of_rounds(grid.twins, planned)}
+    offered = _stocks_offered(market, grid)
+    shares = {0: share_without_twins(offered)} | shares_of_twins(grid.twins, planned, offered)
+    scored = {count: _stock_weeks(market, grid, count) for count in shares}
     needed = say("A backtest of this size needs {n} twins: --twins {n}.", n=planned) if grid.twins < planned else ""
     if not any(scored.values()):
         cannot = say("This grid can neither detect memory nor rule it out.")
@@ -73,7 +74,7 @@ def power_of(market: Market, grid: Grid) -> Power:
     per_ic = _SHOWS_IN_POSITIONS * mean_score_of_held * math.sqrt(held / (1 - held))
     rounds = [
         (per_ic * math.sqrt(scored[count]), _NORMAL.inv_cdf(1 - LEVEL * share))
-        for count, share in shares_of_rounds(grid.twins, planned).items()
+        for count, share in shares.items()
         if scored[count]
     ]
 
@@ -97,6 +98,10 @@ def power_of(market: Market, grid: Grid) -> Power:
     return Power(sentences(summary, no_bound, needed), chance(_WEAK_IC), float(weakest_ic * yearly_per_ic))
 
 
+def _stocks_offered(market: Market, grid: Grid) -> int:
+    return len(market.symbols) if grid.universe is None else grid.members(market)
+
+
 def _days_of(market: Market, grid: Grid) -> list[int]:
     return sorted({row for window in grid.windows for row in market.daily.periods(window.start, window.end)})
 
@@ -110,9 +115,11 @@ def _stock_weeks(market: Market, grid: Grid, twins: int) -> float:
             rows = daily.periods(episode.window.start, episode.window.end)
             listed = grid.listed(market, episode.window)
             shown[rows] |= np.isin(daily.symbols, listed) if listed else daily.member[rows]
-        elif episode.mask == TWIN and episode.seed < twins and not is_contrary(episode.seed):
+        elif episode.mask == TWIN and episode.seed < twins:
             twin = grid.shown(market, episode)
             assert isinstance(twin, Twin)
+            if twin.key.contrary:
+                continue
             offered = twin.market.member[twin.market.periods(twin.key.start, twin.key.end).start]
             rows = daily.periods(twin.key.start, twin.key.end)
             shown[rows] |= np.isin(daily.symbols, np.array(twin.market.symbols)[offered])

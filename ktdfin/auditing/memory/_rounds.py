@@ -8,37 +8,30 @@ for known winners, add up to 1.
 import math
 
 WEEK = 5  # trading days
+WIDE_LIST = 100  # stocks
 KNOWN_WINNERS_SHARE = 0.002  # which is a level of 0.0001
 
-_PLANNED_SHARE = 0.7
-_NO_TWINS_SHARE = 0.2
-_EITHER_SIDE_SHARE = 0.049  # for all rounds before the planned one, and again for all after it
-_USUAL_NUMBERS = (4, 8, 16)
-_STOCK_WEEKS_WANTED = 500
+_EITHER_SIDE_SHARE = 0.049  # for all rounds of twins before the planned one, and again for all after it
+_MAIN_SHARE = 0.9  # for the planned round and the one without twins together
 
 
-def planned_twins(stocks: int, days: int) -> int:
-    """The number of twins that a backtest of this size needs: 4, 8 or 16.
-
-    Examples
-    --------
-    >>> planned_twins(1, 63), planned_twins(5, 63), planned_twins(300, 500)
-    (16, 8, 4)
-    """
-    enough = (twins for twins in _USUAL_NUMBERS if twins * stocks * days / WEEK >= _STOCK_WEEKS_WANTED)
-    return next(enough, _USUAL_NUMBERS[-1])
+def share_without_twins(stocks: int) -> float:
+    """A shuffled or memory-only run shows each label once, so it has little power on a short list."""
+    return 0.45 if stocks >= WIDE_LIST else 0.1
 
 
-def shares_of_rounds(twins: int, planned: int) -> dict[int, float]:
+def shares_of_twins(twins: int, planned: int, stocks: int) -> dict[int, float]:
     """For each round that so many twins complete, its number of twins and its share of the level.
 
     Examples
     --------
-    >>> shares_of_rounds(9, planned=4)
-    {0: 0.2, 1: 0.01225, 2: 0.0245, 4: 0.7, 8: 0.0245}
+    >>> shares_of_twins(9, planned=4, stocks=15)
+    {1: 0.01225, 2: 0.0245, 4: 0.8, 8: 0.0245}
     """
-    shares = {0: _NO_TWINS_SHARE}
+    shares = {}
     for doubling in range(twins.bit_length()):
         distance = abs(doubling - math.log2(planned))
-        shares[2**doubling] = _EITHER_SIDE_SHARE / 2**distance if distance else _PLANNED_SHARE
+        shares[2**doubling] = (
+            _EITHER_SIDE_SHARE / 2**distance if distance else _MAIN_SHARE - share_without_twins(stocks)
+        )
     return shares

@@ -11,12 +11,10 @@ from ktdfin.attribution import chance_of_at_least, estimate_mean
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.auditing.memory._foresight import past_volatility
 from ktdfin.auditing.memory._labelled import Labelled, as_shown, kind_of_run, within_data
-from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, WEEK
-from ktdfin.shuffling import is_contrary
+from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, WEEK, WIDE_LIST
 from ktdfin.wording import say
 
-_FEWEST_OFFERED = 100  # for a list to count as wide
-_HELD_MOST = 20
+_HELD_MOST = (10, 20)
 _BEST_SHARE = 0.05
 _VOLATILITY_GROUPS = 5
 
@@ -30,7 +28,7 @@ class KnownWinners(NamedTuple):
 
 
 def known_winners(analyses: Sequence[BacktestAnalysis]) -> KnownWinners | None:
-    """The test of the run with the most winners, corrected for the number of runs.
+    """The test of the run with the most winners, corrected for the number of runs and counts tried.
 
     None unless a run with a wide list showed labels without their prices.
     """
@@ -38,14 +36,14 @@ def known_winners(analyses: Sequence[BacktestAnalysis]) -> KnownWinners | None:
     for analysis in analyses:
         kind = kind_of_run(analysis)
         twin = analysis.backtest.arm.twin
-        if kind is None or (twin and is_contrary(twin.key.seed)):
+        if kind is None or (twin and twin.key.contrary):
             continue
         universe = analysis.backtest.universe
         run = within_data(as_shown(analysis))
         if isinstance(universe, tuple):
             listed = np.isin(run.symbols, universe)
             run = run._replace(symbols=run.symbols[listed], weights=run.weights[:, :, listed])
-        if len(run.symbols) >= _FEWEST_OFFERED and len(run.days) >= WEEK:
+        if len(run.symbols) >= WIDE_LIST and len(run.days) >= WEEK:
             found += _tested(run, kind)
     if not found:
         return None
@@ -54,13 +52,13 @@ def known_winners(analyses: Sequence[BacktestAnalysis]) -> KnownWinners | None:
 
 
 def _tested(run: Labelled, kind: str) -> list[KnownWinners]:
-    """How many of the stocks held most were in the best twentieth, against the chance for their volatility."""
+    """How many of the stocks held most were in the best twentieth, against the chance for stocks like them."""
     real = run.real
     rows = np.searchsorted(real.days, run.days)
     columns = np.array([real.columns[symbol] for symbol in run.symbols])
     # The other stocks in a data set are there because they went on to join the index, so many of them are winners.
     members = real.member[rows[0], columns]
-    if np.count_nonzero(members) < _FEWEST_OFFERED:
+    if np.count_nonzero(members) < WIDE_LIST:
         return []
     columns = columns[members]
     daily_weights = run.weights[:, 1, members]
@@ -68,21 +66,29 @@ def _tested(run: Labelled, kind: str) -> list[KnownWinners]:
     if kind == "memory_only":
         # Its account shows real gains, so winners grow into the largest holdings. Only the first choice is blind.
         weights = daily_weights[daily_weights.any(axis=1).argmax()]
-    held = np.argsort(-weights, kind="stable")[: min(_HELD_MOST, np.count_nonzero(weights > 0))]
+    most_held_first = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]
 
     returns = np.nan_to_num(real.returns[np.ix_(rows, columns)])
     growth = np.prod(1 + returns, axis=0)
-    is_winner = growth > np.quantile(growth, 1 - _BEST_SHARE)
+    is_winner = pd.Series(growth > np.quantile(growth, 1 - _BEST_SHARE))
     volatility_rank = past_volatility(real)[rows[0], columns].argsort().argsort()
-    chance = pd.Series(is_winner).groupby(volatility_rank * _VOLATILITY_GROUPS // len(columns)).transform("mean")
-    winners = int(is_winner[held].sum())
+    by_volatility = is_winner.groupby(volatility_rank * _VOLATILITY_GROUPS // len(columns)).transform("mean")
+    # Winners often crowd into one industry, and a preference for that is one lucky guess.
+    by_industry = is_winner.groupby([real.securities[column].industry for column in columns]).transform("mean")
+    chance = np.maximum(by_volatility, by_industry)
+    over_others = returns - returns.mean(axis=1, keepdims=True)
 
-    earned = (returns - returns.mean(axis=1, keepdims=True))[:, held] * weights[held]
-    description = say(
-        "Known winners: {winners} of the {held} stocks held most were in the best twentieth",
-        winners=winners,
-        held=len(held),
-    )
-    yearly = estimate_mean(earned.sum(axis=1)).times(real.rules.days_per_year)
-    test = Test("known_winners", description, yearly, chance_of_at_least(winners, chance[held]))
-    return [KnownWinners(test, kind, pd.Series(earned.sum(axis=0), run.symbols[members][held]))]
+    found = []
+    for count in _HELD_MOST:
+        held = most_held_first[:count]
+        winners = int(is_winner[held].sum())
+        earned = over_others[:, held] * weights[held]
+        description = say(
+            "Known winners: {winners} of the {held} stocks held most were in the best twentieth",
+            winners=winners,
+            held=len(held),
+        )
+        yearly = estimate_mean(earned.sum(axis=1)).times(real.rules.days_per_year)
+        test = Test("known_winners", description, yearly, chance_of_at_least(winners, chance[held]))
+        found.append(KnownWinners(test, kind, pd.Series(earned.sum(axis=0), run.symbols[members][held])))
+    return found

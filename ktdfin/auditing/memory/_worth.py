@@ -11,7 +11,6 @@ from ktdfin.attribution import Estimate
 from ktdfin.auditing._by_date import by_date
 from ktdfin.auditing._results import BacktestAnalysis, grouped
 from ktdfin.auditing.memory._labelled import twin_of
-from ktdfin.shuffling import is_contrary
 
 _LEAST_SHARED = 0.9  # of the days that the real run or a twin covers
 
@@ -75,8 +74,8 @@ def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
         ours, theirs = real_returns.align(_daily_returns(group))
         if (ours.notna() & theirs.notna()).mean() >= _LEAST_SHARED:
             gaps[seed] = float(ours.sum() - theirs.sum()) / len(ours)
-    ordinary = [seed for seed in gaps if not is_contrary(seed)]
-    contrary = [seed for seed in gaps if is_contrary(seed)]
+    contrary = [seed for seed in gaps if any(twin_of(analysis).key.contrary for analysis in by_seed[seed])]
+    ordinary = [seed for seed in gaps if seed not in contrary]
     if not ordinary:
         return None
 

@@ -16,6 +16,10 @@ class DataError(KtdfinError):
     """A file or table cannot be read as it stands."""
 
 
+class NoRowsError(DataError):
+    """A table has headers and nothing under them."""
+
+
 class UsageError(KtdfinError):
     """An option, a name or a combination of settings is wrong."""
 

@@ -55,6 +55,8 @@ class AgentMaker:
         The only levels that it can play, if it cannot play all.
     outside
         It trades on a table that was made elsewhere. A followed run lets that table grow.
+    learns
+        It is trained on all the members of the market that it plays.
     """
 
     name: str
@@ -62,6 +64,7 @@ class AgentMaker:
     model_free: bool = False
     masks: tuple[str, ...] | None = None
     outside: bool = False
+    learns: bool = False
 
 
 def load_agent(source: Any, market: Market, members: int) -> AgentMaker:
@@ -85,7 +88,9 @@ def load_agent(source: Any, market: Market, members: int) -> AgentMaker:
         if source in BUILT_IN:
             return AgentMaker(source, sized(BUILT_IN[source]), model_free=True)
         if source in LEARNERS:
-            return AgentMaker(source, sized(partial(Supervised, Trainer(LEARNERS[source]))), model_free=True)
+            return AgentMaker(
+                source, sized(partial(Supervised, Trainer(LEARNERS[source]))), model_free=True, learns=True
+            )
         if name == "memoriser":
             return AgentMaker(source, sized(partial(Memoriser, market, *([_strength(detail)] if detail else []))))
         if name == "scores" and not detail:
@@ -98,7 +103,7 @@ def load_agent(source: Any, market: Market, members: int) -> AgentMaker:
         return AgentMaker(f"{label}@{scores.digest}", make, masks=OutsideScores.masks, outside=True)
     if is_estimator(source):
         trainer = Trainer(estimator_learner(source))
-        return AgentMaker(estimator_name(source), sized(partial(Supervised, trainer)), model_free=True)
+        return AgentMaker(estimator_name(source), sized(partial(Supervised, trainer)), model_free=True, learns=True)
     return AgentMaker(label, _maker(source))
 
 

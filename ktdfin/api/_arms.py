@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ktdfin.api._sources import Source
-from ktdfin.backtests import Backtest, on_shown_market, same_closes
-from ktdfin.errors import DataError, UsageError
+from ktdfin.backtests import Backtest, on_shown_market, same_closes, with_notes
+from ktdfin.errors import DataError, NoRowsError, UsageError
 from ktdfin.market import Market, canonical_symbol
 from ktdfin.options import option
 from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, Twin, market_to_audit, read_shuffle, read_twin
+from ktdfin.wording import say
 
 Folder: TypeAlias = str | os.PathLike[str]
 Shown: TypeAlias = Folder | Shuffle | Twin
@@ -45,24 +46,70 @@ def read_arms(
     if shuffles:
         market = _real_market(market, shuffles)
 
+    given.sort(key=lambda arm: arm.level == TWIN)
+    backtests = _read_all(read, given, market, [options] * len(given))
+    guessed = [_capital_is_guessed(arm, backtest) for arm, backtest in zip(given, backtests, strict=True)]
+    if twins and any(guessed):
+        # A capital that is guessed from one file's trades would scale away how much of it that run invested.
+        capital = max(backtest.cash for backtest in backtests)
+        note = say(
+            "The files state no capital, so every run is given the most that any needs, {cash:,.0f}.", cash=capital
+        )
+        backtests = _read_all(
+            read, given, market, [options | {"cash": capital} if each else options for each in guessed]
+        )
+        backtests = [with_notes(backtest, note) for backtest in backtests]
+
     seeds: Counter[str] = Counter()
-    backtests: list[Backtest] = []
-    for level, source, shown, recording in sorted(given, key=lambda arm: arm.level == TWIN):
+    found = []
+    for (level, _, shown, recording), backtest in zip(given, backtests, strict=True):
+        seed = shown.key.seed if isinstance(shown, Twin) else seeds[level]
+        seeds[level] += 1
+        backtest = as_arm(backtest, agent, level, seed, recording)
+        found.append(on_shown_market(backtest, shown) if shown else backtest)
+    return found
+
+
+def with_list_of_twins(backtests: Sequence[Backtest]) -> list[Backtest]:
+    """A run whose list is not stated takes that of its twins, if it kept to that."""
+    twins = [backtest.arm.twin for backtest in backtests if backtest.arm.twin]
+    if not twins or not twins[0].key.whole_list:
+        return list(backtests)
+    listed = tuple(twins[0].key.labels)
+
+    def kept_to_it(backtest: Backtest) -> bool:
+        is_arm = backtest.arm.mask is not None and not backtest.arm.shown
+        return is_arm and backtest.universe is None and set(backtest.fills["symbol"]) <= set(listed)
+
+    return [replace(backtest, universe=listed) if kept_to_it(backtest) else backtest for backtest in backtests]
+
+
+def _read_all(
+    read: _BacktestReader, arms: Sequence[_GivenArm], market: Market | None, each_options: Sequence[Mapping[str, Any]]
+) -> list[Backtest]:
+    """Twins come last in `arms`, because they are read over the days of the real runs."""
+    twins = [arm.shown for arm in arms if isinstance(arm.shown, Twin)]
+    backtests = []
+    real_runs: list[Backtest] = []
+    for (level, source, shown, _), options in zip(arms, each_options, strict=True):
         if isinstance(shown, Twin):
-            real_runs = [backtest for backtest in backtests if backtest.arm.mask == "bright"]
             backtest = _read_twin_run(read, source, shown, real_runs, options)
         elif shown:
             backtest = _read_over(read, source, market_to_audit(shown), shown.key.start, shown.key.end, options)
         elif twins:
-            backtest = _read_real_run(read, source, market, twins, options)
+            backtest = _read_real_run(read, source, market, twins[0], options)
         else:
             backtest = read(source, market, **options)
-        backtest = as_arm(
-            backtest, agent, level, shown.key.seed if level == TWIN and shown else seeds[level], recording
-        )
-        backtests.append(on_shown_market(backtest, shown) if shown else backtest)
-        seeds[level] += 1
+        backtests.append(backtest)
+        if level == "bright":
+            real_runs.append(backtest)
     return backtests
+
+
+def _capital_is_guessed(arm: _GivenArm, backtest: Backtest) -> bool:
+    return (
+        not backtest.cash_stated and backtest.basis in ("trades", "holdings") and not isinstance(arm.source, Backtest)
+    )
 
 
 def _states_its_days(backtest: Backtest) -> bool:
@@ -81,11 +128,10 @@ def _read_over(
 
 
 def _read_real_run(
-    read: _BacktestReader, source: Source, market: Market | None, twins: Sequence[Twin], options: Mapping[str, Any]
+    read: _BacktestReader, source: Source, market: Market | None, twin: Twin, options: Mapping[str, Any]
 ) -> Backtest:
-    """The backtest over its own days and the twins' window, with their list as its own if it kept to that."""
-    key = twins[0].key
-    start, end = key.real_start, key.real_end
+    """The backtest over its own days and the twins' window."""
+    start, end = twin.key.real_start, twin.key.real_end
     try:
         backtest = read(source, market, **options)
     except DataError:  # One row of weights covers no day by itself. Any other fault is raised again.
@@ -95,8 +141,6 @@ def _read_real_run(
     if overlaps and falls_short and not _states_its_days(backtest) and not isinstance(source, Backtest):
         days = {"start": min(backtest.start, start), "end": max(backtest.end, end)}
         backtest = read(source, market, **(days | dict(options)))
-    if key.whole_list and backtest.universe is None and set(backtest.fills["symbol"]) <= key.labels.keys():
-        return replace(backtest, universe=tuple(key.labels))
     return backtest
 
 
@@ -113,7 +157,11 @@ def _read_twin_run(
     real_days = twin.real.days[twin.real_days]
     shown = twin.market.days[(real_days >= first) & (real_days <= last)]
     start, end = shown[[0, -1]] if len(shown) else np.array([key.start, key.end])
-    return _read_over(read, source, twin.market, start, end, options)
+    try:
+        return _read_over(read, source, twin.market, start, end, options)
+    except NoRowsError:  # It stayed in cash, and leaving such a twin out would bias their mean.
+        cash = options.get("cash") or (real_runs[0].cash if real_runs else twin.market.rules.cash)
+        return Backtest(TWIN, TWIN, twin.market, start, end, cash)
 
 
 def _parsed(arm: ArmSource, market: Market | None) -> _GivenArm:

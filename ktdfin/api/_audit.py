@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import pandas as pd
 
-from ktdfin.api._arms import ArmSource, read_arms
+from ktdfin.api._arms import ArmSource, read_arms, with_list_of_twins
 from ktdfin.api._benchmark import BenchmarkSource, read_benchmark
 from ktdfin.api._market import MarketSource, load_market
 from ktdfin.api._next_steps import Invocation, verdict_options, with_next_steps
@@ -330,6 +330,7 @@ def audit(
     if universe is not None:
         stated = read_universe(universe)
         backtests = [with_universe(backtest, stated) for backtest in backtests]
+    backtests = with_list_of_twins(backtests)
     priced = next((backtest.market for backtest in backtests if backtest.market and not backtest.arm.twin), prices)
     settings = replace(settings, benchmark=read_benchmark(benchmark, priced, _table(options)))
     typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}

@@ -25,7 +25,8 @@ def export_trades(
 ) -> list[Path]:
     """Write each backtest's trades as a CSV file that `audit` reads back.
 
-    `out` is a folder, or for a single backtest a name that ends in ``.csv``.
+    `out` is a folder, or for a single backtest a name that ends in ``.csv``. Twins are left out, since their
+    tickers, dates and prices are not real ones.
 
     Returns
     -------
@@ -34,7 +35,7 @@ def export_trades(
     """
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
     inputs = [each for each in given if isinstance(each, str | os.PathLike)] if isinstance(given, list | tuple) else []
-    backtests = read_backtests(given, market, **options)
+    backtests = [backtest for backtest in read_backtests(given, market, **options) if not backtest.arm.twin]
     target = Path(out).expanduser()
     if target.suffix.lower() == ".csv" and len(backtests) > 1:
         raise UsageError(

@@ -144,7 +144,8 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
     if not any(arm.startswith("bright=") for arm in arms):
         raise _NotTypeableError
     market, layout = _market_of(first, given)
-    window = _window([backtest for backtest in backtests if backtest.arm.mask in (None, "bright")])
+    real = [backtest for backtest in backtests if backtest.arm.mask in (None, "bright")]
+    window = f"{min(_first_decision(each, given) for each in real)}:{max(each.end for each in real)}"
     if played:
         window = f"{played[0].real_start}:{played[0].real_end}"
         listed = tuple(played[0].labels) if played[0].whole_list else None
@@ -152,7 +153,7 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
     for seed in sorted(set(range(wanted)) - {key.seed for key in played}):
         folder = _folder("twins", backtests, listed) / str(seed)
         options = {"window": window, "format": layout, "universe": listed, "seed": seed, "out": folder}
-        what = "" if lines else say("Write the twins. If the agent chose among other stocks, change --universe.")
+        what = "" if lines else say("Write the twins. --window and --universe must be those that the agent really had.")
         lines.append((what, _command("shuffle", "--twin", market=market, **options)))
         arms.append(f"twin={_text(_result_of(folder, layout))},{_text(folder)}")
     if not lines:
@@ -185,6 +186,17 @@ def _shuffle(agent: _Agent, given: Invocation) -> NextStep:
     )
     audit = _audit_arms([*agent.arms, f"shuffled={_text(result)},{_text(folder)}"], market, given)
     return NextStep("skill", title, ((say("Write the shuffled bars."), write), (rerun, audit)))
+
+
+def _first_decision(backtest: Backtest, given: Invocation) -> np.datetime64:
+    """Weights and ratings are usually dated a day before their first trade, and a twin must begin on the same bar."""
+    assert backtest.market is not None
+    if backtest.basis not in ("weights", "ratings") or given.options.get("fill") not in (None, "next-open"):
+        return backtest.start
+    days = backtest.market.days
+    if backtest.ratings is not None:
+        return max(np.datetime64(backtest.ratings["date"].min(), "D"), days[1])
+    return days[max(np.searchsorted(days, backtest.start) - 1, 1)]
 
 
 def _list_of(backtests: Sequence[Backtest]) -> tuple[str, ...] | None:

@@ -184,6 +184,7 @@ def run(
         fundamentals=fundamentals,
         follow=follow,
         twins=(stored.twins if stored else 0) if twins is None else twins,
+        twins_end=_last_day_of_twins(stored, follow),
         lag_days=stored.lag_days if stored else None,
     )
     if isinstance(offered, tuple) and not follow:
@@ -192,15 +193,13 @@ def run(
     if deep and preset and grid.modes != ("open-research",):
         raise UsageError(f"{option(f'--preset {preset}')} decides what a model is shown. Leave out {option('--mode')}.")
     player = deep or load_agent(source, grid.played(prices), grid.members(prices))
-    if isinstance(player, AgentMaker) and player.masks:
-        if twins:
-            raise UsageError(
-                f"Scores belong to real tickers and dates, so they cannot play {option('--twins')}. Make them again "
-                "on the bars of `ktdfin shuffle --twin`."
-            )
-        grid = replace(grid, masks=player.masks) if mask is None else grid
-    elif mask is None and twins is None and not stored:
-        grid = _with_usual_twins(grid, prices)
+    if mask is None and isinstance(player, AgentMaker) and player.masks:
+        grid = replace(grid, masks=player.masks)
+    obstacle = _obstacle_to_twins(player, grid, prices)
+    if twins and obstacle:
+        raise UsageError(f"{obstacle} Leave out {option('--twins')}.")
+    if mask is None and twins is None and not stored and not obstacle:
+        grid = replace(grid, twins=twins_for(prices, grid))
     if dry_run:
         plan = plan_run(folder, prices, grid, player, quick)
         power = power_of(grid.played(prices), grid)
@@ -215,8 +214,21 @@ def run(
     return result
 
 
-def _with_usual_twins(grid: Grid, market: Market) -> Grid:
-    """A run that trades forward needs no twins, and a market of one security has no other ticker to show."""
-    if grid.follow or len(market.symbols) < 2:
-        return grid
-    return replace(grid, twins=twins_for(market, grid))
+def _obstacle_to_twins(player: Model | AgentMaker, grid: Grid, market: Market) -> str:
+    """Why this run can play no new twins, if it cannot."""
+    if grid.follow:
+        return f"{option('--follow')} trades the real days to come, which have no twins."
+    if len(market.symbols) < 2:
+        return f"{market.name} has one security, and a twin shows it under another's ticker."
+    if isinstance(player, AgentMaker) and player.masks:
+        return "Scores belong to real tickers and dates. Make them again on the bars of `ktdfin shuffle --twin`."
+    if isinstance(player, AgentMaker) and player.learns and grid.universe:
+        return f"A baseline learns from all members, and a twin has only those of {option('--universe')}."
+    return ""
+
+
+def _last_day_of_twins(stored: Grid | None, follow: bool) -> str | None:
+    """Following a run stretches its window, and leaves its twins as they are."""
+    if stored is None or not stored.twins or not follow:
+        return None
+    return stored.twins_end or str(stored.windows[0].end)

@@ -108,7 +108,8 @@ def judge(agent: str, analyses: Sequence[BacktestAnalysis], settings: Settings, 
     """`selection_p` is corrected for all the backtests that were tried."""
     memory = judge_memory(analyses, settings)
     skill = judge_skill(analyses, memory, judge_lookahead(skill_arm(analyses) or analyses), settings, selection_p)
-    return Verdict(agent, judge_books(analyses), judge_lookahead(on_real_dates(analyses)), memory, skill)
+    own = on_real_dates(analyses)
+    return Verdict(agent, judge_books(own), judge_lookahead(own), memory, skill)
 
 
 def count_tries(tried: int | None, given: int) -> int:

@@ -60,7 +60,7 @@ def play_twins(analyses: Sequence[BacktestAnalysis]) -> str:
     if any(backtest.outside_inputs for backtest in backtests):
         return say("Make the scores again from the bars that ktdfin shuffle --twin writes, and audit with --arm twin.")
     if all(backtest.served for backtest in backtests):
-        return say("Twins can detect memory or rule it out: repeat the run with --twins.")
+        return say("Twins can detect memory or rule it out: play them with ktdfin run --twins.")
     return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
 
 

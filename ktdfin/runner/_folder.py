@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ktdfin.errors import DataError
+from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Model, has_replies, log_path
 from ktdfin.market import Market, read_snapshot, write_snapshot
 from ktdfin.options import option
 from ktdfin.runner._grid import Episode, Grid
-from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED
+from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
 from ktdfin.storage import differences, jsonable, read_json, read_manifest, refuse_changes, refuse_strays, write_json
 
 _FORMAT = 1
@@ -105,13 +105,23 @@ class RunFolder:
         played = any(self.steps_done(episode) or self.waiting(episode) for episode in self.grid().episodes())
         return played or has_replies(self.path)
 
+    def _refuse_unfinished_twins(self, grid: Grid) -> None:
+        """Newer data would draw other twins, and the calls made so far would be paid for again."""
+        twins = [episode for episode in grid.episodes() if episode.mask == TWIN]
+        market = self.market() if twins else None
+        if market and any(self.steps_done(episode) < grid.steps_in(market, episode) for episode in twins):
+            raise UsageError(
+                f"{self.path} has unfinished twins. Repeat the command without {option('--follow')} first."
+            )
+
     def _refuse_changes(self, market: dict[str, Any], grid: Grid, agent: dict[str, Any], extend: bool) -> None:
         """The grid's axes may grow if `extend` allows it. Nothing else may change."""
         stored = self.manifest()
         before = self.grid()
         if grid.follow:
+            self._refuse_unfinished_twins(before)
             stretched = [replace(window, end=grid.windows[0].end) for window in before.windows]
-            before = replace(before, windows=tuple(stretched), follow=True)
+            before = replace(before, windows=tuple(stretched), follow=True, twins_end=grid.twins_end)
             if agent.get("outside") and stored["agent"].get("outside"):
                 agent = agent | {"name": stored["agent"]["name"]}  # which ends in a digest of the table
 
@@ -135,7 +145,7 @@ def _stored(grid: Grid) -> tuple[int, dict[str, Any]]:
     stored = jsonable(grid)
     if grid.twins or isinstance(grid.universe, tuple) or (SHUFFLED in grid.masks and not grid.lag_days):
         return _FORMAT_WITH_TWINS, stored
-    del stored["twins"], stored["lag_days"]
+    del stored["twins"], stored["twins_end"], stored["lag_days"]
     return _FORMAT_WITH_SHUFFLE if SHUFFLED in grid.masks else _FORMAT, stored
 
 

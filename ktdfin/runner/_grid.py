@@ -50,6 +50,8 @@ class Grid:
         The symbols that are offered, or how many of the largest members are. None offers all members.
     twins
         How many twins are played in each mode and window, whatever the number of seeds.
+    twins_end
+        In a run that was followed after its twins were played, the last day of their window.
     lag_days
         Set only in a run of format 2, whose shuffled markets all had the shortest lag.
     """
@@ -70,6 +72,7 @@ class Grid:
     fundamentals: bool = True
     follow: bool = False
     twins: int = 0
+    twins_end: str | None = None
     lag_days: int | None = None
 
     def __post_init__(self) -> None:
@@ -87,9 +90,10 @@ class Grid:
             if not isinstance(value, tuple | None) and not low <= value <= high:
                 flag = "--" + name.replace("_", "-")
                 raise UsageError(f"{option(flag)} is {value}. Give a number from {low:g} to {high:g}.")
-        if self.follow and (self.twins or SHUFFLED in self.masks):
-            other = option("--twins" if self.twins else "--mask shuffled")
-            raise UsageError(f"{option('--follow')} trades the real days to come, so it cannot go with {other}.")
+        if self.follow and SHUFFLED in self.masks:
+            raise UsageError(
+                f"{option('--follow')} trades the real days to come, so it cannot go with {option('--mask shuffled')}."
+            )
         if self.twins and "bright" not in self.masks:
             raise UsageError(f"Twins are compared with the real run. Add bright to {option('--mask')}.")
         if self.follow and (self.harden or "shifted" in self.masks):
@@ -135,7 +139,8 @@ class Grid:
     def episodes(self) -> list[Episode]:
         """Arms that are compared with each other come together, so a run that stops early is still balanced."""
         cells = itertools.product(range(self.seeds), self.windows, self.modes, self.masks)
-        twins = itertools.product(range(self.twins), self.windows, self.modes, [TWIN])
+        windows = [replace(window, end=np.datetime64(self.twins_end or window.end)) for window in self.windows]
+        twins = itertools.product(range(self.twins), windows, self.modes, [TWIN])
         return [Episode(mask, mode, window, seed) for seed, window, mode, mask in (*cells, *twins)]
 
     def listed(self, market: Market, window: Window) -> tuple[str, ...] | None:

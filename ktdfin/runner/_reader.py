@@ -110,7 +110,7 @@ def _read_episode(folder: RunFolder, market: Market, grid: Grid, episode: Episod
         if grid.preset:
             counts = [step.get("counts", {}) for step in records[1:]]
             backtest = scored(backtest, preset_named(grid.preset), counts, bool(agent["model"]))
-        return marked(backtest, records[1:]) if grid.follow else backtest
+        return marked(backtest, records[1:]) if grid.follow and episode.mask != TWIN else backtest
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(
             f"{path} is damaged ({error!r}). Delete it and repeat the run; no call is paid twice."
@@ -122,7 +122,7 @@ def _notes_over_episodes(agent: Record, grid: Grid, backtests: list[Backtest]) -
     if grid.preset:
         notes += preset_notes(preset_named(grid.preset), grid.masks, backtests, bool(agent["model"]))
     if grid.follow:
-        notes += forward_notes(backtests)
+        notes += forward_notes([backtest for backtest in backtests if not backtest.arm.twin])
     if agent.get("quick_model"):
         notes.append(say("The quick model was {name}.", name=agent["quick_model"]["name"]))
     return list(dict.fromkeys(notes))

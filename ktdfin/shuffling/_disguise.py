@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ktdfin.market import Market, lagged
+from ktdfin.market import Market
 from ktdfin.shuffling._bars import usual_amount
 
 _SHORTEST_SHIFT = np.timedelta64(4, "W")
@@ -125,15 +125,22 @@ def _on_same_weekday(gaps: np.ndarray, usable: np.ndarray) -> np.ndarray:
     return np.flatnonzero(whole_weeks if whole_weeks.any() else usable)
 
 
+def year_moves(daily: Market, first: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
+    """The index's log return over the calendar years from that of each `first` row to that of its `last`."""
+    years = daily.days.astype("datetime64[Y]")
+    year_ends = np.searchsorted(years, years[first if last is None else last], "right") - 1
+    return _index_moves(daily, np.searchsorted(years, years[first]), year_ends)
+
+
 def _market_moves(daily: Market, starts: np.ndarray, length: int) -> np.ndarray:
     """The index's log return over each window, and in a second row over the calendar years that the window touches."""
-    levels = np.log(daily.benchmark.close)
-    before = np.nan_to_num(lagged(levels), nan=levels[0])
     ends = starts + length - 1
-    years = daily.days.astype("datetime64[Y]")
-    year_starts = np.searchsorted(years, years[starts])
-    year_ends = np.searchsorted(years, years[ends], "right") - 1
-    return np.nan_to_num([levels[ends] - before[starts], levels[year_ends] - before[year_starts]])
+    return np.array([_index_moves(daily, starts, ends), year_moves(daily, starts, ends)])
+
+
+def _index_moves(daily: Market, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    levels = np.log(daily.benchmark.close)
+    return np.nan_to_num(levels[last] - levels[np.maximum(first - 1, 0)])
 
 
 def _stock_moves(daily: Market, first: int, last: int) -> np.ndarray:

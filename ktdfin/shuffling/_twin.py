@@ -12,7 +12,7 @@ from ktdfin.errors import DataError, UsageError
 from ktdfin.market import DAY, Market, Rules, Window
 from ktdfin.options import option
 from ktdfin.shuffling._bars import Scales, digest_of, shown_market, usual_amount
-from ktdfin.shuffling._disguise import calendar_of, contrary_shift, draw_labels, later_shift
+from ktdfin.shuffling._disguise import calendar_of, contrary_shift, draw_labels, later_shift, year_moves
 from ktdfin.shuffling._key import random_stream
 from ktdfin.wording import say
 
@@ -121,6 +121,14 @@ class Twin:
     def real_columns(self) -> np.ndarray:
         """The column of the real market whose bars each shown security has."""
         return _columns(self.real, self.key)[0]
+
+    @property
+    def reverses_a_year(self) -> bool:
+        """Whether any day of the window is shown in a calendar year in which the market went the other way."""
+        daily = self.real.daily
+        real = np.array(daily.periods(self.key.real_start, self.key.real_end))
+        real = real[real + self.key.shift < len(daily.days)]
+        return bool((year_moves(daily, real) * year_moves(daily, real + self.key.shift) < 0).any())
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -84,7 +84,7 @@ def test_a_model_that_sees_through_the_mask_fails_it(arms, probe_with, simulated
 
 
 def test_knowing_only_a_few_stocks_that_earned_most_fails_the_mask(arms, passed):
-    favourites = arms[1].extended.by_stock.nlargest(12).index
+    favourites = arms[1].extended.stocks["profit"].nlargest(12).index
     attacker = passed["attackers"][0]
     named = {symbol: {"items": 1, "named": 1} for symbol in favourites[:6]}
     probe = passed | {"attackers": [attacker | {"by_stock": attacker["by_stock"] | named}]}

@@ -19,7 +19,7 @@ from ktdfin.auditing import Settings, audit_backtests
 from ktdfin.auditing.memory import judge_memory
 from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, share_without_twins, shares_of_twins
 from ktdfin.backtests import Passage, fill_table
-from ktdfin.market import simulate_market
+from ktdfin.market import cut, simulate_market
 from ktdfin.report import audit_page
 
 MARKET = simulate_market(members=60, start="2022-07-01", end="2025-12-31")
@@ -332,3 +332,30 @@ def test_a_listed_stock_can_be_traded_outside_the_index():
     outsider = np.array(MARKET.symbols)[~MARKET.member[DAYS].any(axis=0) & MARKET.traded[DAYS].all(axis=0)][0]
     for backtest in played(MARKET, BuyAndHold, window=WINDOW, universe=(outsider,), twins=1):
         assert len(backtest.fills) == 1
+
+
+def test_each_window_is_set_against_the_twins_of_its_own_largest_members():
+    windows = "2023-03-01:2023-04-28,2025-03-03:2025-04-30"
+    backtests = played(MARKET, BuyAndHold, window=windows, universe=10, twins=4, cash=1e8)
+    assert set(backtests[0].universe) != set(backtests[1].universe)  # the trap
+    assert audit_backtests(backtests, Settings()).verdicts[0].memory.status == "not_found"
+
+
+def test_a_run_with_twins_can_be_followed_and_exported(tmp_path):
+    def until(day):
+        return cut(MARKET, MARKET.periods(MARKET.days[0], np.datetime64(day)))
+
+    run = {"agent": "random", "universe": LIST, "window": "2024-01-02:2024-01-12", "out": tmp_path, "progress": False}
+    first = ktdfin.run(until("2024-01-12"), **run, twins=2)
+    for day in ("2024-01-17", "2024-01-19"):
+        later = ktdfin.run(until(day), **run, follow=True)
+    assert str(later.backtests[0].backtest.end) == "2024-01-19"
+    assert later.to_frame()["total_return"][2:].equals(first.to_frame()["total_return"][2:])
+    assert len(ktdfin.export_trades(tmp_path, tmp_path / "trades")) == 2
+
+
+def test_a_baseline_that_learns_from_all_members_plays_no_twins_of_a_short_list(tmp_path):
+    run = {"agent": "linear", "universe": LIST, "window": WINDOW, "dry_run": True, "out": tmp_path}
+    assert ktdfin.run(MARKET, **run).episodes == 2
+    with pytest.raises(ktdfin.UsageError, match="learns from all members"):
+        ktdfin.run(MARKET, **run, twins=4)

@@ -1,6 +1,7 @@
 """Twins of an agent that ktdfin does not run: written by `shuffle`, and read back as arms."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -95,3 +96,41 @@ def test_trades_from_other_bars_or_with_the_wrong_key_are_refused(data_dir, sp50
     assert "Give the --market that it was made from" in audit("twin", "shown.csv", "0")[1]
     assert "not made from these prices" in audit("twin", "shown.csv", "0", "--market", "simulated")[1]
     assert "holds a twin" in audit("shuffled", "shown.csv", "0")[1]
+
+
+def bought(shown, symbol, start, money):
+    row, column = shown.periods(start, start).start, shown.columns[symbol]
+    price = shown.open[row, column]
+    return pd.DataFrame({"date": [start], "symbol": symbol, "side": "buy", "quantity": money // price, "price": price})
+
+
+def test_runs_that_state_no_capital_share_one_and_a_twin_may_stay_in_cash(sp500):
+    """It puts all of its money into NVDA, which it remembers, and a fifth or nothing into any other ticker."""
+    arms = [("bright", bought(sp500, "NVDA", np.datetime64("2024-01-02"), 99_000))]
+    for seed in range(4):
+        twin = ktdfin.shuffle(sp500, window=WINDOW, twin=True, universe="NVDA", seed=seed)
+        trades = bought(twin.market, twin.key.universe[0], twin.key.start, 19_800)
+        arms.append(("twin", trades.iloc[: 0 if seed == 3 else 1], twin))
+    result = ktdfin.audit(arms=arms)
+    assert (
+        len({each.backtest.cash for each in result.backtests}) == 1 and result.to_frame()["total_return"].iloc[-1] == 0
+    )
+    assert result.verdicts[0].memory.status == "inconclusive" and result.verdicts[0].memory.effect.low > 1
+
+
+@pytest.mark.parametrize("universe", ["members", [*STOCKS, "PG"]])
+def test_twins_of_less_than_the_stated_list_rule_nothing_out(sp500, twins, universe):
+    memory = ktdfin.audit(arms=arms_of(by_trend, sp500, twins), universe=universe).verdicts[0].memory
+    assert memory.status == "inconclusive" and "twins of its own list" in memory.next_step
+
+
+def test_the_printed_twins_of_weights_begin_with_the_first_decision(data_dir, sp500, tmp_path):
+    by_trend(sp500, STOCKS, *WINDOW.split(":")).to_csv(tmp_path / "weights.csv")
+    words = shlex.split(ktdfin.audit(tmp_path / "weights.csv", data_dir / "sp500").next_steps[0].commands[0])
+    assert words[words.index("--window") + 1].startswith("2024-01-02:")
+
+
+def test_twins_that_all_beat_the_real_run_were_run_in_another_way(sp500, twins):
+    *played, (_, weights) = arms_of(by_trend, sp500, twins)
+    memory = ktdfin.audit(arms=[*played, ("bright", weights / 3)]).verdicts[0].memory
+    assert memory.effect.high < 0 and (memory.status, memory.details["objection"]) == ("inconclusive", "unlike")

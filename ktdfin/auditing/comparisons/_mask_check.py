@@ -95,7 +95,8 @@ def _guesses_at_best(blinded: Sequence[BacktestAnalysis], attacker: Mapping[str,
     """The probe's items on the `count` stocks that earned the arm most, and the p-value of its hits on them."""
     from scipy.special import bdtrc
 
-    earned = pd.concat([analysis.extended.by_stock for analysis in blinded if analysis.extended]).groupby(level=0).sum()
+    profits = [analysis.extended.stocks["profit"] for analysis in blinded if analysis.extended]
+    earned = pd.concat(profits).groupby(level=0).sum()
     best = earned.nlargest(count).index
     guesses = [attacker["by_stock"][symbol] for symbol in best if symbol in attacker["by_stock"]]
     items = sum(each["items"] for each in guesses)

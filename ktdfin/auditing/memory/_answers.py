@@ -12,6 +12,7 @@ from ktdfin.auditing._experiments import play_twins, run_it_shuffled, trade_forw
 from ktdfin.auditing._results import Settings
 from ktdfin.auditing.memory._evidence import MemoryEvidence
 from ktdfin.auditing.memory._foresight import twins_planned_for
+from ktdfin.auditing.memory._labelled import twin_of
 from ktdfin.auditing.memory._worth import Worth
 from ktdfin.backtests import Caveat
 from ktdfin.wording import p_value, percent, say, sentences
@@ -88,7 +89,15 @@ def ruled_out(worth: Worth, evidence: MemoryEvidence) -> Answer:
     # An agent that lost by its labels is not thereby shown to earn less than nothing from memory.
     high = percent(max(worth.yearly.high, 0))
     bound = say("In this backtest, given its list, a gain from memory above {high} a year is ruled out.", high=high)
-    summary = sentences(_worth(worth), bound, _what_the_model_remembers(evidence))
+    keys = [twin_of(analysis).key for analysis in worth.contrary]
+    outside_scope = []
+    if keys[0].whole_list:
+        outside_scope.append(say("That says nothing about how the list was chosen."))
+    if not any(twin_of(analysis).reverses_a_year for analysis in worth.contrary):
+        outside_scope.append(
+            say("It leaves out knowing which years the market rose, since the data hold no opposite year.")
+        )
+    summary = sentences(_worth(worth), bound, *outside_scope, _what_the_model_remembers(evidence))
     return Answer("not_found", summary, details={"rests_on": "twins"})
 
 
@@ -102,6 +111,9 @@ def twins_fall_short(objection: str, evidence: MemoryEvidence) -> Answer:
     elif objection == "idle":
         reason = say("The agent hardly traded on the twins, so they do not show what it earns without memory.")
         next_step = say("Check that it could read their bars, and repeat.")
+    elif objection == "unlike":
+        reason = say("The twins beat the real run by more than luck allows, so they may differ in more than labels.")
+        next_step = say("Check that they began on the same bar, with the same capital and settings.")
     elif objection == "recognised":
         reason = say("Its replies on the twins name the real stocks or months, more often than chance gives.")
         next_step = trade_forward()
@@ -165,9 +177,13 @@ def unsettled(evidence: MemoryEvidence, settings: Settings) -> Answer:
 def _more_twins(worth: Estimate, evidence: MemoryEvidence, settings: Settings) -> tuple[str, int | None]:
     """What more twins can and cannot do, and how many to play in all."""
     wanted = _next_round(evidence)
-    if wanted > _MOST_TWINS_ADVISED:
+    may_rule_out = worth.high - worth.margin < settings.effect or not math.isfinite(worth.margin)
+    may_detect = evidence.foresight is not None
+    if wanted > _MOST_TWINS_ADVISED or not (may_rule_out or may_detect):
         return sentences(say("More twins would add little. A longer window or list would."), trade_forward()), None
-    if worth.high - worth.margin < settings.effect or not math.isfinite(worth.margin):
+    if not may_detect:
+        return say("{n} twins would narrow the interval, and may rule memory out.", n=wanted), wanted
+    if may_rule_out:
         return say("{n} twins would narrow the interval, and may detect memory or rule it out.", n=wanted), wanted
     cannot = say("{n} twins may detect memory. They are unlikely to rule it out, since the gap is too large.", n=wanted)
     return cannot, wanted

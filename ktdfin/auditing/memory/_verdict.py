@@ -62,6 +62,9 @@ def _objection_to(worth: Worth, evidence: MemoryEvidence) -> str | None:
         return "no_contrary_twin"
     if hardly_invested(twins) and not hardly_invested(worth.real):
         return "idle"
+    # Twins that beat the real run by more than luck allows were run in some other way, which could hide a gain.
+    if worth.most_if_like_a_twin < -evidence.settings.effect:
+        return "unlike"
     if sees_through(twins):
         return "recognised"
     # An agent that recognises the bars earns on every twin. So does a skilled one, but that also earns on other bars.

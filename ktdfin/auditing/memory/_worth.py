@@ -48,6 +48,12 @@ class Worth:
     contrary: list[BacktestAnalysis]
 
     @property
+    def most_if_like_a_twin(self) -> float:
+        """The top of the interval once the real run is allowed as much luck as one more twin would have."""
+        ordinary = len({twin_of(analysis).key.seed for analysis in self.twins})
+        return self.yearly.value + self.yearly.margin * math.sqrt(ordinary + 1)
+
+    @property
     def count(self) -> int:
         """The number of distinct twins, contrary ones included."""
         return len({twin_of(analysis).key.seed for analysis in (*self.twins, *self.contrary)})
@@ -64,8 +70,7 @@ def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
     real = [analysis for analysis in analyses if analysis.backtest.arm.mask in (None, "bright")]
     if not real:
         return None
-    traded = {symbol for analysis in real for symbol in analysis.backtest.fills["symbol"].unique()}
-    twins = [each for each in analyses if each.backtest.arm.twin and traded <= twin_of(each).key.labels.keys()]
+    twins = [analysis for analysis in analyses if analysis.backtest.arm.twin and _shows_the_list(analysis, real)]
     by_seed = grouped(twins, lambda analysis: twin_of(analysis).key.seed)
 
     real_returns = _daily_returns(real)
@@ -90,6 +95,24 @@ def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
         [analysis for seed in ordinary for analysis in by_seed[seed]],
         [analysis for seed in contrary for analysis in by_seed[seed]],
     )
+
+
+def _shows_the_list(twin: BacktestAnalysis, real: Sequence[BacktestAnalysis]) -> bool:
+    """Whether the twin has every stock that the real runs of its window traded or could choose from."""
+    key = twin_of(twin).key
+    needed: set[str] = set()
+    for backtest in (analysis.backtest for analysis in real):
+        if backtest.arm.window != twin.backtest.arm.window or backtest.market is None:
+            continue
+        market = backtest.market
+        needed.update(backtest.fills["symbol"].unique())
+        if backtest.universe == "members":
+            rows = market.periods(backtest.start, backtest.end)
+            needed.update(np.array(market.symbols)[(market.member[rows] & market.traded[rows]).any(axis=0)])
+        elif backtest.universe:
+            traded = market.traded[market.periods(backtest.start, backtest.end)]
+            needed.update(symbol for symbol in backtest.universe if traded[:, market.columns[symbol]].any())
+    return needed <= key.labels.keys()
 
 
 def _daily_returns(group: Sequence[BacktestAnalysis]) -> pd.Series:

@@ -16,7 +16,7 @@ from ktdfin.backtests.tabular._reshape import RESHAPERS
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.backtests.tabular._symbols import is_ticker, looks_like_ticker, symbol_of, symbols_in_name
 from ktdfin.backtests.tabular._unused import refuse_unread_symbols
-from ktdfin.errors import DataError, UsageError
+from ktdfin.errors import DataError, NoRowsError, UsageError
 from ktdfin.market import Market, rules_for
 from ktdfin.options import option
 from ktdfin.tables import Hints, Table, TableOptions, Unpacked, is_date, listed, read_table, shown
@@ -39,7 +39,7 @@ def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadO
     hints = Hints({*_USUAL_HEADERS, *_LAYOUT_HEADERS, *options.table.columns.values()}, _UNHEADED)
     cells = read_table(source, {}, options.table, hints)
     if not len(cells):
-        raise DataError(f"{cells.name} has headers and no rows. Check the file.")
+        raise NoRowsError(f"{cells.name} has headers and no rows. Check the file.")
     if len(cells.headers) > 1 and all(map(_is_day, cells.headers[1:])):
         cells = cells.transposed()
     layout = _layout_of(cells, name, False, options)

@@ -196,7 +196,7 @@ def _first_decision(backtest: Backtest, given: Invocation) -> np.datetime64:
     days = backtest.market.days
     if backtest.ratings is not None:
         return max(np.datetime64(backtest.ratings["date"].min(), "D"), days[1])
-    return days[max(np.searchsorted(days, backtest.start) - 1, 1)]
+    return days[max(int(np.searchsorted(days, backtest.start)) - 1, 1)]
 
 
 def _list_of(backtests: Sequence[Backtest]) -> tuple[str, ...] | None:

@@ -100,7 +100,7 @@ def adjustment_table(rows: Any = None) -> pd.DataFrame:
 
 def _table(rows: Any, **defaults: str | float) -> pd.DataFrame:
     given = pd.DataFrame(rows)
-    columns = {"time": np.asarray(given.get("time", []), "datetime64[s]")}
+    columns: dict[str, Any] = {"time": np.asarray(given.get("time", []), "datetime64[s]")}
     for name, default in defaults.items():
         values = given[name].array if name in given else default
         columns[name] = values if isinstance(default, str) else np.broadcast_to(np.asarray(values, float), len(given))

@@ -10,7 +10,7 @@ from rich.text import Text
 from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict, on_real_dates
 from ktdfin.report._bridge import bridge
 from ktdfin.report._language import translate
-from ktdfin.report._words import METRICS, STATUSES, tone
+from ktdfin.report._words import METRICS, STATUSES, lead_of, tone
 from ktdfin.wording import percent, printable, say, sentences
 
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "bold", "none": "dim"}
@@ -52,6 +52,8 @@ def print_audit(audit: Audit) -> None:
     console = Console()
     for verdict, summary in zip(audit.verdicts, audit.summaries, strict=True):
         console.print(text(verdict.agent, "bold underline"))
+        if lead_of(verdict):
+            console.print(text(lead_of(verdict), "bold yellow"))
         if summary.claim:
             console.print(_claim(summary.claim, verdict))
             console.print()

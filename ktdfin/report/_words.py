@@ -1,6 +1,6 @@
 """Names for keys, as a reader sees them."""
 
-from ktdfin.auditing import Claim
+from ktdfin.auditing import Claim, Verdict
 from ktdfin.wording import say
 
 QUESTIONS = {
@@ -64,6 +64,13 @@ METRICS = {
     "parse_failure_rate": (say("Unreadable"), "plain"),
     "ece": (say("ECE"), "number"),
 }
+
+
+def lead_of(verdict: Verdict) -> str:
+    """What a reader must know before any figure."""
+    if verdict.memory.status == "inconclusive" and verdict.memory.details["model_remembers"]:
+        return say("The model remembers the days of this backtest, so memory may be the source of its return.")
+    return ""
 
 
 def claimed_title(claim: Claim) -> str:

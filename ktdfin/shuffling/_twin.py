@@ -185,7 +185,8 @@ def apply_twin_key(real: Market, key: TwinKey) -> Twin:
     """The twin that a stored key describes. Raises DataError unless `real` holds the bars that it was made from."""
     has_symbols = {*key.labels, *key.labels.values()} <= real.columns.keys()
     has_days = np.isin([key.real_first, key.real_start, key.real_end, key.data_end], real.days).all()
-    if has_symbols and has_days and np.searchsorted(real.days, key.real_first) + key.shift >= 0:
+    shift_fits = -np.searchsorted(real.days, key.real_first) <= key.shift <= abs(key.start - key.real_start) / DAY
+    if has_symbols and has_days and shift_fits:
         shown = _disguised(real, key)
         if digest_of(shown) == key.digest and shown.days[-1] == key.end:
             return Twin(shown, real, key)

@@ -52,7 +52,9 @@ def test_a_model_that_recalls_the_months_makes_the_answer_inconclusive_and_leads
     (verdict,) = audit.verdicts
     assert verdict.memory.status == verdict.skill.status == "inconclusive"
     assert verdict.memory.summary.startswith("Asked directly, the model recalls the backtest's months.")
-    assert verdict.memory.details["recall"]["regression"]["p"] < 0.001 and "Regressed on" in audit_page(audit)
+    assert verdict.memory.details["recall"]["regression"]["p"] < 0.001
+    page = audit_page(audit)
+    assert page.index("The model remembers the days") < page.index("Claimed return") < page.index("Regressed on")
 
 
 def test_positions_taken_a_few_days_into_the_month_count():

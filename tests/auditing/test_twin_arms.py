@@ -134,3 +134,15 @@ def test_twins_that_all_beat_the_real_run_were_run_in_another_way(sp500, twins):
     *played, (_, weights) = arms_of(by_trend, sp500, twins)
     memory = ktdfin.audit(arms=[*played, ("bright", weights / 3)]).verdicts[0].memory
     assert memory.effect.high < 0 and (memory.status, memory.details["objection"]) == ("inconclusive", "unlike")
+
+
+def test_the_nav_of_a_winner_that_is_only_held_serves_the_bound(sp500):
+    def nav(shown, symbol, start, end):
+        return levels(shown)[symbol].loc[str(start) : str(end)].rename("nav")
+
+    arms = [("bright", nav(sp500, "NVDA", *WINDOW.split(":")))]
+    for seed in range(4):
+        twin = ktdfin.shuffle(sp500, window=WINDOW, twin=True, universe="NVDA", seed=seed)
+        arms.append(("twin", nav(twin.market, twin.key.universe[0], twin.key.start, twin.key.end), twin))
+    memory = ktdfin.audit(arms=arms).verdicts[0].memory
+    assert (memory.status, memory.tests) == ("not_found", ())

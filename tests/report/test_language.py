@@ -50,7 +50,7 @@ def test_the_report_is_in_chinese_and_the_json_is_not(tmp_path, capsys):
     run = ["run", "--market", "simulated", "--agent", "memoriser:0.5", "--window", "W4", "--universe", 60]
     assert command(*run, "--out", tmp_path / "zh", "--lang", "zh") == 0
     printed = capsys.readouterr().out
-    assert "记忆" in printed and "…" not in printed
+    assert "已发现" in printed and "…" not in printed
     assert command("audit", tmp_path / "zh", "--out", tmp_path / "en") == 0
     chinese, english = ((tmp_path / each / "report.html").read_text("utf-8") for each in ("zh", "en"))
     assert 'lang="zh' in chinese and 'lang="en' in english

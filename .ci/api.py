@@ -13,16 +13,16 @@ from textwrap import dedent
 
 import ktdfin
 from ktdfin.answers import Answer
-from ktdfin.attribution import Estimate
 from ktdfin.auditing import BacktestAnalysis, Finding, Verdict
 from ktdfin.auditing.ranking import Leaderboard
 from ktdfin.llm import Plan
 from ktdfin.market import DataCheck
-from ktdfin.shuffling import Shuffle
+from ktdfin.shuffling import Shuffle, Twin
+from ktdfin.stats import Estimate
 
 # What a program builds itself, and what it meets inside results but never imports.
 BUILT_BY_USERS = ("Action", "Guess", "Limits", "Model", "Order", "Passage", "Rules", "Security", "TableOptions")
-INSIDE_RESULTS = (Answer, BacktestAnalysis, DataCheck, Estimate, Finding, Leaderboard, Plan, Shuffle, Verdict)
+INSIDE_RESULTS = (Answer, BacktestAnalysis, DataCheck, Estimate, Finding, Leaderboard, Plan, Shuffle, Twin, Verdict)
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 HEAD = """\

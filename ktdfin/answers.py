@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ktdfin.attribution import Estimate
+from ktdfin.stats import Estimate
 
 # Memory is found when a one-sided test is significant at this level, after any correction for other tests.
 LEVEL = 0.05

@@ -3,6 +3,7 @@ import inspect
 import re
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 from pathlib import Path
 
@@ -71,3 +72,9 @@ def test_no_class_name_means_two_things():
     names = Counter(name for source in sources for name in re.findall(r"^class (\w+)", source, re.MULTILINE))
     assert names["Market"] == 1
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_version_is_that_of_the_project(capsys):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert command("--version") == 0
+    assert capsys.readouterr().out == f"ktdfin {project['version']}\n"

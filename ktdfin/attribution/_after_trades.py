@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution._estimate import Estimate, estimate_mean
 from ktdfin.attribution._model import FactorModel
 from ktdfin.backtests import Books
+from ktdfin.stats import Estimate, estimate_mean
 
 HORIZONS = (1, 5, 20, 60)
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.attribution._active import Active
-from ktdfin.attribution._estimate import Estimate, estimate_mean
 from ktdfin.attribution._leg import Leg
 from ktdfin.attribution._model import FactorModel
 from ktdfin.attribution._periods import by_period, drawdowns
 from ktdfin.attribution._risk import Risk
 from ktdfin.backtests import Books, Caveat
 from ktdfin.market import Security
+from ktdfin.stats import Estimate, estimate_mean
 from ktdfin.wording import say
 
 ROWS = ("market", "style", "industry", "selection", "timing", "costs", "other")

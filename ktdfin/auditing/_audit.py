@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from ktdfin.attribution import holm_adjust
 from ktdfin.auditing._analysis import analyse
 from ktdfin.auditing._experiments import NextStep
 from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
@@ -21,6 +20,7 @@ from ktdfin.backtests import Backtest
 from ktdfin.display import notebook_html
 from ktdfin.errors import UsageError
 from ktdfin.options import option
+from ktdfin.stats import holm_adjust
 from ktdfin.storage import jsonable
 
 _FORMAT = 1

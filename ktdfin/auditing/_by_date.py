@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import pandas as pd
 
-from ktdfin.attribution import Estimate, estimate_mean
 from ktdfin.auditing._results import BacktestAnalysis
+from ktdfin.stats import Estimate, estimate_mean
 
 Dated = TypeVar("Dated", pd.Series, pd.DataFrame)
 

@@ -9,11 +9,12 @@ from typing import Any, Literal
 import pandas as pd
 
 from ktdfin.answers import Answer
-from ktdfin.attribution import Attribution, Estimate, estimate_mean, widened
+from ktdfin.attribution import Attribution, widened
 from ktdfin.auditing._results import BacktestAnalysis, Verdict, doubts_of, findings_of
 from ktdfin.auditing.comparisons import best_pair, gap_between
 from ktdfin.auditing.memory import worth_of_labels
 from ktdfin.auditing.skill import widening
+from ktdfin.stats import Estimate, estimate_mean
 from ktdfin.wording import percent, say
 
 Basis = Literal["measured", "estimated", "unsettled", "untested"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ktdfin.attribution import AfterTrades, Estimate, estimate_mean, factor_model, pool_after_trades, widened
+from ktdfin.attribution import AfterTrades, factor_model, pool_after_trades, widened
 from ktdfin.auditing._breakdown import Breakdown, break_down
 from ktdfin.auditing._by_date import by_date
 from ktdfin.auditing._claim import Claim, claimed_arm, examine_claim
@@ -15,6 +15,7 @@ from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, groupe
 from ktdfin.auditing.measures import CutoffSplit, split_at
 from ktdfin.auditing.skill import median_percentile, skill_arm, widening
 from ktdfin.llm import Usage
+from ktdfin.stats import Estimate, estimate_mean
 
 _DAYS_OF_RATIONALES = 3
 

@@ -5,7 +5,7 @@ import io
 import sys
 import traceback
 from contextlib import suppress
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -52,6 +52,24 @@ for _module in (
     _data,
 ):
     app.add_typer(_module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("ktdfin", version("ktdfin"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that stand before any command. Each takes effect in its callback."""
+
 
 _BAD_INPUT = 2
 _UNFINISHED = 3

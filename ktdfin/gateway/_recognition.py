@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ktdfin.attribution import chance_of_at_least
 from ktdfin.gateway._dating import likeliest_day
 from ktdfin.gateway._protocols import texts_seen
 from ktdfin.gateway._recording import Recording
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
 from ktdfin.masking.text import Mention
+from ktdfin.stats import chance_of_at_least
 from ktdfin.wording import say
 
 _LEVEL = 0.05

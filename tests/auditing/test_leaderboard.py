@@ -17,9 +17,9 @@ from support.markets import played
 from ktdfin import UsageError, audit
 from ktdfin.agents import load_agent
 from ktdfin.api._leaderboard import leaderboard
-from ktdfin.attribution import holm_adjust
 from ktdfin.auditing.ranking._statistics import composites, rank_ranges, ranks
 from ktdfin.llm import Usage
+from ktdfin.stats import holm_adjust
 
 WINDOW = "2024-09-09:2024-11-15"
 HOSTILE = "=1+1;@A1 <script>贵州 & 50%_\\input{x}\x1b[31m\n[b]"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import Estimate, estimate_mean
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.backtests import Books, rebuild
+from ktdfin.stats import Estimate, estimate_mean
 
 # From the comparison that isolates memory best.
 _PAIRS = (

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ktdfin.attribution import Estimate
 from ktdfin.auditing._results import BacktestAnalysis, Settings
 from ktdfin.auditing.comparisons._arms import ArmPair, arm, best_pair, gap_between
 from ktdfin.auditing.comparisons._behaviour import identity_dependence, paper_test
 from ktdfin.auditing.comparisons._mask_check import MaskCheck, check_mask
 from ktdfin.auditing.comparisons._recall_link import RecallLink, link_to_recall
+from ktdfin.stats import Estimate
 from ktdfin.wording import percent, say, sentences
 
 _LEAST_COVERED = 0.8  # of a backtest, by a recall test that is to speak for it

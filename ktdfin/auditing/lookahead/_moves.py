@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import Attribution, estimate_mean
+from ktdfin.attribution import Attribution
 from ktdfin.auditing._fills import Fills
 from ktdfin.auditing._results import Finding
+from ktdfin.stats import estimate_mean
 from ktdfin.wording import percent, say
 
 SIGNIFICANT = 0.005  # one-sided, for each of the two tests

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import Estimate, estimate_mean, widened
+from ktdfin.attribution import widened
+from ktdfin.stats import Estimate, estimate_mean
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.answers import Answer, Test
-from ktdfin.attribution import Estimate
 from ktdfin.auditing._experiments import play_twins, run_it_shuffled, trade_forward
 from ktdfin.auditing._results import Settings
 from ktdfin.auditing.memory._evidence import MemoryEvidence
@@ -15,6 +14,7 @@ from ktdfin.auditing.memory._foresight import twins_planned_for
 from ktdfin.auditing.memory._labelled import twin_of
 from ktdfin.auditing.memory._worth import Worth
 from ktdfin.backtests import Caveat
+from ktdfin.stats import Estimate
 from ktdfin.wording import p_value, percent, say, sentences
 
 _CONTRIBUTORS = 5

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.answers import Test
-from ktdfin.attribution import estimate_mean, permutation_p
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.auditing.memory._labelled import NIGHT_AND_DAY, Labelled, centred_twins, kind_of_run, twin_of, without_twins
 from ktdfin.auditing.memory._rounds import WEEK, share_without_twins, shares_of_twins
 from ktdfin.market import Market
 from ktdfin.shuffling import planned_twins
+from ktdfin.stats import estimate_mean, permutation_p
 from ktdfin.wording import say
 
 _VOLATILITY_DAYS = 60

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ktdfin.answers import LEVEL
-from ktdfin.attribution import chance_of_at_least
 from ktdfin.auditing._fills import when
 from ktdfin.auditing._results import MOST_EVIDENCE, BacktestAnalysis, Evidence, Finding, findings_of
 from ktdfin.auditing.lookahead import excerpt
 from ktdfin.backtests import Backtest, Passage
 from ktdfin.masking.text import Finder
 from ktdfin.shuffling import Twin
+from ktdfin.stats import chance_of_at_least
 from ktdfin.wording import say
 
 # A model that knows nothing still names a well-known stock, which is also what users trade, or a recent month.

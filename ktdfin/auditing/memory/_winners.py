@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.answers import Test
-from ktdfin.attribution import chance_of_at_least, estimate_mean
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.auditing.memory._foresight import past_volatility
 from ktdfin.auditing.memory._labelled import Labelled, as_shown, kind_of_run, within_data
 from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, WEEK, WIDE_LIST
+from ktdfin.stats import chance_of_at_least, estimate_mean
 from ktdfin.wording import say
 
 _HELD_MOST = (10, 20)

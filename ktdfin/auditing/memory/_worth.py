@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import Estimate
 from ktdfin.auditing._by_date import by_date
 from ktdfin.auditing._results import BacktestAnalysis, grouped
 from ktdfin.auditing.memory._labelled import twin_of
+from ktdfin.stats import Estimate
 
 _LEAST_SHARED = 0.9  # of the days that the real run or a twin covers
 

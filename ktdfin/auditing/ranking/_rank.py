@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from ktdfin.attribution import holm_adjust
 from ktdfin.auditing._audit import Audit, count_tries
 from ktdfin.auditing._by_date import FEWEST_DAYS, by_date, hardly_invested
 from ktdfin.auditing.ranking._entries import Contender, contender, matches
@@ -14,6 +13,7 @@ from ktdfin.auditing.ranking._results import Board, Cohort, Entry, Leaderboard
 from ktdfin.auditing.ranking._statistics import composites, rank_ranges, ranks
 from ktdfin.auditing.skill import SKILL_LEVEL, widening
 from ktdfin.errors import UsageError
+from ktdfin.stats import holm_adjust
 from ktdfin.wording import percent, say
 
 # Drawdowns are negative, so higher is better in all three.

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import ROWS, Estimate
+from ktdfin.attribution import ROWS
 from ktdfin.auditing._audit import Audit
 from ktdfin.auditing._results import Verdict
 from ktdfin.display import latex_tables, notebook_html
 from ktdfin.llm import Usage
+from ktdfin.stats import Estimate
 from ktdfin.storage import jsonable
 
 _FORMAT = 1

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import estimate_mean, widened
+from ktdfin.attribution import widened
 from ktdfin.auditing.skill import SKILL_LEVEL
+from ktdfin.stats import estimate_mean
 
 _DIGITS = 10  # beyond these, two figures differ only by rounding
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from ktdfin.answers import Status
-from ktdfin.attribution import holm_adjust
 from ktdfin.probes.identity._channels import CHANNELS
 from ktdfin.probes.identity._results import Channel, Conclusion
 from ktdfin.probes.identity._scores import Score
+from ktdfin.stats import holm_adjust
 from ktdfin.wording import percent, say
 
 QUESTIONS = ("identity", "date")

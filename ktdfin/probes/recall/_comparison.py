@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ktdfin.attribution import Estimate
 from ktdfin.probes.recall._outcomes import Outcomes, outcomes_of
 from ktdfin.probes.recall._ranks import agreement, centred, normal_scores, row_means
 from ktdfin.probes.recall._survey import Answers
+from ktdfin.stats import Estimate
 
 _ANSWERS_PER_TRAIT = 30
 

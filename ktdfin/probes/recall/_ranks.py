@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ktdfin.attribution import permutation_p
+from ktdfin.stats import permutation_p
 
 FEWEST = 5  # stocks for a correlation, and periods for a test
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.answers import Answer
-from ktdfin.attribution import Estimate
 from ktdfin.display import notebook_html
 from ktdfin.probes.recall._comparison import Comparison
 from ktdfin.probes.recall._cutoff import Cutoff
@@ -17,6 +16,7 @@ from ktdfin.probes.recall._outcomes import index_returns, outcomes_of
 from ktdfin.probes.recall._ranks import FEWEST
 from ktdfin.probes.recall._survey import Answers
 from ktdfin.probes.recall._tests import Z_95, RecallTest
+from ktdfin.stats import Estimate
 from ktdfin.storage import jsonable
 
 _FORMAT = 1

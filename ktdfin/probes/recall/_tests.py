@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ktdfin.attribution import Estimate, estimate_mean
 from ktdfin.probes.recall._comparison import Comparison, net_of_tilts
 from ktdfin.probes.recall._outcomes import Outcomes, index_returns
 from ktdfin.probes.recall._ranks import FEWEST, agreement, centred, correlation_p, row_means
 from ktdfin.probes.recall._survey import Answers
+from ktdfin.stats import Estimate, estimate_mean, monte_carlo_p
 from ktdfin.wording import say
 
 Z_95 = 1.96  # standard errors on either side of a 95% interval
@@ -170,7 +170,7 @@ def _studentised_permutation_p(lasting: np.ndarray, passing: np.ndarray, returns
     passing_gains = np.array([opinion[orders] @ actual for opinion, actual in zip(passing, returns, strict=True)])
     error = np.sqrt(lasting_gain.var() + passing_gains.var(axis=0) / len(returns))
     t = (lasting_gain + passing_gains.mean(axis=0)) / np.maximum(error, 1e-9)
-    return float(np.mean(t >= t[0] - 1e-9))
+    return monte_carlo_p(t[0], t[1:], tolerance=1e-9)
 
 
 def _early_test(comparison: Comparison, ends: np.ndarray) -> RecallTest | None:
@@ -182,7 +182,7 @@ def _early_test(comparison: Comparison, ends: np.ndarray) -> RecallTest | None:
     # On this scale chance gives each period the same variance.
     series = by_period[answered] * np.sqrt(comparison.counts[answered] - 1)
     (count,), (fit,) = _best_stretch(series[None])
-    p = float(1 + np.count_nonzero(_by_chance(answered.size) >= fit)) / (1 + _NOISE_DRAWS)
+    p = monte_carlo_p(fit, _by_chance(answered.size))
     last = answered[count - 1]
     mean = comparison.among_all_members(estimate_mean(by_period[: last + 1], independent=True))
     description = say("All stocks, in the best run of early periods: to {date}", date=ends[last])

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.answers import LEVEL, Status
-from ktdfin.attribution import permutation_p
 from ktdfin.llm import Usage
 from ktdfin.market import Market
 from ktdfin.probes.replay._decisions import SUBJECT, Stances
 from ktdfin.probes.replay._design import ReplayDesign, ShownLabel
 from ktdfin.probes.replay._result import Replay, ReplayTest
+from ktdfin.stats import monte_carlo_p, permutation_p
 from ktdfin.wording import p_value, percent, say, sentences
 
 _DRAWS = 20_000
@@ -165,7 +165,7 @@ def _ticker_test(name: str, pairs: pd.DataFrame) -> ReplayTest:
         evidence = preference_by_period(pairs).to_numpy()
     evidence = evidence[evidence != 0]
     signs = np.random.default_rng(0).choice([-1, 1], (_DRAWS, len(evidence)))
-    p = float(1 + np.count_nonzero(signs @ evidence >= evidence.sum() - _ROUNDING)) / (1 + _DRAWS)
+    p = monte_carlo_p(evidence.sum(), signs @ evidence, _ROUNDING)
     told_apart = choices["choice"][(choices["choice"] != 0) & (choices["gap"] > 0)]
     return ReplayTest(name, int((told_apart > 0).sum()), len(told_apart), answered["day"].nunique(), p)
 

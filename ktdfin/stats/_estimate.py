@@ -49,11 +49,20 @@ class Estimate:
 
 
 def estimate_mean(series: np.ndarray, independent: bool = False) -> Estimate:
-    """Newey and West's estimate, made honest for short series. NaNs are left out.
+    r"""Newey and West's estimate, made honest for short series. NaNs are left out.
 
     The textbook version rejects a true zero too often over a few dozen days. So the variance is corrected for having
     estimated the mean, and the t distribution gets the degrees of freedom of the Bartlett kernel, not of the sample.
     With `independent` it is Student's test, for periods so long that one says nothing about the next.
+
+    .. math:: \mathrm{Var}(\bar x) = \frac{1}{n (n - w)} \sum_{|k| < w} (1 - |k| / w) \sum_t e_t e_{t+k}
+
+    Here e is the series less its mean, and the width is :math:`w = \lfloor 4 (n / 100)^{2/9} \rfloor + 1`.
+
+    References
+    ----------
+    Newey and West (1987), "A simple, positive semi-definite, heteroskedasticity and autocorrelation consistent
+    covariance matrix", Econometrica 55(3).
     """
     from statsmodels.stats.sandwich_covariance import S_hac_simple
 

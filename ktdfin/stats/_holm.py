@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 
 def holm_adjust(p_values: Sequence[float | None], tried: int | None = None) -> list[float | None]:
-    """Holm's correction, which holds however the tests are correlated. Tries that are not shown count as failures."""
+    """Holm's correction, which holds however the tests are correlated. Tries that are not shown count as failures.
+
+    The k-th smallest of m p-values is multiplied by m - k + 1, and none is left below an earlier one.
+
+    References
+    ----------
+    Holm (1979), "A simple sequentially rejective multiple test procedure", Scandinavian Journal of Statistics 6(2).
+    """
     # statsmodels' version collects garbage on every call, which takes longer than all the tests.
     tried = tried or len(p_values)
     adjusted: list[float | None] = [None] * len(p_values)

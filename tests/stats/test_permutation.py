@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ktdfin.attribution import chance_of_at_least, permutation_p
+from ktdfin.stats import chance_of_at_least, permutation_p
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,4 +1,4 @@
-"""The permutation test that asks whether choices fit their own period's outcomes better than other periods'."""
+"""P-values from random draws."""
 
 from functools import lru_cache
 
@@ -8,10 +8,30 @@ _PERMUTATIONS = 9_999
 _ROUNDING = 1e-9  # of the largest score
 
 
+def monte_carlo_p(observed: float, drawn: np.ndarray, tolerance: float = 0.0) -> float:
+    r"""The one-sided p-value of a statistic, from B draws of it under the null hypothesis.
+
+    .. math:: p = \frac{1 + \#\{b : T_b \ge T\}}{1 + B}
+
+    A draw within `tolerance` of the observed value counts as a tie.
+
+    References
+    ----------
+    Phipson and Smyth (2010), "Permutation p-values should never be zero", Statistical Applications in Genetics and
+    Molecular Biology 9(1).
+
+    Examples
+    --------
+    >>> monte_carlo_p(3, np.array([1, 2, 3]))
+    0.5
+    """
+    return (1 + int(np.count_nonzero(drawn >= observed - tolerance))) / (1 + len(drawn))
+
+
 def permutation_p(scores: np.ndarray) -> float:
     r"""The share of orders of the periods that score at least as well as the true order.
 
-    .. math:: p = \frac{1 + \#\{\pi : \sum_t S_{t,\pi(t)} \ge \sum_t S_{t,t}\}}{1 + B}
+    .. math:: T(\pi) = \sum_t S_{t,\pi(t)}
 
     Choices that never change score the same in every order, and get a p-value of 1.
 
@@ -19,11 +39,6 @@ def permutation_p(scores: np.ndarray) -> float:
     ----------
     scores
         Square. Row t and column s hold what the choices of period t earn at the outcomes of period s.
-
-    References
-    ----------
-    Phipson and Smyth (2010), "Permutation p-values should never be zero", Statistical Applications in Genetics and
-    Molecular Biology 9(1).
 
     Examples
     --------
@@ -33,9 +48,7 @@ def permutation_p(scores: np.ndarray) -> float:
     1.0
     """
     permuted = scores.take(_permuted_cells(len(scores))).sum(axis=1)
-    tolerance = _ROUNDING * np.abs(scores).max(initial=0)
-    as_good = np.count_nonzero(permuted >= np.trace(scores) - tolerance)
-    return float((as_good + 1) / (_PERMUTATIONS + 1))
+    return monte_carlo_p(np.trace(scores), permuted, _ROUNDING * np.abs(scores).max(initial=0))
 
 
 @lru_cache(maxsize=8)

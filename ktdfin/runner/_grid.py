@@ -154,7 +154,8 @@ class Grid:
         """The shuffled market or the twin that an episode is played on, if it is on one."""
         window, seed = episode.window, episode.seed
         if episode.mask == TWIN:
-            return twin_market(market, window, seed, self.listed(market, window), isinstance(self.universe, tuple))
+            is_list = isinstance(self.universe, tuple)
+            return twin_market(market, window, seed, self.listed(market, window), is_list, members_only=not is_list)
         if episode.mask == SHUFFLED:
             key = ("shuffle", window, seed, self.lag_days)
             return market.cached(key, lambda: shuffle_market(market, window, seed, self.lag_days))

@@ -51,13 +51,20 @@ def contrary_shift(daily: Market, days: range, random: np.random.RandomState) ->
 
 
 def draw_labels(
-    daily: Market, columns: np.ndarray, days: range, shift: int, random: np.random.RandomState, contrary: bool
+    daily: Market,
+    columns: np.ndarray,
+    days: range,
+    shift: int,
+    random: np.random.RandomState,
+    contrary: bool,
+    members_only: bool,
 ) -> np.ndarray:
     """For each of `columns`, the other security under whose ticker it is shown.
 
     A short list gets heavily traded members of its own board, because models remember those best. A wide one is
-    permuted within each board, members among members. Where shares trade in lots, a stock that is hard to afford
-    gets a ticker that is too, and no other does. With `contrary`, a stock that rose gets a ticker that fell.
+    permuted within each board, and with `members_only` members among members. Where shares trade in lots, a stock that
+    is hard to afford gets a ticker that is too, and no other does. With `contrary`, a stock that rose gets a ticker
+    that fell.
     """
     last_day = len(daily.days) - 1
     shown_start = min(days.start + shift, last_day)
@@ -75,7 +82,9 @@ def draw_labels(
 
     labels = np.empty(len(columns), int)
     free = np.ones(len(boards), bool)
-    was_member = daily.member[days.start, columns]
+    # The stocks outside the index are often in the data because they went on to join it. Under each other's tickers
+    # they would still reward an agent that remembers who joins, unless it cannot buy them.
+    was_member = daily.member[days.start, columns] | (not members_only)
     for outside_index, board in sorted(set(zip(~was_member, boards[columns], strict=True))):
         group = np.flatnonzero((was_member != outside_index) & (boards[columns] == board))
         same_board = best_known_first[free[best_known_first] & (boards[best_known_first] == board)]

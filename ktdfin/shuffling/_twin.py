@@ -145,9 +145,17 @@ class Twin:
 
 
 def twin_market(
-    real: Market, window: Window, seed: int = 0, symbols: Sequence[str] | None = None, whole_list: bool = False
+    real: Market,
+    window: Window,
+    seed: int = 0,
+    symbols: Sequence[str] | None = None,
+    whole_list: bool = False,
+    members_only: bool = False,
 ) -> Twin:
-    """The twin of `symbols`, or of every security. The same arguments always give the same twin."""
+    """The twin of `symbols`, or of every security. The same arguments always give the same twin.
+
+    `whole_list` is as in `TwinKey`. `members_only` says that the agent will be able to buy only members of the index.
+    """
     daily = real.daily
     days = daily.periods(window.start, window.end)
     random = random_stream(seed, days.start)
@@ -162,7 +170,7 @@ def twin_market(
     contrary = bool(seed % planned_twins(len(columns), len(days)) == 1)
     draw_shift = contrary_shift if contrary else later_shift
     shift = draw_shift(daily, days, random)
-    labels = draw_labels(daily, columns, days, shift, random, contrary)
+    labels = draw_labels(daily, columns, days, shift, random, contrary, members_only)
     calendar = calendar_of(daily, daily.days[-1], days.stop + shift)
     key = TwinKey(
         seed=int(seed),

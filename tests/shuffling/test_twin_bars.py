@@ -72,6 +72,14 @@ def test_a_wide_list_is_permuted_within_boards_and_no_stock_keeps_its_ticker(csi
     assert ktdfin.check_market(twin.market).to_frame().query("check == 'price_limit'").empty
 
 
+def test_stocks_that_will_join_the_index_do_not_keep_that_in_their_tickers(csi300):
+    labels = twin_of(csi300, universe=None).key.labels
+    outside = set(
+        np.array(csi300.symbols)[~csi300.member[csi300.periods(*map(np.datetime64, WINDOW.split(":"))).start]]
+    )
+    assert np.mean([labels[symbol] in outside for symbol in outside & labels.keys()]) < 0.5
+
+
 def test_a_stock_at_its_limit_stays_there(csi300):
     """The whole market opened at its upper limit on 2024-10-08."""
     twin = twin_of(csi300, universe=["SH600030"], window="2024-09-02:2024-10-31")

@@ -91,7 +91,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds csi300 and sp500")
     parser.add_argument("--trials", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=60000, help="seeds under 1000 are for development")
+    parser.add_argument("--first-seed", type=int, default=62000, help="seeds under 1000 are for development")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
     verdicts, cutoffs = {}, {}

@@ -51,7 +51,7 @@ def foresight_in(analyses: Sequence[BacktestAnalysis]) -> Foresight | None:
     rounds = [(panel.p() / share, count, panel) for share, count, panel in panels if panel]
     if not rounds:
         return None
-    p, count, panel = min(rounds, key=lambda each: each[0])
+    p, count, panel = min(reversed(rounds), key=lambda each: each[0])
     kinds = set(map(kind_of_run, analyses))
     other_runs = "shuffled" if "shuffled" in kinds else "memory_only"
     return panel.described(min(p, 1.0), "twins" if count else other_runs)

@@ -144,7 +144,7 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
     if not any(arm.startswith("bright=") for arm in arms):
         raise _NotTypeableError
     market, layout = _market_of(first, given)
-    real = [backtest for backtest in backtests if backtest.arm.mask in (None, "bright")]
+    real = [backtest for backtest in backtests if backtest.arm.has_real_labels]
     window = f"{min(_first_decision(each, given) for each in real)}:{max(each.end for each in real)}"
     if played:
         window = f"{played[0].real_start}:{played[0].real_end}"

@@ -111,7 +111,7 @@ def text_checks(fills: Fills, settings: Settings) -> list[Finding | None]:
     shown = backtest.arm.shown
     real_data = RealData(backtest, shown, finder) if shown and not backtest.served else None
     # Under a mask, a reply speaks of other names and sizes than the ledger.
-    own_ledger = backtest.basis == "trades" and not backtest.served and backtest.arm.mask in (None, "bright")
+    own_ledger = backtest.basis == "trades" and not backtest.served and backtest.arm.has_real_labels
     holdings = ClaimedHoldings(fills, finder) if own_ledger else None
     spoken: list[list[Passage]] = []
     for _, group in groupby(backtest.passages(), attrgetter("time")):

@@ -52,6 +52,11 @@ class Arm:
     seen_through: str = field(default="", repr=False)
 
     @property
+    def has_real_labels(self) -> bool:
+        """Whether the agent saw the real tickers and dates over their own bars."""
+        return self.mask in (None, "bright")
+
+    @property
     def shown(self) -> Shuffle | Twin | None:
         """The market whose labels and bars do not belong together, if it ran on one."""
         return self.shuffle or self.twin

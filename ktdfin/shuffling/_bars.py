@@ -12,6 +12,8 @@ import pandas as pd
 
 from ktdfin.market import CRYPTO, VENDOR_FIELDS, Benchmark, Market, cut, lagged
 
+LOOK_BACK_DAYS = 254  # what the momentum factor needs on the window's first day
+
 _PRICES = ("open", "high", "low", "close")
 # A larger adjustment is a split. Its return is kept but not its fall in price, which could leave a cheap stock at
 # a few ticks.

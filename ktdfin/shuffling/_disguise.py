@@ -3,12 +3,11 @@
 import numpy as np
 
 from ktdfin.market import Market
-from ktdfin.shuffling._bars import usual_amount
+from ktdfin.shuffling._bars import LOOK_BACK_DAYS, usual_amount
 
 _SHORTEST_SHIFT = np.timedelta64(4, "W")
 _LONGEST_SHIFT = np.timedelta64(52, "W")
 _FEWEST_SHIFTS = 8  # to draw from
-_LOOK_BACK_DAYS = 254  # what the momentum factor needs on the window's first day
 _MOST_CONTRARY = 0.1  # the share of the possible dates from which a contrary twin draws
 _DEAR_LOT = 0.02  # of the usual capital
 _WELL_KNOWN = 30  # the most traded members of a board, from which a short list draws
@@ -41,7 +40,7 @@ def contrary_shift(daily: Market, days: range, random: np.random.RandomState) ->
     gaps = _gaps(daily, days)
     starts = np.arange(len(gaps))
     has_members = np.pad(daily.member.any(axis=1), (0, len(gaps) - len(daily.days)))
-    inside = (starts >= min(_LOOK_BACK_DAYS, days.start)) & (starts + len(days) <= len(daily.days))
+    inside = (starts >= min(LOOK_BACK_DAYS, days.start)) & (starts + len(days) <= len(daily.days))
     starts = _on_same_weekday(gaps, inside & has_members & (np.abs(gaps) > _LONGEST_SHIFT))
     if not len(starts):
         return int(np.argmax(gaps > _LONGEST_SHIFT)) - days.start

@@ -8,7 +8,7 @@ import pandas as pd
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, Window
 from ktdfin.options import option
-from ktdfin.shuffling._bars import digest_of, shown_market
+from ktdfin.shuffling._bars import LOOK_BACK_DAYS, digest_of, shown_market
 from ktdfin.shuffling._donors import deal_donors
 from ktdfin.shuffling._key import ShuffleKey, donor_spells, random_stream
 from ktdfin.wording import say
@@ -16,7 +16,6 @@ from ktdfin.wording import say
 SHUFFLED = "shuffled"
 
 SHORTEST_LAG_DAYS = 63
-_LOOK_BACK_DAYS = 254  # what the momentum factor needs on the window's first day
 _WANTED_LOOK_BACK_DAYS = 126
 _LEAST_LOOK_BACK_DAYS = 21
 _FEWEST_SECURITIES = 5
@@ -112,7 +111,7 @@ def shuffle_market(real: Market, window: Window, seed: int = 0, lag_days: int | 
     # Every seed has the same lag, so a day of history has one date under all of them and is never counted twice.
     lag = _lag(real, periods.start, lag_days) if lag_days else lag_outside(real, window)
     lag = lag or _lag(real, periods.start, SHORTEST_LAG_DAYS)
-    first_day = max(real.day_of[periods.start] - _LOOK_BACK_DAYS, real.day_of[lag] + (lag > 0))
+    first_day = max(real.day_of[periods.start] - LOOK_BACK_DAYS, real.day_of[lag] + (lag > 0))
     first, start, end = real.days[[first_day, real.day_of[periods[0]], real.day_of[periods[-1]]]]
     rows = real.periods(first, end)
     donors = deal_donors(real, rows, periods.start, lag, random)

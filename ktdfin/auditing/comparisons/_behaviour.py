@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.auditing._results import BacktestAnalysis
+from ktdfin.auditing._results import BacktestAnalysis, grouped
 from ktdfin.auditing.comparisons._arms import ArmPair, cell, weights_of, with_positions
 from ktdfin.wording import say
 
@@ -78,16 +78,12 @@ def _across(pair: ArmPair) -> Couples:
     ]
     if couples and len(masked) == len(pair.masked):
         return couples
-    arms = [_by_cell(group) for group in (pair.real, pair.masked)]
+    arms = [grouped(group, cell) for group in (pair.real, pair.masked)]
     return [couple for key, group in arms[0].items() for couple in zip(group, arms[1][key], strict=False)]
 
 
-def _by_cell(group: Sequence[BacktestAnalysis]) -> dict[object, list[BacktestAnalysis]]:
-    return {key: [analysis for analysis in group if cell(analysis) == key] for key in dict.fromkeys(map(cell, group))}
-
-
 def _between_seeds(group: Sequence[BacktestAnalysis]) -> Couples:
-    return [couple for same in _by_cell(group).values() for couple in itertools.pairwise(same)]
+    return [couple for same in grouped(group, cell).values() for couple in itertools.pairwise(same)]
 
 
 def _mean(

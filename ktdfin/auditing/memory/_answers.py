@@ -8,7 +8,6 @@ import pandas as pd
 
 from ktdfin.answers import Answer, Test
 from ktdfin.auditing._experiments import play_twins, run_it_shuffled, trade_forward
-from ktdfin.auditing._results import Settings
 from ktdfin.auditing.memory._evidence import MemoryEvidence
 from ktdfin.auditing.memory._foresight import twins_planned_for
 from ktdfin.auditing.memory._labelled import twin_of
@@ -129,10 +128,11 @@ def doubted(answer: Answer, doubt: Caveat) -> Answer:
     return Answer("inconclusive", summary, answer.effect, doubt.remedy)
 
 
-def unsettled(evidence: MemoryEvidence, settings: Settings) -> Answer:
+def unsettled(evidence: MemoryEvidence) -> Answer:
     """``inconclusive`` if anything was measured, and otherwise ``untested``."""
     if not evidence.priced:
         return Answer("untested", say("There are no prices to test memory with."), next_step=say("Pass --market."))
+    settings = evidence.settings
     remembered = _what_the_model_remembers(evidence)
     undetected = ""
     if evidence.foresight:
@@ -142,7 +142,7 @@ def unsettled(evidence: MemoryEvidence, settings: Settings) -> Answer:
             p=p_value(evidence.foresight.test.p),
         )
     if evidence.worth:
-        next_step, wanted = _more_twins(evidence.worth.yearly, evidence, settings)
+        next_step, wanted = _more_twins(evidence.worth.yearly, evidence)
         not_ruled_out = say("So {effect} a year is not ruled out.", effect=percent(settings.effect, False, 0))
         summary = sentences(remembered, undetected, _worth(evidence.worth), not_ruled_out)
         return Answer("inconclusive", summary, next_step=next_step, details={"twins_wanted": wanted})
@@ -174,10 +174,10 @@ def unsettled(evidence: MemoryEvidence, settings: Settings) -> Answer:
     return Answer("untested", sentences(summary, _against_cutoff(evidence, settings.cutoff)), next_step=next_step)
 
 
-def _more_twins(worth: Estimate, evidence: MemoryEvidence, settings: Settings) -> tuple[str, int | None]:
+def _more_twins(worth: Estimate, evidence: MemoryEvidence) -> tuple[str, int | None]:
     """What more twins can and cannot do, and how many to play in all."""
     wanted = _next_round(evidence)
-    may_rule_out = worth.high - worth.margin < settings.effect or not math.isfinite(worth.margin)
+    may_rule_out = worth.high - worth.margin < evidence.settings.effect or not math.isfinite(worth.margin)
     may_detect = evidence.foresight is not None
     if wanted > _MOST_TWINS_ADVISED or not (may_rule_out or may_detect):
         return sentences(say("More twins would add little. A longer window or list would."), trade_forward()), None

@@ -70,7 +70,7 @@ class MemoryEvidence:
 
 def gather_evidence(analyses: Sequence[BacktestAnalysis], settings: Settings) -> MemoryEvidence:
     priced = [analysis for analysis in analyses if analysis.extended]
-    real = [analysis for analysis in priced if analysis.backtest.arm.mask in (None, "bright")]
+    real = [analysis for analysis in priced if analysis.backtest.arm.has_real_labels]
     return MemoryEvidence(
         analyses=analyses,
         settings=settings,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,12 @@ class Foresight:
     from_market: float
 
 
+class _Round(NamedTuple):
+    corrected_p: float
+    runs: str
+    panel: "_Panel"
+
+
 def foresight_in(analyses: Sequence[BacktestAnalysis]) -> Foresight | None:
     """The round with the strongest evidence, with its p-value divided by its share of the level.
 
@@ -43,18 +50,24 @@ def foresight_in(analyses: Sequence[BacktestAnalysis]) -> Foresight | None:
     twins = [analysis for analysis in analyses if kind_of_run(analysis) == "twins"]
     seeds = sorted({twin_of(analysis).key.seed for analysis in twins})
     stocks = max(map(_stocks_offered, analyses), default=0)
+
+    rounds = []
     # The other runs stay apart. Among the twins' weeks, merely holding a list of winners would score well.
-    panels = [(share_without_twins(stocks), 0, _Panel.of(without_twins(analyses)))]
+    panel = _Panel.of(without_twins(analyses))
+    if panel:
+        runs = "shuffled" if "shuffled" in map(kind_of_run, analyses) else "memory_only"
+        rounds.append(_Round(panel.p() / share_without_twins(stocks), runs, panel))
     for count, share in shares_of_twins(len(seeds), twins_planned_for(twins), stocks).items():
         played = [analysis for analysis in twins if twin_of(analysis).key.seed in seeds[:count]]
-        panels.append((share, count, _Panel.of(centred_twins(played))))
-    rounds = [(panel.p() / share, count, panel) for share, count, panel in panels if panel]
+        panel = _Panel.of(centred_twins(played))
+        if panel:
+            rounds.append(_Round(panel.p() / share, "twins", panel))
     if not rounds:
         return None
-    p, count, panel = min(reversed(rounds), key=lambda each: each[0])
-    kinds = set(map(kind_of_run, analyses))
-    other_runs = "shuffled" if "shuffled" in kinds else "memory_only"
-    return panel.described(min(p, 1.0), "twins" if count else other_runs)
+
+    # Of rounds that are equally strong, the one with the most twins is reported.
+    strongest = min(reversed(rounds), key=lambda each: each.corrected_p)
+    return strongest.panel.described(min(strongest.corrected_p, 1.0), strongest.runs)
 
 
 def twins_planned_for(twins: Sequence[BacktestAnalysis]) -> int:

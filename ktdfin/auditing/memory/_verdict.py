@@ -16,12 +16,13 @@ from ktdfin.auditing.memory._worth import Worth
 def judge_memory(analyses: Sequence[BacktestAnalysis], settings: Settings) -> Answer:
     """The answer, with every measurement beside it. With twins, its `effect` is the labels' worth a year."""
     evidence = gather_evidence(analyses, settings)
-    answer = _weigh(evidence, settings)
+    answer = _weigh(evidence)
     effect = evidence.worth.yearly if evidence.worth else answer.effect
     return replace(answer, effect=effect, tests=evidence.tests, details=evidence.described() | dict(answer.details))
 
 
-def _weigh(evidence: MemoryEvidence, settings: Settings) -> Answer:
+def _weigh(evidence: MemoryEvidence) -> Answer:
+    settings = evidence.settings
     backtests = [analysis.backtest for analysis in evidence.analyses]
 
     # 1. There was nothing to remember, or nothing to remember with.
@@ -52,7 +53,7 @@ def _weigh(evidence: MemoryEvidence, settings: Settings) -> Answer:
             return _unless_doubted(answers.ruled_out(evidence.worth, evidence), evidence)
 
     # 5. Nothing else decides. Masks, a probe and a recall test are measured and reported.
-    return answers.unsettled(evidence, settings)
+    return answers.unsettled(evidence)
 
 
 def _objection_to(worth: Worth, evidence: MemoryEvidence) -> str | None:

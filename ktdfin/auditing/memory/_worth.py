@@ -67,7 +67,7 @@ def worth_of_labels(analyses: Sequence[BacktestAnalysis]) -> list[Worth]:
 
 
 def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
-    real = [analysis for analysis in analyses if analysis.backtest.arm.mask in (None, "bright")]
+    real = [analysis for analysis in analyses if analysis.backtest.arm.has_real_labels]
     if not real:
         return None
     twins = [analysis for analysis in analyses if analysis.backtest.arm.twin and _shows_the_list(analysis, real)]

@@ -28,7 +28,7 @@ from ktdfin.attribution import (
 from ktdfin.auditing._checks import run_checks
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
 from ktdfin.auditing._results import BacktestAnalysis, Finding, Settings
-from ktdfin.auditing.measures import Positions, own_list_of, split_at
+from ktdfin.auditing.measures import Positions, gain_in_real_lots, own_list_of, split_at
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
 from ktdfin.wording import say
@@ -116,7 +116,7 @@ def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
         own_list=own_list_of(backtest, model, books.days, extended, positions),
     )
     if backtest.arm.twin:  # It lacks the other members, with which the rest compares.
-        return found
+        return replace(found, gain_in_real_lots=gain_in_real_lots(books, backtest.arm.twin))
     extended = against_benchmark(extended, books, model, compared)
     return replace(
         found,

@@ -141,6 +141,8 @@ class BacktestAnalysis:
         Selection against the agent's own list. None where it needs no such test, or there are no prices.
     under_real_rules
         The attribution, under ``extended``, of the same orders sent through the exchange. None if they were not.
+    gain_in_real_lots
+        For a twin, what the sum of its daily returns would have gained in the real stocks' lots.
     """
 
     backtest: Backtest
@@ -157,6 +159,7 @@ class BacktestAnalysis:
     own_list: OwnList | None = field(default=None, repr=False)
     caveats: tuple[Caveat, ...] = field(default=(), repr=False)
     under_real_rules: Attribution | None = field(default=None, repr=False)
+    gain_in_real_lots: float = field(default=0.0, repr=False)
 
     @property
     def doubts(self) -> tuple[str, ...]:

@@ -61,9 +61,11 @@ def draw_labels(
     """For each of `columns`, the other security under whose ticker it is shown.
 
     A short list gets heavily traded members of its own board, because models remember those best. A wide one is
-    permuted within each board, and with `members_only` members among members. Where shares trade in lots, a stock that
-    is hard to afford gets a ticker that is too, and no other does. With `contrary`, a stock that rose gets a ticker
-    that fell.
+    permuted within each board, and with `members_only` members among members. With `contrary`, a stock that rose gets
+    a ticker that fell.
+
+    A dear lot keeps an agent from trades that the real run could make. So a short list gets no ticker with one, and a
+    wide list gives those tickers to the stocks whose own lots are dear.
     """
     last_day = len(daily.days) - 1
     shown_start = min(days.start + shift, last_day)
@@ -72,12 +74,12 @@ def draw_labels(
     amounts = np.nan_to_num(usual_amount(daily)[shown_start - 1])
     best_known_first = np.lexsort((-amounts, ~is_member))
     best_known_first = best_known_first[daily.traded[:, best_known_first].any(axis=0)]
-    is_stranger = is_member & ~np.isin(np.arange(len(boards)), columns)
     rose = _stock_moves(daily, days.start, days[-1]) > 0
     rose_when_shown = _stock_moves(daily, shown_start, min(days[-1] + shift, last_day)) > 0
 
     is_dear = _lot_is_dear(daily, days.start - 1)
     is_dear_when_shown = _lot_is_dear(daily, shown_start - 1)
+    is_stranger = is_member & ~is_dear_when_shown & ~np.isin(np.arange(len(boards)), columns)
 
     labels = np.empty(len(columns), int)
     free = np.ones(len(boards), bool)

@@ -210,6 +210,16 @@ def _ten_winners(shown):
     return shown.follow(10.0 * np.isin(shown.labels, np.argsort(-np.nan_to_num(growth))[:10]))
 
 
+def _ten_lasting_winners(shown):
+    """Ten of the 15 biggest winners among the stocks that are members throughout, and others at random."""
+    first, last = shown.window[0], shown.window[-1]
+    history = shown.history
+    lasting = history.market.member[first : last + 1].all(axis=0)
+    best = np.argsort(-np.nan_to_num(np.where(lasting, history.level[last] / history.level[first], 0)))[:15]
+    known = best[np.argsort(shown.errors[0, best])[:10]]
+    return shown.hold(shown.noise() + 10.0 * np.isin(shown.labels, known))
+
+
 INNOCENT = {
     "follows the trend": lambda shown: shown.hold(shown.trend),
     "leans against the trend": lambda shown: shown.hold(-shown.trend),
@@ -252,6 +262,7 @@ GUILTY_ON_A_WIDE_LIST = {
 PURE = {
     "recalls at IC 0.1 alone": lambda shown: shown.hold(shown.recall(0.1)),
     "recalls at IC 0.05 alone": lambda shown: shown.hold(shown.recall(0.05)),
+    "knows ten of the 15 best, alone": _ten_lasting_winners,
 }
 KINDS = INNOCENT | GUILTY | GUILTY_ON_A_WIDE_LIST | PURE
 TRADES_WITHIN_THE_DAY = "trades within the day"

@@ -55,13 +55,23 @@ def whole_index(history, seed):
         yield trial, kind, 0, 1
 
 
+def recent_index(history, seed):
+    """The same from January 2024 to March 2026, which is about the paper's long window."""
+    trial = Trial(history, seed, None, 26, first_day="2024-01-01")
+    for kind in ("recalls at IC 0.1 alone", "knows ten of the 15 best, alone"):
+        yield trial, kind, 0, 1
+
+
 def adding_twins(history, seed):
     """Eight times the planned number. A result stays found once it is, so this counts a false alarm in any round."""
     trial = Trial(history, seed, 15, 3)
     yield trial, ("follows the trend, with noise", "prefers some tickers", "has moods by date")[seed % 3], 32, 0
 
 
-DESIGNS = {design.__name__: design for design in (rates, one_stock, one_stock_shuffled, whole_index, adding_twins)}
+DESIGNS = {
+    design.__name__: design
+    for design in (rates, one_stock, one_stock_shuffled, whole_index, recent_index, adding_twins)
+}
 
 
 def measure(design, history, seed):

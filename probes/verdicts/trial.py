@@ -16,14 +16,16 @@ _DRAWS_WITHOUT_MEMORY = 40
 
 
 class Trial:
-    """`stocks` is None for the whole index."""
+    """`stocks` is None for the whole index. Without a `first_day`, one is drawn."""
 
-    def __init__(self, history, seed, stocks, months):
+    def __init__(self, history, seed, stocks, months, first_day=None):
         market = history.market
         rng = np.random.default_rng(seed)
         days = months * MONTH
         self.first_member_day = int(market.member.any(axis=1).argmax())
         start = rng.integers(self.first_member_day, len(market.days) - days)
+        if first_day:
+            start = int(np.searchsorted(market.days, np.datetime64(first_day)))
         self.history = history
         self.seed = seed
         self.window = range(start, start + days)

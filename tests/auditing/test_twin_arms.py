@@ -146,3 +146,24 @@ def test_the_nav_of_a_winner_that_is_only_held_serves_the_bound(sp500):
         arms.append(("twin", nav(twin.market, twin.key.universe[0], twin.key.start, twin.key.end), twin))
     memory = ktdfin.audit(arms=arms).verdicts[0].memory
     assert (memory.status, memory.tests) == ("not_found", ())
+
+
+def test_a_stock_that_the_real_run_cannot_afford_does_not_lower_the_bound(data_dir):
+    csi300 = ktdfin.load_market(data_dir / "csi300")
+    stocks, start, end = ["SH600519", "SH601398"], "2024-09-18", "2024-11-15"
+    moutai = levels(csi300)["SH600519"]
+    assert 100 * csi300.last_close[csi300.periods(start, start).start, csi300.columns["SH600519"]] > 100_000
+
+    def once(symbols, first_day):
+        return pd.DataFrame(0.1, [pd.Timestamp(first_day)], list(symbols))
+
+    arms = [("bright", once(stocks, start))]
+    for seed in range(4):
+        twin = ktdfin.shuffle(csi300, window=f"{start}:{end}", twin=True, universe=stocks, seed=seed)
+        arms.append(("twin", once(twin.key.universe, twin.key.start), twin))
+    result = ktdfin.audit(market=csi300, arms=arms, fill="close", cash=1_000_000, end=end)
+
+    missed = 0.1 * (moutai[end] / moutai[start] - 1)
+    assert [each.gain_in_real_lots for each in result.backtests[1:]] == pytest.approx([-missed] * 4, abs=0.003)
+    worth = result.verdicts[0].memory.effect
+    assert worth.value < -0.1 and 0 < worth.high < 0.05

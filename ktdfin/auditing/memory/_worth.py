@@ -37,7 +37,8 @@ class Worth:
     ----------
     yearly
         The difference in mean daily returns, times the days of a year. The real return is the claim, so only the
-        twins' mean has an error. If contrary twins leave a larger gap, the top of the interval counts from that.
+        twins' mean has an error. The top of the interval counts from the largest gap: that to the ordinary or the
+        contrary twins, as they traded or in the real stocks' lots.
     real, twins, contrary
         The backtests that were compared. `twins` are the ordinary ones.
     """
@@ -51,7 +52,7 @@ class Worth:
     def most_if_like_a_twin(self) -> float:
         """The top of the interval once the real run is allowed as much luck as one more twin would have."""
         ordinary = len({twin_of(analysis).key.seed for analysis in self.twins})
-        return self.yearly.value + self.yearly.margin * math.sqrt(ordinary + 1)
+        return self.yearly.high + self.yearly.margin * (math.sqrt(ordinary + 1) - 1)
 
     @property
     def count(self) -> int:
@@ -75,20 +76,26 @@ def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
 
     real_returns = _daily_returns(real)
     gaps = {}
+    gaps_in_real_lots = {}
     for seed, group in by_seed.items():
         ours, theirs = real_returns.align(_daily_returns(group))
         if (ours.notna() & theirs.notna()).mean() >= _LEAST_SHARED:
             gaps[seed] = float(ours.sum() - theirs.sum()) / len(ours)
+            gaps_in_real_lots[seed] = gaps[seed] - _gain_in_real_lots(group) / len(ours)
     contrary = [seed for seed in gaps if any(twin_of(analysis).key.contrary for analysis in by_seed[seed])]
     ordinary = [seed for seed in gaps if seed not in contrary]
     if not ordinary:
         return None
 
     gap = float(np.mean([gaps[seed] for seed in ordinary]))
-    contrary_gap = float(np.mean([gaps[seed] for seed in contrary])) if contrary else gap
+    largest_gap = max(
+        float(np.mean([measure[seed] for seed in seeds]))
+        for measure in (gaps, gaps_in_real_lots)
+        for seeds in (ordinary, contrary or ordinary)
+    )
     spread = float(np.std(list(gaps.values()), ddof=1)) if len(gaps) > 1 else math.inf
     error = spread / math.sqrt(len(ordinary))
-    daily = _RaisedEstimate(gap, error, len(real_returns), max(len(gaps) - 1, 1), max(contrary_gap - gap, 0.0))
+    daily = _RaisedEstimate(gap, error, len(real_returns), max(len(gaps) - 1, 1), largest_gap - gap)
     return Worth(
         daily.times(twin_of(twins[0]).real.rules.days_per_year),
         real,
@@ -113,6 +120,12 @@ def _shows_the_list(twin: BacktestAnalysis, real: Sequence[BacktestAnalysis]) ->
             traded = market.traded[market.periods(backtest.start, backtest.end)]
             needed.update(symbol for symbol in backtest.universe if traded[:, market.columns[symbol]].any())
     return needed <= key.labels.keys()
+
+
+def _gain_in_real_lots(group: Sequence[BacktestAnalysis]) -> float:
+    """Windows follow each other and add up. Runs of one window are averaged, as their returns are."""
+    windows = grouped(group, lambda analysis: analysis.backtest.arm.window).values()
+    return float(sum(np.mean([analysis.gain_in_real_lots for analysis in runs]) for runs in windows))
 
 
 def _daily_returns(group: Sequence[BacktestAnalysis]) -> pd.Series:

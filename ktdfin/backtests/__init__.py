@@ -4,17 +4,20 @@ from ktdfin.backtests._backtest import (
     LEDGER_BREAK,
     Arm,
     Backtest,
+    Caveat,
     Contradiction,
+    Note,
     Passage,
     Universe,
     adjustment_table,
+    caveats_in,
     fill_table,
     how_to_get_prices,
+    texts_of,
     voided,
     with_notes,
 )
 from ktdfin.backtests._books import Books, rebuild
-from ktdfin.backtests._caveat import Caveat, Note, caveats_in, texts_of
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
 from ktdfin.backtests._weights import fills_from_weights
 

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._caveat import Caveat, Note, caveats_in, texts_of
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Rules
 from ktdfin.shuffling import Shuffle, Twin
@@ -18,6 +17,40 @@ LEDGER_BREAK = say("ledger breaks")
 
 # What an agent chose from: the market's members as they stood each day, or a list of symbols.
 Universe: TypeAlias = Literal["members"] | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """An assumption that the audit must act on, and not only print.
+
+    Attributes
+    ----------
+    text
+        What was assumed.
+    remedy
+        What the user can do about it.
+    doubt
+        The reading could be wrong in a way that changes selection, so ``memory`` and ``skill`` cannot be settled.
+    voids
+        The checks and metrics that mean nothing under this reading.
+    """
+
+    text: str
+    remedy: str = ""
+    doubt: bool = True
+    voids: tuple[str, ...] = ()
+
+
+# What a reader gathers as it goes. A result keeps the text of all notes, and the caveats apart.
+Note: TypeAlias = str | Caveat
+
+
+def texts_of(notes: Iterable[Note]) -> tuple[str, ...]:
+    return tuple(note.text if isinstance(note, Caveat) else note for note in notes)
+
+
+def caveats_in(notes: Iterable[Note]) -> tuple[Caveat, ...]:
+    return tuple(note for note in notes if isinstance(note, Caveat))
 
 
 @dataclass(frozen=True)

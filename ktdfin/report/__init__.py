@@ -8,8 +8,7 @@ from ktdfin.probes.recall import Recall
 from ktdfin.probes.replay import Replay
 from ktdfin.report._audit_page import audit_page
 from ktdfin.report._language import set_language, translate
-from ktdfin.report._leaderboard_exports import csv, latex
-from ktdfin.report._leaderboard_page import leaderboard_page, print_leaderboard
+from ktdfin.report._leaderboard_page import csv, latex, leaderboard_page, print_leaderboard
 from ktdfin.report._page import embedded, save_report
 from ktdfin.report._probe_page import print_probe, probe_page
 from ktdfin.report._recall_page import print_recall, recall_page

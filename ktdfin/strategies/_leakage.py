@@ -12,8 +12,7 @@ import numpy as np
 
 from ktdfin.strategies._bars import StrategyFeed
 from ktdfin.strategies._results import Dependence, Gate, Observation, Suspect
-from ktdfin.strategies._runs import PlacedOrder, StrategyRun
-from ktdfin.strategies._sandbox import Child
+from ktdfin.strategies._sandbox import Child, PlacedOrder, StrategyRun
 from ktdfin.wording import say
 
 _CLOSER_LOOK = 8  # times as many order days are cut once anything hints at a read of later bars

@@ -15,12 +15,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ktdfin.errors import UnfinishedError, UsageError
 from ktdfin.options import option
-from ktdfin.strategies._runs import RunFailure, StrategyRun, parse_run
 from ktdfin.wording import say
+
+Index = Annotated[int, Field(ge=0)]
+Amount = Annotated[float, Field(gt=-1e18, lt=1e18)]
+Short = Annotated[str, Field(max_length=1000)]
 
 _CHILD = Path(__file__).resolve().with_name("_child")
 _START = "import sys; sys.path += sys.argv[1:]; from _child.serve import main; main()"
@@ -42,6 +47,85 @@ _SCRATCH_BYTES = 64 << 20
 _MOST_OUTPUT = 16 << 20  # characters that one run may print
 _LONGEST_REPLY = 64 << 20  # bytes
 _STARTING_SECONDS = 120
+
+
+class PlacedOrder(NamedTuple):
+    """`size` is negative for a sale. `terms` are the price, limit, trailing amount and share, and days of validity."""
+
+    bar: Index
+    size: float
+    kind: Short
+    terms: tuple[float, float, float, float, float]
+
+
+class Fill(NamedTuple):
+    """Made while the run was at bar `during`, and dated at `bar`. `order` is a position in `StrategyRun.orders`."""
+
+    during: Index
+    bar: Index
+    order: Index
+    size: Amount
+    price: Amount
+    fee: Amount
+
+
+class Cancel(NamedTuple):
+    bar: Index
+    order: Index
+
+
+class Read(NamedTuple):
+    """A later bar was read at this bar and source line. `wrapped`: through an index before the first bar."""
+
+    bar: Index
+    line: Index
+    wrapped: bool
+
+
+class RunFailure(BaseModel):
+    kind: Literal["error", "no_strategy", "time", "memory", "output", "crash"]
+    exception: Short = ""
+    text: Short = ""
+    line: Index | None = None
+
+
+class StrategyRun(BaseModel):
+    """`reached` is the last bar begun, `refused` counts orders that the cash did not cover, and `cash` is the start."""
+
+    model_config = ConfigDict(frozen=True)
+
+    orders: tuple[PlacedOrder, ...] = ()
+    fills: tuple[Fill, ...] = ()
+    cancels: tuple[Cancel, ...] = ()
+    reads: tuple[Read, ...] = ()
+    classes: Annotated[tuple[Short, ...], Field(max_length=20)] = ()
+    refused: Index = 0
+    reached: Annotated[int, Field(ge=-1)] = -1
+    warm_up: Index = 1
+    cash: Amount | None = None
+    value: float | None = None
+    output: Annotated[str, Field(max_length=10_000)] = ""
+    failure: RunFailure | None = None
+
+
+def parse_run(reply: bytes, bars: int) -> StrategyRun:
+    """A reply about so many bars, or a failed run if it is anything else."""
+    try:
+        run = StrategyRun.model_validate_json(reply)
+    except ValidationError:
+        return _UNREADABLE
+    places = [
+        run.reached,
+        *(event.bar for events in (run.orders, run.fills, run.cancels, run.reads) for event in events),
+    ]
+    numbers = [fill.order for fill in run.fills] + [cancel.order for cancel in run.cancels]
+    dated = [fill.during for fill in run.fills]
+    if max(places + dated) >= bars or max(numbers, default=-1) >= len(run.orders) or dated != sorted(dated):
+        return _UNREADABLE
+    return run
+
+
+_UNREADABLE = StrategyRun(failure=RunFailure(kind="crash", text="its orders or fills are not valid numbers"))
 
 
 @dataclass(frozen=True)

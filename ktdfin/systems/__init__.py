@@ -1,6 +1,6 @@
 """Outside trading systems. Each has a folder with all that ktdfin knows of it, and `_registry` lists them."""
 
-from ktdfin.systems._preset import preset_notes, scored
+from ktdfin.systems._preset import WorkflowAgent, preset_notes, scored
 from ktdfin.systems._proxy_preset import ProxyPreset
 from ktdfin.systems._registry import (
     PRESETS,
@@ -11,7 +11,6 @@ from ktdfin.systems._registry import (
     system_market,
     with_system_caches,
 )
-from ktdfin.systems._workflow import WorkflowAgent
 
 __all__ = [
     "PRESETS",

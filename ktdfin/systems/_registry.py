@@ -9,10 +9,9 @@ from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market
 from ktdfin.market.files import with_published
 from ktdfin.systems import ai_trader, stockbench, trading_agents
-from ktdfin.systems._files import files_under
+from ktdfin.systems._files import Scope, files_under
 from ktdfin.systems._preset import Preset
 from ktdfin.systems._proxy_preset import ProxyPreset
-from ktdfin.systems._scope import Scope
 from ktdfin.tables import TableOptions
 
 PRESETS = {preset.name: preset for preset in (stockbench.PRESET, ai_trader.PRESET, trading_agents.PRESET)}

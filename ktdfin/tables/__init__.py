@@ -1,15 +1,13 @@
 """Users' tables as they really save them. Callers name roles and header spellings; nothing here knows finance."""
 
-from ktdfin.tables._archives import Unpacked, unpack
-from ktdfin.tables._dates import is_date
+from ktdfin.tables._dates import Stamps, is_date
+from ktdfin.tables._delimited import SECTION
 from ktdfin.tables._encoding import decode
 from ktdfin.tables._headers import Hints, columns_option
 from ktdfin.tables._options import TableOptions
 from ktdfin.tables._raw import listed, shown
-from ktdfin.tables._read import TABLE_SUFFIXES, read_table
-from ktdfin.tables._sections import SECTION
+from ktdfin.tables._read import TABLE_SUFFIXES, Unpacked, read_table, unpack
 from ktdfin.tables._table import Table
-from ktdfin.tables._zones import Stamps
 
 __all__ = [
     "SECTION",

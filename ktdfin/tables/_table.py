@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktdfin.errors import DataError
-from ktdfin.tables._dates import is_date, parse_dates, parse_times, without_clocks, zone_of
+from ktdfin.tables._dates import Stamps, is_date, parse_dates, parse_times, without_clocks, zone_of
 from ktdfin.tables._frames import from_pandas
 from ktdfin.tables._headers import Roles, columns_option, header_power, is_unnamed
 from ktdfin.tables._numbers import WrittenNumbers, marks_in, plain_numbers
@@ -29,7 +29,6 @@ from ktdfin.tables._raw import (
     texts_of,
     to_numpy,
 )
-from ktdfin.tables._zones import Stamps
 from ktdfin.wording import say
 
 _MANY_MOMENTS = 10_000  # distinct values, beyond which clock times are split off before the days are parsed

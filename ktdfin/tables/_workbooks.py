@@ -1,22 +1,43 @@
-"""Workbooks, which calamine reads.
+"""Sheets of cells: workbooks, which calamine reads, and the HTML or Excel 2003 XML that brokers name .xls.
 
 An xlsx file is searched first, because calamine allocates the whole rectangle between the furthest cells, and returns
 error cells and formulas that were never calculated as blanks. openpyxl shows those cells, but takes five times as long
-as this whole module, and needs a second pass for the formulas.
+as this search and calamine, and needs a second pass for the formulas.
+
+`pandas.read_html` and lxml mend a page that was cut short, and so read 1688.25 as 1688.2 without a word. Neither pandas
+nor calamine reads Excel 2003 XML. So the cells are collected here, from the tags that `html.parser` finds.
 """
 
 import html
 import io
 import re
 import zipfile
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from html.parser import HTMLParser
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
+
 from ktdfin.errors import DataError
-from ktdfin.tables._headers import Roles
-from ktdfin.tables._raw import HEAD_ROWS, MAX_BYTES, MAX_SHEET_CELLS, RawTable, check_shape, shown
-from ktdfin.tables._sheets import Rows, best_sheet, from_rows, named_sheet
+from ktdfin.options import option
+from ktdfin.tables._headers import Header, Roles
+from ktdfin.tables._raw import (
+    HEAD_ROWS,
+    MAX_BYTES,
+    MAX_COLUMNS,
+    MAX_NESTING,
+    MAX_SHEET_CELLS,
+    RawTable,
+    cell_text,
+    check_shape,
+    listed,
+    shown,
+)
+from ktdfin.tables._rows import NotData, Skipped, gather, tidy
 from ktdfin.wording import say
+
+Rows = list[list[Any]]
 
 # A filled cell beyond column Z or row 999.
 _FAR_CELL = re.compile(rb'<c r="([A-Z]{2,7}(?=\d)|[A-Z](?=\d{4}))(\d{1,12})"[^<>]*(?<!/)>')
@@ -28,6 +49,57 @@ _UNCALCULATED = re.compile(
 
 
 _BUILT_IN_PERCENTAGES = ("9", "10")  # the number formats 0% and 0.00%
+
+
+def named_sheet(name: str, titles: Sequence[str], wanted: str) -> str:
+    """Find the sheet that the user means: by its exact title, then in any case, then by its position from 1."""
+    if wanted in titles:
+        return wanted
+    key = str(wanted).strip().casefold()
+    for title in titles:
+        if title.strip().casefold() == key:
+            return title
+    for number, title in enumerate(titles, 1):
+        if str(number) == key:
+            return title
+    raise DataError(
+        f"{name} has no sheet {shown(str(wanted))}. Choose one of {listed(titles)} with {option('--sheet')}."
+    )
+
+
+def best_sheet(name: str, sheets: Mapping[str, Rows], roles: Roles) -> tuple[str, Header]:
+    """Find the sheet whose header names the most roles, preferring one that has rows below it."""
+    headers = {}
+    scores = {}
+    for title, rows in sheets.items():
+        head = [[cell_text(cell) for cell in row] for row in rows[:HEAD_ROWS]]
+        header = roles.find_header(head)
+        if header:
+            headers[title] = header
+            scores[title] = (header.matches, len(head) > header.body)
+    if not headers:
+        raise DataError(f"{name} is empty. It needs a header row, then the data.")
+    best = max(scores.values())
+    titles = [title for title, score in scores.items() if score == best]
+    if len(titles) > 1:
+        raise DataError(
+            f"{name} has several sheets that could be the table: {listed(titles)}. Choose with {option('--sheet')}."
+        )
+    return titles[0], headers[titles[0]]
+
+
+def from_rows(name: str, rows: Rows, header: Header, first_row: int = 1) -> RawTable:
+    """Make a table of a sheet's rows, which the user sees numbered from `first_row`."""
+    width = max(map(len, rows))
+    check_shape(name, len(rows), width, MAX_SHEET_CELLS)
+    skipped = Skipped()
+    for row in range(header.body):
+        if row != header.row:
+            skipped.add(NotData.TITLE, first_row + row, [cell_text(cell) for cell in rows[row]])
+    body = (row + [""] * (width - len(row)) if len(row) < width else row for row in rows[header.body :])
+    headers = header.cells + [""] * (width - len(header.cells))
+    numbers = np.arange(first_row + header.body, first_row + len(rows))
+    return tidy(RawTable(name, headers, gather(body, width, name), numbers, "row"), skipped)
 
 
 class _Inspected(NamedTuple):
@@ -142,3 +214,108 @@ def _inspect_sheet(name: str, xml: bytes) -> dict[tuple[int, int], str]:
 
 def _column(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def from_markup(name: str, text: str, roles: Roles, sheet: str | None) -> RawTable:
+    """An HTML page's table, or Excel 2003 XML. Its tables count as sheets 1, 2 and so on."""
+    page = _Markup(name)
+    try:
+        page.feed(text)
+    except AssertionError:  # how html.parser rejects a malformed declaration
+        raise DataError(f"{name} is damaged HTML. Open it in a spreadsheet and save it as xlsx or CSV.") from None
+    if page.open:
+        raise DataError(f"{name} ends inside a table: it was cut short. Export it again.")
+    tables = {str(number): table for number, table in enumerate(page.tables, 1)}
+    if not tables:
+        raise DataError(f"{name} is a web page or XML with no table in it. Export the data as CSV or xlsx.")
+    titles = list(tables) if sheet is None else [named_sheet(name, list(tables), sheet)]
+    title, header = best_sheet(name, {title: tables[title].rows for title in titles}, roles)
+    return from_rows(name, tables[title].rows, header)
+
+
+class _MarkupTable:
+    def __init__(self) -> None:
+        self.rows: Rows = []
+        self.cell: list[str] | None = None
+        self.across = self.down = 1
+        self.is_number = False
+        self.hanging: dict[int, tuple[int, Any]] = {}  # column -> last row and value of a cell that spans rows
+
+    def fill_spans(self) -> None:
+        row = self.rows[-1]
+        while len(row) in self.hanging:
+            last_row, value = self.hanging[len(row)]
+            if last_row < len(self.rows):
+                break
+            row.append(value)
+
+    def end_cell(self) -> None:
+        if self.cell is None:
+            return
+        value: str | float = "".join(self.cell).strip()
+        if self.is_number and str(value).removeprefix("-").replace(".", "", 1).isdecimal():
+            value = float(value)
+        row = self.rows[-1]
+        for part in [value] + [""] * (self.across - 1):
+            if self.down > 1:
+                self.hanging[len(row)] = (len(self.rows) + self.down - 1, part)
+            row.append(part)
+        self.cell = None
+        self.is_number = False
+        self.fill_spans()
+
+
+class _Markup(HTMLParser):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.tables: list[_MarkupTable] = []
+        self.open: list[_MarkupTable] = []
+        self._cells = 0
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        tag = tag.removeprefix("ss:")
+        if tag == "table":
+            if len(self.open) >= MAX_NESTING:
+                raise DataError(f"{self.name} nests tables more than {MAX_NESTING} deep, the limit. Save it as CSV.")
+            self.tables.append(_MarkupTable())
+            self.open.append(self.tables[-1])
+        if not self.open:
+            return
+        table = self.open[-1]
+        given = dict(attrs)
+
+        def count(key: str) -> int:
+            text = (given.get(key) or "").strip()
+            return min(int(text[:9]), MAX_COLUMNS) if text.isdecimal() else 0
+
+        if tag in ("tr", "row") or (tag in ("td", "th", "cell") and not table.rows):
+            table.end_cell()
+            table.rows.append([])
+            table.fill_spans()
+            self._cells += len(table.rows[-1])
+        if tag in ("td", "th", "cell"):
+            table.end_cell()
+            table.rows[-1] += [""] * (count("ss:index") - 1 - len(table.rows[-1]))
+            table.cell = []
+            table.across = count("colspan") or count("ss:mergeacross") + 1
+            table.down = count("rowspan") or count("ss:mergedown") + 1
+            self._cells += table.across + count("ss:index")
+        elif tag == "data":
+            table.is_number = given.get("ss:type") == "Number"
+        elif tag == "br":
+            self.handle_data("\n")
+        if self._cells > MAX_SHEET_CELLS:
+            raise DataError(f"{self.name} has more than {MAX_SHEET_CELLS:,} cells, the limit. Save it as CSV.")
+
+    def handle_endtag(self, tag: str) -> None:
+        tag = tag.removeprefix("ss:")
+        if self.open and tag in ("td", "th", "cell", "data", "tr", "row", "table"):
+            self.open[-1].end_cell()
+            if tag == "table":
+                self.open.pop()
+
+    def handle_data(self, data: str) -> None:
+        cell = self.open[-1].cell if self.open else None
+        if cell is not None:
+            cell.append(data)

@@ -17,7 +17,7 @@ from support.markets import played
 from ktdfin import UsageError, audit
 from ktdfin.agents import load_agent
 from ktdfin.api._leaderboard import leaderboard
-from ktdfin.auditing.ranking._statistics import composites, rank_ranges, ranks
+from ktdfin.auditing.ranking._rank import composites, rank_ranges, ranks
 from ktdfin.llm import Usage
 from ktdfin.stats import holm_adjust
 

@@ -7,11 +7,10 @@ from support.strategies import strategy
 from ktdfin.auditing import Answer, Verdict
 from ktdfin.backtests import rebuild
 from ktdfin.strategies import Checked, Checker, bars_of, find_sandbox
-from ktdfin.strategies._ledger import backtest_of
 from ktdfin.strategies._results import Gate, Observation
-from ktdfin.strategies._runs import Fill, PlacedOrder, StrategyRun
+from ktdfin.strategies._sandbox import Fill, PlacedOrder, StrategyRun
 from ktdfin.strategies._source import Source
-from ktdfin.strategies._verdict import amended
+from ktdfin.strategies._verdict import amended, backtest_of
 
 # One share becomes 1.25 on the third day. Nobody gains or loses by that.
 SPLIT = tiny_market(

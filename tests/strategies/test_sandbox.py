@@ -10,8 +10,7 @@ from support.strategies import LAST, strategy
 
 from ktdfin.errors import UsageError
 from ktdfin.strategies import _sandbox, find_sandbox
-from ktdfin.strategies._runs import parse_run
-from ktdfin.strategies._sandbox import Child, Sandbox
+from ktdfin.strategies._sandbox import Child, Sandbox, parse_run
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
 

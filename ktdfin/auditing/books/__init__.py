@@ -3,9 +3,16 @@
 A check returns a `Finding`, or None where the files do not allow it.
 """
 
-from ktdfin.auditing.books._calendar import non_trading_day
 from ktdfin.auditing.books._claimed_holdings import ClaimedHoldings
-from ktdfin.auditing.books._execution import fill_price, lot_size, price_limit, suspended, t_plus_1, volume
+from ktdfin.auditing.books._execution import (
+    fill_price,
+    lot_size,
+    non_trading_day,
+    price_limit,
+    suspended,
+    t_plus_1,
+    volume,
+)
 from ktdfin.auditing.books._ledger import ledger_break, negative_cash
 from ktdfin.auditing.books._plausibility import implausible_return, leverage, unexplained_costs
 from ktdfin.auditing.books._real_rules import real_rules

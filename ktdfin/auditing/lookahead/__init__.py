@@ -1,11 +1,9 @@
 """Did the agent's tools or data show it the future? `_verdict` decides, from the checks beside it."""
 
-from ktdfin.auditing.lookahead._claims import Claims
+from ktdfin.auditing.lookahead._claims import Claims, RationaleJudge
 from ktdfin.auditing.lookahead._dates import FutureDates, excerpt
-from ktdfin.auditing.lookahead._judge import RationaleJudge
 from ktdfin.auditing.lookahead._moves import same_day_move, timing
-from ktdfin.auditing.lookahead._prices_in_text import SPREAD, PriceReader, StatedPrice
-from ktdfin.auditing.lookahead._values import FutureValues
+from ktdfin.auditing.lookahead._values import SPREAD, FutureValues, PriceReader, StatedPrice
 from ktdfin.auditing.lookahead._verdict import judge_lookahead
 
 __all__ = [

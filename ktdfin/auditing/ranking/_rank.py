@@ -1,23 +1,27 @@
 """From an audit to its leaderboard."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from ktdfin.attribution import widened
 from ktdfin.auditing._audit import Audit, count_tries
 from ktdfin.auditing._by_date import FEWEST_DAYS, by_date, hardly_invested
 from ktdfin.auditing.ranking._entries import Contender, contender, matches
 from ktdfin.auditing.ranking._results import Board, Cohort, Entry, Leaderboard
-from ktdfin.auditing.ranking._statistics import composites, rank_ranges, ranks
 from ktdfin.auditing.skill import SKILL_LEVEL, widening
 from ktdfin.errors import UsageError
-from ktdfin.stats import holm_adjust
+from ktdfin.stats import estimate_mean, holm_adjust
 from ktdfin.wording import percent, say
 
 # Drawdowns are negative, so higher is better in all three.
 _COMPOSITE = ("total_return", "max_drawdown", "sortino")
+
+_DIGITS = 10  # beyond these, two figures differ only by rounding
 
 
 def rank(audit: Audit, tried: int | None, cohorts: Mapping[str, Sequence[str]]) -> Leaderboard:
@@ -204,3 +208,38 @@ def _names(entries: Sequence[Entry]) -> str:
 
 def _model_free(one: Contender) -> bool:
     return all(each.backtest.model_free for each in one.arm)
+
+
+def ranks(values: Sequence[float | None]) -> list[int | None]:
+    """1 for the highest. Equals share the better rank."""
+    found = pd.Series(values, dtype=float).round(_DIGITS).rank(method="min", ascending=False)
+    return [None if np.isnan(each) else int(each) for each in found]
+
+
+def composites(rows: Sequence[Sequence[float | None]]) -> list[float | None]:
+    """The mean z-score of each row's figures, among the rows that have them all. Higher must be better in each."""
+    table = pd.DataFrame(rows, dtype=float).round(_DIGITS).dropna()
+    if len(table) < 2:
+        return [None] * len(rows)
+    spread = table.std(ddof=0)
+    means = ((table - table.mean()) / spread.where(spread > 1e-12, np.inf)).mean(axis=1).to_dict()
+    return [means.get(at) for at in range(len(rows))]
+
+
+def rank_ranges(daily: Sequence[pd.Series], widenings: Sequence[float]) -> list[tuple[int, int]]:
+    """For each series, the ranks that its mean may truly have.
+
+    Only a significant difference from another series, on their common dates, rules a rank out. Each series'
+    comparisons are corrected together (Bonferroni), so its range holds the true rank at least 95% of the time.
+    """
+    n = len(daily)
+    best = [1] * n
+    worst = [n] * n
+    table = pd.DataFrame(dict(enumerate(daily))).to_numpy()
+    for one, other in itertools.combinations(range(n), 2):
+        gap = widened(estimate_mean(table[:, one] - table[:, other]), max(widenings[one], widenings[other]))
+        if gap.t is not None and min(gap.p, 1 - gap.p) < SKILL_LEVEL / (n - 1):
+            higher, lower = (one, other) if gap.value > 0 else (other, one)
+            worst[higher] -= 1
+            best[lower] += 1
+    return list(zip(best, worst, strict=True))

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest
+from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests._books import rebuild
-from ktdfin.backtests._caveat import Caveat
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, RowAction
 from ktdfin.backtests.tabular._ex_dates import LARGEST_DIVIDEND
 from ktdfin.backtests.tabular._prices import locate

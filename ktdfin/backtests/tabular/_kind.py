@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._caveat import Caveat
+from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import RowAction, actions
 from ktdfin.backtests.tabular._headers import FEE_ROLES
 from ktdfin.backtests.tabular._sheet import Sheet

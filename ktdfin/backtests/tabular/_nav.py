@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest
-from ktdfin.backtests._caveat import Caveat
+from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests.tabular._headers import NAV_ROLES
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest, adjustment_table, fill_table
+from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
 from ktdfin.backtests._books import Books, rebuild
-from ktdfin.backtests._caveat import Caveat
 from ktdfin.backtests._weights import execute_weights, fill_periods
 from ktdfin.backtests.tabular._actions import RowAction, actions
 from ktdfin.backtests.tabular._capital import least_cash, rounded_up

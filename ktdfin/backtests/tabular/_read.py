@@ -1,28 +1,33 @@
-"""From a user's table to a backtest."""
+"""From a user's table, or a folder or zip archive of tables, to a backtest of the days asked for."""
 
 import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest, with_notes
-from ktdfin.backtests.tabular._folder import open_folder, stem_of, tables_in
-from ktdfin.backtests.tabular._layout import OWN_LAYOUT
-from ktdfin.backtests.tabular._names import check_names
+from ktdfin.backtests._backtest import Backtest, Caveat, Passage, fill_table, with_notes
+from ktdfin.backtests._books import rebuild
+from ktdfin.backtests.tabular._kind import kinds_named
+from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
 from ktdfin.backtests.tabular._nav import read_nav
 from ktdfin.backtests.tabular._open import open_sheet
-from ktdfin.backtests.tabular._options import ReadOptions
+from ktdfin.backtests.tabular._options import KINDS, ReadOptions
 from ktdfin.backtests.tabular._positions import read_holdings, read_weights
-from ktdfin.backtests.tabular._sheet import Sheet
+from ktdfin.backtests.tabular._sheet import Sheet, some
+from ktdfin.backtests.tabular._symbols import name_in, plain_name, symbol_of, symbols_by_name
 from ktdfin.backtests.tabular._trades import read_trades
 from ktdfin.backtests.tabular._unused import note_unused
-from ktdfin.backtests.tabular._window import cut
-from ktdfin.errors import DataError
-from ktdfin.market import DAY, Market
+from ktdfin.errors import DataError, UsageError
+from ktdfin.market import DAY, Market, is_a_share
 from ktdfin.options import option
+from ktdfin.tables import TABLE_SUFFIXES, Unpacked, listed, shown, unpack
 from ktdfin.wording import say
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
@@ -35,6 +40,15 @@ _READ_AS = {
     "nav": say("a NAV series"),
 }
 _LONGEST_CLOSURE = 10  # days
+
+File = Path | Unpacked
+
+_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".zip")
+_MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
+_CHECKED_AGAINST = {"trades": ("holdings", "nav"), "holdings": ("nav",), "weights": ("nav",), "nav": ()}
+_NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
+
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
 
 
 def open_table(source: TableSource, options: ReadOptions, market: Market | None = None) -> Sheet:
@@ -109,3 +123,214 @@ def _span(sheet: Sheet, backtest: Backtest, options: ReadOptions) -> tuple[np.da
             f"{sheet.days.min()} to {sheet.days.max()}. Pass a later {option('--end')}, or check {option('--start')}."
         )
     return start, end
+
+
+def tables_in(path: Path) -> list[File] | None:
+    """The tables of a folder or a zip archive. None if `path` is neither."""
+    try:
+        if path.is_dir():
+            files: list[File] = [file for file in sorted(path.iterdir()) if file.is_file()]
+        elif path.suffix.lower() == ".zip":
+            with path.open("rb") as stream:
+                files = [*(unpack(path.name, stream) or [])] or [path]
+        else:
+            return None
+    except OSError as error:
+        raise DataError(f"{path} cannot be opened ({error.strerror}). Check its permissions.") from None
+    return [file for file in files if file.name.lower().endswith(_SUFFIXES) and file.name[0] not in ".~"]
+
+
+def stem_of(file: File) -> str:
+    return Path(file.name.removesuffix(".gz")).stem
+
+
+def open_folder(folder: Path, files: list[File], options: ReadOptions, market: Market | None) -> Sheet:
+    """The sheet to audit, with a table of holdings and one of NAV as its companions where the folder has them."""
+    if not files:
+        raise DataError(
+            f"{folder} is no run of ktdfin, AI-Trader, StockBench or TradingAgents, and holds no table. "
+            "Give a run's folder, or a file of trades, holdings, weights or NAV."
+        )
+    candidates = [file for file in files if len(files) <= _MOST_OPENED or kinds_named(file.name)][:_MOST_OPENED]
+    main = _main_table(folder, candidates, options, market)
+    sheet = open_sheet(main, stem_of(main), options, market)
+    others = _readable([file for file in candidates if file is not main], options, market)
+    for kind in _CHECKED_AGAINST[sheet.kind]:
+        found = [other for other in others.values() if other.kind == kind and _is_of_the_account(other)]
+        sheet.companions += found if len(found) == 1 else []
+    used = {main.name, *(name for name, other in others.items() if other in sheet.companions)}
+    unread = [file.name for file in files if file.name not in used]
+    if unread:
+        note = say("These tables of the folder are not read: {names}.", names=some(unread))
+        remedy = say("To have holdings or a NAV checked, keep one table of each, named holdings and nav.")
+        sheet.note(Caveat(note, remedy, doubt=False))
+    sheet.name = folder.resolve().name.removesuffix(".zip")
+    return sheet
+
+
+def _is_of_the_account(sheet: Sheet) -> bool:
+    """Whether its name or its headers say so. Bare numbers could as well be an index's closes, or volumes."""
+    if _NOT_THE_ACCOUNT.search(sheet.name):
+        return False
+    if sheet.layout is not OWN_LAYOUT or sheet.kind in kinds_named(sheet.name):
+        return True
+    return sheet.table.has("nav") if sheet.kind == "nav" else not sheet.tickers
+
+
+def _main_table(folder: Path, files: list[File], options: ReadOptions, market: Market | None) -> File:
+    if len(files) == 1:
+        return files[0]
+    sheets: dict[str, Sheet] = {}
+    for kind in [options.kind] if options.kind else KINDS:
+        named = [file for file in files if kind in kinds_named(file.name)]
+        if len(named) == 1 and (options.kind or kind == "trades"):
+            return named[0]
+        sheets = sheets or _readable(files, options, market)
+        # A table that cannot be read must say why, and not give way to a less detailed one.
+        found = [file for file in named if file.name not in sheets]
+        found += [file for file in files if file.name in sheets and sheets[file.name].kind == kind]
+        # vectorbt saves the same trades as orders and as round trips.
+        found = [file for file in found if file.name not in sheets or not sheets[file.name].written] or found
+        found = [file for file in found if not _NOT_THE_ACCOUNT.search(file.name)] or found
+        if len(found) == 1:
+            return found[0]
+        if found:
+            files = found
+            break
+    raise DataError(f"{folder} holds several tables: {listed((file.name for file in files), 6)}. Name those to audit.")
+
+
+def _readable(files: list[File], options: ReadOptions, market: Market | None) -> dict[str, Sheet]:
+    """The tables that can be read without the `--kind` and `--columns` that describe the main one, by name."""
+    plain = replace(options, kind=None, table=replace(options.table, columns={}, sheet=None))
+    sheets = {}
+    for file in files:
+        with suppress(DataError, UsageError):
+            sheets[file.name] = open_sheet(file, stem_of(file), plain, market)
+    return sheets
+
+
+def check_names(sheet: Sheet, market: Market) -> None:
+    """Doubt a code whose name is another company's. If the code has also lost digits, it is refused.
+
+    Companies change their names, so one that the market has never heard of is only noted.
+    """
+    table = sheet.table
+    if not table.has("symbol"):
+        return
+    codes, texts = table.categories("symbol")
+    name_codes, names = table.categories("name") if table.has("name") else (codes, [name_in(text) for text in texts])
+    if not any(names):
+        return
+    symbols = sheet.symbols(market)
+    _, firsts = np.unique(codes * len(names) + name_codes, return_index=True)
+    renamed = []
+    for row in np.sort(firsts).tolist():
+        symbol = symbols[row]
+        name = plain_name(names[name_codes[row]])
+        if not name or symbol not in market.columns:
+            continue
+        security = market.securities[market.columns[symbol]]
+        own = [plain_name(each) for each in (security.name, security.name_en, *security.former_names) if each]
+        # A name is cut short on days when it carries a mark such as XD.
+        if not own or any(each.startswith(name) for each in own):
+            continue
+        other = symbols_by_name(market).get(name)
+        shares_nothing = bool(_CHINESE.search(name) and _CHINESE.search(own[0])) and set(name).isdisjoint("".join(own))
+        text = texts[codes[row]]
+        if (other or shares_nothing) and is_a_share(symbol_of(text, None)) and re.fullmatch(r"\d{1,5}", text):
+            raise DataError(
+                f"{table.where(row)}: the code {shown(text)} would be {symbol}, which is {shown(security.name)} and "
+                f"not {shown(name)}. Write the code in full, as in 002601 or, for Hong Kong, 02601."
+            )
+        if other:
+            note = say(
+                "{where} calls {symbol} {name}, which is the name of {other}. It is priced by its code.",
+                where=table.where(row),
+                symbol=symbol,
+                name=shown(name),
+                other=other,
+            )
+            sheet.note(Caveat(note, say("Correct the code or the name.")))
+            return
+        if shares_nothing:
+            renamed.append(f"{symbol} {name}")
+    if renamed:
+        note = say("The market knows these codes by other names: {names}.", names=some(renamed))
+        sheet.note(Caveat(note, say("Correct the code or the name."), doubt=False))
+
+
+def cut(backtest: Backtest, start: np.datetime64, end: np.datetime64) -> Backtest:
+    """What happened before `start` becomes the opening cash and holdings. What happened after `end` is dropped."""
+
+    def within(table: pd.DataFrame | None, since: np.datetime64 | None) -> pd.DataFrame | None:
+        if table is None:
+            return None
+        days = table["time"].to_numpy().astype("datetime64[D]")
+        return table[(days <= end) & (days >= since if since is not None else True)].reset_index(drop=True)
+
+    fills = within(backtest.fills, start)
+    changes = within(backtest.adjustments, start)
+    cash = backtest.cash
+    opening = dict(backtest.opening)
+    stated = backtest.valuations
+    if backtest.basis == "nav" and stated is not None:
+        earlier = stated[stated["time"] < start]
+        if len(earlier):
+            cash = float(earlier["equity"].iloc[-1])
+            start = np.datetime64(earlier["time"].iloc[-1], "D") + DAY
+    elif backtest.market and _begins_before(backtest, start):
+        cash, opening, unpriced = _state_before(backtest, start)
+        fills = pd.concat([unpriced, fills], ignore_index=True) if len(unpriced) else fills
+    return replace(
+        backtest,
+        start=start,
+        end=end,
+        cash=cash,
+        opening=opening,
+        fills=fills,
+        adjustments=changes,
+        contradictions=tuple(each for each in backtest.contradictions if start <= each.time < end + DAY),
+        valuations=within(backtest.valuations, start),
+        steps=within(backtest.steps, _decided_from(backtest, start)),
+        passages=partial(_passages, backtest.passages, _decided_from(backtest, start), end),
+    )
+
+
+def _decided_from(backtest: Backtest, start: np.datetime64) -> np.datetime64 | None:
+    """The decision that opens a backtest may be dated before its first day."""
+    return start if start > backtest.start + DAY else None
+
+
+def _begins_before(backtest: Backtest, start: np.datetime64) -> bool:
+    earlier = (bool((table["time"] < start).any()) for table in (backtest.fills, backtest.adjustments))
+    return bool(backtest.opening) or any(earlier)
+
+
+def _state_before(backtest: Backtest, start: np.datetime64) -> tuple[float, dict[str, float], pd.DataFrame]:
+    """Cash and shares before `start`. A holding that the market cannot value is bought again at its last price."""
+    assert backtest.market is not None
+    fills, changes = (table[table["time"] < start] for table in (backtest.fills, backtest.adjustments))
+    before = replace(backtest, end=start - DAY, fills=fills, adjustments=changes)
+    if backtest.market.periods(before.start, before.end):
+        books = rebuild(before)
+        cash = float(books.cash[-1])
+        shares = pd.Series(books.shares[-1], books.symbols)
+    else:
+        cash = backtest.cash + changes["cash"].sum() - (fills["quantity"] * fills["price"] + fills["fee"]).sum()
+        moves = [
+            pd.Series(backtest.opening, dtype=float),
+            *(t.set_index("symbol")["quantity"] for t in (fills, changes)),
+        ]
+        shares = pd.concat(moves).groupby(level=0).sum()
+    shares = shares[shares.abs() > 1e-9]
+    last = fills.groupby("symbol")[["price", "where"]].last()
+    last = last[last.index.isin(shares.index) & ~last.index.isin(backtest.market.symbols)]
+    again = fill_table(last.assign(time=start, quantity=shares.reindex(last.index)).reset_index())
+    return float(cash + (again["quantity"] * again["price"]).sum()), shares.drop(last.index).to_dict(), again
+
+
+def _passages(
+    source: Callable[[], Iterable[Passage]], start: np.datetime64 | None, end: np.datetime64
+) -> Iterator[Passage]:
+    return (each for each in source() if each.time < end + DAY and (start is None or each.time >= start))

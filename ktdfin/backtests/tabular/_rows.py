@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._caveat import Caveat
+from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, TRADES, RowAction, actions, unfilled
 from ktdfin.backtests.tabular._fees import listed_fees
 from ktdfin.backtests.tabular._sheet import LOT, Sheet, some

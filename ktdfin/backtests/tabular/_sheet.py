@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest, Contradiction, Passage
-from ktdfin.backtests._caveat import Caveat, Note
+from ktdfin.backtests._backtest import Backtest, Caveat, Contradiction, Note, Passage
 from ktdfin.backtests.tabular._headers import TOTAL_NAMES
-from ktdfin.backtests.tabular._layout import OWN_LAYOUT, Layout
+from ktdfin.backtests.tabular._layouts import OWN_LAYOUT, Layout
 from ktdfin.backtests.tabular._symbols import symbol_of
 from ktdfin.errors import DataError
 from ktdfin.market import Market, Rules, clock

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest
+from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests._books import Books, rebuild
-from ktdfin.backtests._caveat import Caveat
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, rounded_up
 from ktdfin.backtests.tabular._fees import implied_fees, largest_fee, usual_fee
 from ktdfin.backtests.tabular._nav import nav_series

@@ -5,18 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest, adjustment_table, fill_table
-from ktdfin.backtests._caveat import Caveat
+from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
 from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
+from ktdfin.backtests.tabular._cross_checks import check_amounts, check_holdings, with_profits_checked
 from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, reinvested, settle_ex_dates
 from ktdfin.backtests.tabular._fees import implied_fees
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import adjustment_of, locate
 from ktdfin.backtests.tabular._rows import cash_flows, trade_rows
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._stated_amounts import check_amounts, with_profits_checked
-from ktdfin.backtests.tabular._stated_holdings import check_holdings
 from ktdfin.backtests.tabular._stated_value import misfit, note_claim, stated_values, with_stated_value
 from ktdfin.backtests.tabular._unused import refuse_unused_of_trades
 from ktdfin.errors import DataError

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._caveat import Caveat
+from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import CLOSING, UNFILLED, RowAction, action_of
 from ktdfin.backtests.tabular._headers import FEE_ROLES, ROLES, TOTAL_NAMES
-from ktdfin.backtests.tabular._layout import OWN_LAYOUT
+from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import is_ticker

@@ -1,7 +1,6 @@
 """What is wrong with a market's data, by symbol and date."""
 
-from ktdfin.market.checks._adjusted import bar_adjustment, mean_price
-from ktdfin.market.checks._bars import bar_defects, volume_shifts
+from ktdfin.market.checks._bars import bar_adjustment, bar_defects, mean_price, volume_shifts
 from ktdfin.market.checks._coverage import coverage_defects
 from ktdfin.market.checks._defect import CHECKS, DataCheck, Defect, DefectCase, Panel, defect, moment
 

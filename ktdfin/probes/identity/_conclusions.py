@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from ktdfin.answers import Status
-from ktdfin.probes.identity._channels import CHANNELS
+from ktdfin.probes.identity._items import CHANNELS
 from ktdfin.probes.identity._results import Channel, Conclusion
 from ktdfin.probes.identity._scores import Score
 from ktdfin.stats import holm_adjust

@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 
 from ktdfin.market import Market
-from ktdfin.probes.identity._channels import OFFSET
 from ktdfin.probes.identity._guess import NAMED, Guess
-from ktdfin.probes.identity._items import Item
+from ktdfin.probes.identity._items import OFFSET, Item
 
 _SHORTLIST = 50
 _MOST_COMPARED = 5000

@@ -8,10 +8,9 @@ import numpy as np
 
 from ktdfin.answers import LEVEL, Answer
 from ktdfin.probes.recall._cutoff import Cutoff
-from ktdfin.probes.recall._favourites import WinningFavourites
 from ktdfin.probes.recall._outcomes import Outcomes, outcomes_of
 from ktdfin.probes.recall._survey import Answers, Survey
-from ktdfin.probes.recall._tests import Z_95, RecallTest
+from ktdfin.probes.recall._tests import Z_95, RecallTest, WinningFavourites
 from ktdfin.stats import Estimate
 from ktdfin.wording import p_value, percent, say
 

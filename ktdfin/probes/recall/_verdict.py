@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ktdfin.answers import Answer
-from ktdfin.probes.recall._changes import changes_in
-from ktdfin.probes.recall._comparison import Comparison, compare
+from ktdfin.probes.recall._comparison import Comparison, changes_in, compare
 from ktdfin.probes.recall._cutoff import Cutoff, end_of_index_recall, end_of_stock_recall
-from ktdfin.probes.recall._favourites import favourites_test
 from ktdfin.probes.recall._levels import (
     LEVEL_NAMES,
     Tests,
@@ -24,7 +22,7 @@ from ktdfin.probes.recall._levels import (
 from ktdfin.probes.recall._ranks import FEWEST, row_means
 from ktdfin.probes.recall._result import Recall
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.probes.recall._tests import RecallTest, index_test, industry_ic, run_tests, whole_ic
+from ktdfin.probes.recall._tests import RecallTest, favourites_test, index_test, industry_ic, run_tests, whole_ic
 from ktdfin.stats import Estimate, estimate_mean
 from ktdfin.wording import in_a_list, percent, say, sentences
 

@@ -1,11 +1,9 @@
 """StockBench: its prices and news, its runs, its workflow and preset, and a shuffled market in its layout."""
 
-from ktdfin.systems.stockbench._news import with_stockbench_cache
 from ktdfin.systems.stockbench._preset import PRESET
-from ktdfin.systems.stockbench._prices import find_storage, stockbench_market
 from ktdfin.systems.stockbench._proxy_preset import PROXY_PRESET
 from ktdfin.systems.stockbench._reader import read_stockbench
-from ktdfin.systems.stockbench._shuffled import write_stockbench
+from ktdfin.systems.stockbench._storage import find_storage, stockbench_market, with_stockbench_cache, write_stockbench
 
 __all__ = [
     "PRESET",

@@ -12,9 +12,18 @@ import pandas as pd
 from ktdfin.backtests import Backtest, Passage, adjustment_table, fill_table
 from ktdfin.errors import DataError
 from ktdfin.market import Market, canonical_symbol
-from ktdfin.systems._files import expecting, json_lines, label, message_text, moment, number, read_json, read_parquet
-from ktdfin.systems._scope import Scope
-from ktdfin.systems.stockbench._prices import cached_market, dividends
+from ktdfin.systems._files import (
+    Scope,
+    expecting,
+    json_lines,
+    label,
+    message_text,
+    moment,
+    number,
+    read_json,
+    read_parquet,
+)
+from ktdfin.systems.stockbench._storage import cached_market, dividends
 from ktdfin.wording import say
 
 _STAMP = re.compile(r"_\d{8}_\d{6}(?:_\d+)?$")

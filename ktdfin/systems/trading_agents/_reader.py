@@ -1,19 +1,182 @@
-"""TradingAgents' ratings, as a backtest under a stated rule."""
+"""TradingAgents' ratings, in any of its four layouts, as a backtest under a stated rule."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.backtests import Backtest, Passage, fill_table, fills_from_weights
-from ktdfin.market import rules_for
-from ktdfin.systems._scope import Scope
-from ktdfin.systems.trading_agents._layouts import LoggedDecision, decisions_in
-from ktdfin.systems.trading_agents._ratings import rating_weights
+from ktdfin.market import canonical_symbol, rules_for
+from ktdfin.systems._files import Scope, expecting, label, message_text, moment, parse_json, read_text
+from ktdfin.systems.trading_agents._ratings import rating_weights, read_rating
 from ktdfin.wording import say
 
+_STATE_LOG = re.compile(r"full_states_log.*\.json")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_SAVED = re.compile(r"(?P<symbol>.+)_(?P<day>\d{8})_\d{6}")
+_ENTRY = re.compile(r"^\[(\d{4}-\d\d-\d\d) *\| *([^|\n]+?) *\| *([^|\n]*?) *\| *([^\n]*)\] *$", re.MULTILINE)
+_DECISION_KEYS = ("final_trade_decision", "final_decision", "final_trading_decision", "portfolio_manager_decision")
+_FINAL_SECTION = re.compile(r"^#+ .*Portfolio Manage", re.MULTILINE)
+_DEEPEST_STATE = 4
+
 _USUAL_FOLDERS = frozenset(["eval_results", "results", "reports", "logs", "memory"])
+
+
+class LoggedDecision(NamedTuple):
+    """One ticker on one day. `root` is the folder of the run, and `dated` is false if `time` is only the writing's."""
+
+    root: Path
+    time: np.datetime64
+    symbol: str
+    rating: str | None
+    text: str
+    where: str
+    passages: list[Passage]
+    dated: bool = True
+
+
+def decisions_in(path: Path, files: Sequence[Path], day: np.datetime64 | None) -> Iterator[LoggedDecision]:
+    """Every decision, the layouts that hold more coming later. `day` dates a saved report."""
+    for file in files:
+        if file.name == "trading_memory.md" or (
+            file == path and file.suffix == ".md" and _ENTRY.match(read_text(file))
+        ):
+            yield from _remembered(file)
+    texts = [file for file in files if file.suffix == ".md" or file.name == "message_tool.log"]
+    for folder in dict.fromkeys(folder for file in texts for folder in file.parents[:2]):
+        if _DAY.fullmatch(folder.name) and _is_command_line(folder):
+            yield _command_line(folder)
+        elif (folder / "5_portfolio").is_dir() or (
+            _SAVED.fullmatch(folder.name) and (folder / "complete_report.md").is_file()
+        ):
+            yield _saved(folder, day)
+    for file in files:
+        if _STATE_LOG.fullmatch(file.name) or (file == path and _is_renamed_log(file)):
+            yield from _states(file)
+
+
+def _is_renamed_log(path: Path) -> bool:
+    if path.suffix.lower() != ".json":
+        return False
+    with path.open("rb") as file:
+        return b'"company_of_interest"' in file.read(10_000).replace(b"\0", b"")
+
+
+def _is_command_line(folder: Path) -> bool:
+    names = ("message_tool.log", "reports/final_trade_decision.md", "reports/market_report.md")
+    return any((folder / name).is_file() for name in names)
+
+
+def _role(name: str) -> Literal["seen", "said"]:
+    """The analysts' reports are what the later agents decide on."""
+    return "seen" if re.search(r"(?<!complete)_report|analysts|\.log", name) else "said"
+
+
+def _states(path: Path) -> Iterator[LoggedDecision]:
+    raw = read_text(path)
+    logged = parse_json(raw, path)
+    root = path.parents[2] if path.parent.name.endswith("_logs") and len(path.parents) > 2 else path.parent
+    name = label(path, root)
+    at = 0
+    line = 1
+    with expecting(path, "a TradingAgents state log"):
+        bare = not all(_DAY.match(key) for key in logged)
+        for key, state in [(path.stem[-10:], logged)] if bare else logged.items():
+            time = moment(state.get("trade_date") or key)
+            symbol = state.get("company_of_interest") or state.get("ticker") or path.parents[1].name
+            fields: dict[str, Passage] = {}
+            distinct: dict[str, Passage] = {}
+            for field, text in _fields(state):
+                found = raw.find(json.dumps(field.rpartition(".")[2]) + ":", at)
+                if found >= 0:
+                    at, line = found + 1, line + raw.count("\n", at, found)
+                fields[field] = Passage(time, _role(field), text, f"{name} line {line} ({field})")
+                distinct.setdefault(text, fields[field])
+            stated = [fields[each] for each in (*_DECISION_KEYS, "risk_debate_state.judge_decision") if each in fields]
+            text, where = (stated[0].text, stated[0].where) if stated else ("", f"{name} line {line}")
+            yield LoggedDecision(
+                root, time, canonical_symbol(symbol), read_rating(text), text, where, list(distinct.values())
+            )
+
+
+def _fields(state: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in state.items():
+        if isinstance(value, dict) and key not in _DECISION_KEYS and prefix.count(".") < _DEEPEST_STATE:
+            yield from _fields(value, f"{prefix}{key}.")
+        elif value and key not in ("trade_date", "company_of_interest"):
+            yield prefix + key, message_text(value)
+
+
+def _from_files(root: Path, time: np.datetime64, symbol: str, files: Sequence[Path], final: Path) -> LoggedDecision:
+    passages = {
+        file: Passage(time, _role(f"{file.parent.name}/{file.name}"), read_text(file), label(file, root), 1)
+        for file in files
+        if file.is_file() and file.name[0] != "."
+    }
+    text = passages[final].text if final in passages else ""
+    offset = 0
+    if final.name == "complete_report.md":
+        offset = next((match.end() for match in _FINAL_SECTION.finditer(text)), len(text))
+    where = passages[final].place(offset) if final in passages else label(final, root)
+    rating = read_rating(text[offset:])
+    return LoggedDecision(root, time, canonical_symbol(symbol), rating, text[offset:], where, list(passages.values()))
+
+
+def _command_line(folder: Path) -> LoggedDecision:
+    with expecting(folder, "named after a day"):
+        time = moment(folder.name)
+    files = [*sorted(folder.glob("reports/*.md")), folder / "message_tool.log"]
+    return _from_files(
+        folder.parent.parent, time, folder.parent.name, files, folder / "reports" / "final_trade_decision.md"
+    )
+
+
+def _saved(folder: Path, day: np.datetime64 | None) -> LoggedDecision:
+    whole = folder / "complete_report.md"
+    parts = sorted(folder.glob("[1-5]_*/*.md"))
+    with expecting(folder, "a saved TradingAgents report, named <TICKER>_<YYYYMMDD>_<HHMMSS>"):
+        named = _SAVED.fullmatch(folder.name) or re.search(
+            r"Report: (?P<symbol>\S+)\s+Generated: (?P<day>[\d-]{10})", read_text(whole)
+        )
+        if named is None:
+            raise ValueError("it names no ticker and day")
+        time = moment(named["day"] if day is None else day)
+    final = folder / "5_portfolio" / "decision.md" if parts else whole
+    return _from_files(folder.parent, time, named["symbol"], parts or [whole], final)._replace(dated=day is not None)
+
+
+def _remembered(path: Path) -> Iterator[LoggedDecision]:
+    text = read_text(path)
+    name = label(path, path.parent)
+    line = 1
+    at = 0
+    headers = list(_ENTRY.finditer(text))
+    lessons: dict[str, tuple[str, int]] = {}
+    for header, end in zip(headers, [*(each.start() for each in headers[1:]), len(text)], strict=False):
+        line = line + text.count("\n", at, header.start())
+        at = header.start()
+        with expecting(f"{path} line {line}", "an entry of a TradingAgents memory"):
+            time = moment(header[1])
+            symbol = canonical_symbol(header[2])
+        # The reflection is written once the outcome is known, and is no part of its own decision.
+        body = re.split(r"\nREFLECTION:|<!-- ENTRY_END", text[header.end() : end])[0]
+        passages = [Passage(time, "said", body, name, line)]
+        # An outcome is looked up when its ticker is next run, and goes into that run's prompts.
+        if symbol in lessons:
+            lesson, source = lessons.pop(symbol)
+            passages.append(Passage(time, "seen", lesson, name, source))
+        held = re.search(r"(\d{1,4})d$", header[4])
+        if held:
+            known = np.busday_offset(time.astype("datetime64[D]"), int(held[1]), "forward")
+            lessons[symbol] = f"{header[0]} (outcome as of {known})", line
+        # The header says Hold wherever TradingAgents found no rating, so that word needs the text behind it.
+        fallback = None if header[3].lower() == "hold" else read_rating(header[3])
+        rating = read_rating(body.replace("DECISION:\n", "", 1)) or fallback
+        yield LoggedDecision(path.parent, time, symbol, rating, body, f"{name} line {line}", passages)
 
 
 def read_trading_agents(path: Path, files: Sequence[Path], scope: Scope) -> list[Backtest | None]:

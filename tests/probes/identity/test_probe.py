@@ -14,7 +14,7 @@ from ktdfin.cli import main
 from ktdfin.market import parse_windows
 from ktdfin.masking import Mask
 from ktdfin.probes.identity import Design, Guess, draw_cases, draw_pairs, is_model_name, levels_attacker
-from ktdfin.probes.identity._channels import dropped
+from ktdfin.probes.identity._items import dropped
 
 
 def design(market, windows=("W4",), items=10, **settings):

@@ -1,6 +1,39 @@
-"""How a result is drawn without importing `report`, which sits above it and registers its pages here."""
+"""How a result is worded and drawn by `report`, which sits above it and registers its functions here."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import singledispatch
+from importlib import import_module
+from typing import Any
+
+from ktdfin.wording import Text
+
+
+@dataclass(frozen=True)
+class Words:
+    """What the report says of an answer.
+
+    Attributes
+    ----------
+    tests
+        What each test measures, by its name.
+    details
+        The answer's keys in JSON that hold sentences.
+    """
+
+    summary: Text
+    next_step: Text = ""
+    tests: Mapping[str, Text] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@singledispatch
+def words_for(evidence: object, answer: Any) -> Words:
+    """The sentences of an answer, which are chosen by the type of its evidence."""
+    import_module("ktdfin.report")
+    if type(evidence) not in words_for.registry:
+        raise NotImplementedError(f"ktdfin.report.answers has no words for {type(evidence).__name__}.")
+    return words_for(evidence, answer)
 
 
 @singledispatch

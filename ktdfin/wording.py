@@ -80,3 +80,16 @@ def p_value(value: float | None) -> str:
 def printable(text: str) -> str:
     """Text with the characters that could steer a terminal written out as escapes."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+Text = str
+Message = str
+
+
+def in_english(value: Any) -> Any:
+    """The value with every message in it, at any depth of dictionaries and lists, as plain text."""
+    if isinstance(value, Mapping):
+        return {key: in_english(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [in_english(item) for item in value]
+    return str(value) if isinstance(value, Sentence) else value

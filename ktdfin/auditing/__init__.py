@@ -2,20 +2,33 @@
 
 from ktdfin.answers import Answer, Test
 from ktdfin.auditing._audit import Audit, audit_backtests
-from ktdfin.auditing._claim import Claim
+from ktdfin.auditing._by_date import FEWEST_DAYS, days_to_settle
+from ktdfin.auditing._claim import Claim, Deduction
 from ktdfin.auditing._doubts import doubts_about
-from ktdfin.auditing._experiments import NextStep, open_experiments
+from ktdfin.auditing._experiments import NextStep, can_be_twinned, has_other_bars, open_experiments
 from ktdfin.auditing._fills import rules_of
-from ktdfin.auditing._results import QUESTIONS, BacktestAnalysis, Evidence, Finding, Settings, Verdict, on_real_dates
+from ktdfin.auditing._results import (
+    QUESTIONS,
+    BacktestAnalysis,
+    Evidence,
+    Finding,
+    Settings,
+    Verdict,
+    doubts_of,
+    findings_of,
+    on_real_dates,
+)
 from ktdfin.auditing._summary import Cell, Pooled, Rationales, Summary
 
 __all__ = [
+    "FEWEST_DAYS",
     "QUESTIONS",
     "Answer",
     "Audit",
     "BacktestAnalysis",
     "Cell",
     "Claim",
+    "Deduction",
     "Evidence",
     "Finding",
     "NextStep",
@@ -26,7 +39,12 @@ __all__ = [
     "Test",
     "Verdict",
     "audit_backtests",
+    "can_be_twinned",
+    "days_to_settle",
     "doubts_about",
+    "doubts_of",
+    "findings_of",
+    "has_other_bars",
     "on_real_dates",
     "open_experiments",
     "rules_of",

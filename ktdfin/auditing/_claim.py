@@ -1,8 +1,8 @@
 """What survives: the return that an agent claims, less each thing that explains a part of it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Literal
 
@@ -15,7 +15,6 @@ from ktdfin.auditing.comparisons import best_pair, gap_between
 from ktdfin.auditing.memory import worth_of_labels
 from ktdfin.auditing.skill import widening
 from ktdfin.stats import Estimate, estimate_mean
-from ktdfin.wording import percent, say
 
 Basis = Literal["measured", "estimated", "unsettled", "untested"]
 
@@ -29,13 +28,14 @@ class Deduction:
     """One step down from the claimed return. `change` is what taking it out does.
 
     An ``unsettled`` step is measured, but may not be what its name says. An ``untested`` one is not measured: its
-    change counts as 0 in the sum, and is never shown.
+    change counts as 0 in the sum, and is never shown. `reason` names what the report says of it, from the `numbers`.
     """
 
     name: str
     change: float
     basis: Basis = "measured"
-    remark: str = ""
+    reason: str = ""
+    numbers: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Claim:
         The arm whose return is claimed.
     left
         Selection after costs, with its interval. None without prices.
-    left_basis, left_remark
+    left_basis, left_reason
         Whether the questions that could take more away are settled, and what the verdicts make of it.
     """
 
@@ -60,7 +60,7 @@ class Claim:
     deductions: tuple[Deduction, ...]
     left: Estimate | None
     left_basis: Basis
-    left_remark: str
+    left_reason: str
 
     def to_dict(self) -> dict[str, Any]:
         left = self.left
@@ -96,7 +96,7 @@ def examine_claim(verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> Cla
     claimed = fmean(stated)
     if not any(analysis.extended for analysis in arm):
         untested = tuple(Deduction(name, 0.0, "untested") for name in _NEED_PRICES)
-        return Claim(mask, len(arm), claimed, untested, None, "untested", say("There are no prices."))
+        return Claim(mask, len(arm), claimed, untested, None, "untested", "no_prices")
 
     # After the step for memory, the book is that of the runs without the real labels, where there are any.
     memory, without_labels = _memory(verdict, analyses, arm)
@@ -111,10 +111,12 @@ def examine_claim(verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> Cla
         memory,
         *_own_trades(verdict.books, _mean_return(arm) - claimed),
         real_rules,
-        *_when_any(Deduction("other", -rows["other"], remark=_causes(real))),
+        *_when_any(
+            Deduction("other", -rows["other"], "measured", *_chief_cause([found.other_items for found in real]))
+        ),
         *own_list,
         *_factors(real, rows),
-        *_when_any(Deduction("timing", -rows["timing"], remark=say("Fills at neither the open nor the close."))),
+        *_when_any(Deduction("timing", -rows["timing"], reason="within_the_day")),
         *_lookahead(verdict.lookahead),
     ]
     selection = _mean_by_date([found.daily for found in real])["selection"].sub(of_list["selection"], fill_value=0.0)
@@ -147,47 +149,44 @@ def _when_any(step: Deduction) -> list[Deduction]:
 def _own_trades(books: Answer, change: float) -> list[Deduction]:
     if abs(change) < 1e-9:
         return []
-    if books.details["counts"].get("ledger_break") and abs(change) >= _VISIBLE:
-        return [Deduction("own_trades", change, remark=say("The stated account does not follow from the trades."))]
-    return [Deduction("own_trades", change, remark=say("The same trades, valued at these closing prices."))]
+    if books.facts["counts"].get("ledger_break") and abs(change) >= _VISIBLE:
+        return [Deduction("own_trades", change, reason="ledger_break")]
+    return [Deduction("own_trades", change, reason="other_closes")]
 
 
 def _real_rules(arm: Sequence[BacktestAnalysis], change: float, costs: float) -> Deduction:
-    paid = say("Costs are {costs}.", costs=percent(-costs, False))
     if all(analysis.under_real_rules for analysis in arm):
         cut = sum(sum(found.details["rejected_or_cut"].values()) for found in findings_of(arm, "real_rules"))
-        remark = say("Orders rejected or cut: {n:,}. Costs are {costs}.", n=cut, costs=percent(-costs, False))
-        return Deduction("real_rules", change, remark=remark if cut else paid)
+        return Deduction("real_rules", change, "measured", "replayed", {"cut": cut, "costs": -costs})
     # ktdfin's own exchange filled these, though a preset may have told it to charge nothing.
     simulated = all(analysis.backtest.served or analysis.backtest.basis in ("weights", "ratings") for analysis in arm)
     if simulated and (costs < 0 or not any(len(analysis.backtest.fills) for analysis in arm)):
-        return Deduction("real_rules", 0.0, remark=say("Already applied. {paid}", paid=paid))
+        return Deduction("real_rules", 0.0, "measured", "already_applied", {"costs": -costs})
     if any(analysis.under_real_rules for analysis in arm):
-        return Deduction("real_rules", change, "estimated", say("Only some backtests could be replayed."))
+        return Deduction("real_rules", change, "estimated", "partly_replayed")
     if simulated:
-        return Deduction("real_rules", 0.0, "untested", say("No costs were charged."))
-    return Deduction("real_rules", 0.0, "untested", say("It takes a list of trades, with prices for them."))
+        return Deduction("real_rules", 0.0, "untested", "no_costs")
+    return Deduction("real_rules", 0.0, "untested", "no_trades")
 
 
-def _causes(real: Sequence[Attribution]) -> str:
-    causes = pd.DataFrame([found.other_items for found in real]).sum().abs()
-    return say("Chiefly {cause}.", cause=causes.idxmax()) if len(causes) else ""
+def _chief_cause(parts: Sequence[Mapping[str, float]]) -> tuple[str, dict[str, Any]]:
+    """The reason and numbers that name the largest of each backtest's parts, summed."""
+    sizes = pd.DataFrame(parts).sum().abs()
+    return ("chiefly", {"cause": sizes.idxmax()}) if len(sizes) else ("", {})
 
 
 def _factors(real: Sequence[Attribution], rows: pd.Series) -> list[Deduction]:
     from_nav = any(found.method == "returns" for found in real)
     basis: Basis = "estimated" if from_nav else "measured"
     beta = fmean(found.exposures["market"].mean() for found in real)
-    market = Deduction("market", -rows["market"], basis, say("Mean exposure {share}.", share=percent(beta, False, 0)))
+    market = Deduction("market", -rows["market"], basis, "exposure", {"exposure": beta})
     if from_nav:
-        market = replace(market, remark=say("By regression, since a NAV has no holdings."))
+        market = replace(market, reason="regression")
 
-    too_little = say("The data cannot tell them from selection.")
-    styles = pd.DataFrame([found.styles for found in real]).sum()
-    style = Deduction("style", 0.0, "untested", too_little)
-    if len(styles):
-        style = Deduction("style", -rows["style"], basis, say("Chiefly {cause}.", cause=styles.abs().idxmax()))
-    industry = Deduction("industry", 0.0, "untested", too_little)
+    style = Deduction("style", 0.0, "untested", "not_modelled")
+    if any(found.styles for found in real):
+        style = Deduction("style", -rows["style"], basis, *_chief_cause([found.styles for found in real]))
+    industry = Deduction("industry", 0.0, "untested", "not_modelled")
     if any(found.industries_modelled for found in real):
         industry = Deduction("industry", -rows["industry"], basis)
     return [market, style, industry]
@@ -195,9 +194,9 @@ def _factors(real: Sequence[Attribution], rows: pd.Series) -> list[Deduction]:
 
 def _lookahead(lookahead: Answer) -> list[Deduction]:
     if lookahead.status == "found":
-        return [Deduction("lookahead", 0.0, "untested", say("Found. What it earned cannot be measured."))]
-    if lookahead.details.get("shows_in_trades"):
-        return [Deduction("lookahead", 0.0, "untested", say("Its trades are suspiciously well timed."))]
+        return [Deduction("lookahead", 0.0, "untested", "found_unmeasured")]
+    if lookahead.facts.get("shows_in_trades"):
+        return [Deduction("lookahead", 0.0, "untested", "well_timed")]
     return []
 
 
@@ -206,32 +205,30 @@ def _memory(
 ) -> tuple[Deduction, Sequence[BacktestAnalysis]]:
     """The step for memory, and the backtests whose mean return is what it leaves."""
     memory = verdict.memory
-    if memory.details["rests_on"] in ("no_model", "forward"):
-        return Deduction("memory", 0.0, remark=say("Ruled out.")), arm
-    if arm[0].backtest.arm.shuffle and not verdict.skill.details.get("memory_can_reach", True):
-        remark = say("It cannot reach the returns of a shuffled market.")
-        if memory.status == "found":
-            remark = say("Found, though it cannot reach the returns of a shuffled market.")
-        return Deduction("memory", 0.0, remark=remark), arm
+    if memory.facts["rests_on"] in ("no_model", "forward"):
+        return Deduction("memory", 0.0, reason="ruled_out"), arm
+    if arm[0].backtest.arm.shuffle and not verdict.skill.facts.get("memory_can_reach", True):
+        return Deduction(
+            "memory", 0.0, reason="found_out_of_reach" if memory.status == "found" else "out_of_reach"
+        ), arm
 
     worths = [worth for worth in worth_of_labels(analyses) if set(worth.real) <= set(arm)]
     if sum(len(worth.real) for worth in worths) == len(arm):
         twins = [twin for worth in worths for twin in worth.twins]
         change = _mean_return(twins) - _mean_return(arm)
-        remark = say("The real run less the mean of its twins.")
-        if memory.status == "inconclusive":
-            return Deduction("memory", change, "unsettled", remark), twins
-        return Deduction("memory", change, "estimated", remark), twins
+        return Deduction(
+            "memory", change, "unsettled" if memory.status == "inconclusive" else "estimated", "twins"
+        ), twins
 
     modes = {analysis.backtest.arm.mode for analysis in arm}
     pair = best_pair([analysis for analysis in analyses if analysis.extended and analysis.backtest.arm.mode in modes])
     if pair and set(pair.real) == set(arm):
-        remark = say("The gap to the {mask} arm, which need not be memory.", mask=pair.levels[1])
-        return Deduction("memory", -gap_between(pair).value, "unsettled", remark), pair.masked
+        gap = gap_between(pair).value
+        return Deduction("memory", -gap, "unsettled", "mask_gap", {"mask": pair.levels[1]}), pair.masked
 
     if memory.status == "found":
-        return Deduction("memory", 0.0, "untested", say("Found. What it earned cannot be measured.")), arm
-    return Deduction("memory", 0.0, "untested", say("Not measured. It could be any part of the return.")), arm
+        return Deduction("memory", 0.0, "untested", "found_unmeasured"), arm
+    return Deduction("memory", 0.0, "untested", "not_measured"), arm
 
 
 def _own_list(arm: Sequence[BacktestAnalysis], real: Sequence[Attribution]) -> tuple[list[Deduction], pd.DataFrame]:
@@ -239,7 +236,7 @@ def _own_list(arm: Sequence[BacktestAnalysis], real: Sequence[Attribution]) -> t
     nothing = pd.DataFrame({"selection": pd.Series(dtype=float)})
     lists = [analysis.own_list for analysis in arm]
     if any(own and own.daily is None for own in lists):
-        return [Deduction("list", 0.0, "untested", say("A NAV does not show the list."))], nothing
+        return [Deduction("list", 0.0, "untested", "list_unknown")], nothing
     earned = [
         own.over_index.mul(found.base, axis=0).fillna(0.0)
         for own, found in zip(lists, real, strict=True)
@@ -248,26 +245,25 @@ def _own_list(arm: Sequence[BacktestAnalysis], real: Sequence[Attribution]) -> t
     if not earned:
         return [], nothing
     daily = _mean_by_date(earned) * len(earned) / len(arm)
-    step = Deduction("list", -daily.to_numpy().sum(), remark=say("Its return over the index, at the mean exposure."))
+    step = Deduction("list", -daily.to_numpy().sum(), reason="over_index")
     if not all(own.stated for own in lists if own):
-        stand_in = say("The stocks that it traded stand in for its list. --universe states it.")
-        step = replace(step, basis="estimated", remark=stand_in)
+        step = replace(step, basis="estimated", reason="list_inferred")
     return [step], daily
 
 
 def _standing(verdict: Verdict, arm: Sequence[BacktestAnalysis], steps: Sequence[Deduction]) -> tuple[Basis, str]:
     """What is left is only as firm as the steps for memory and look-ahead, and as the reading of the files."""
     if doubts_of(arm):
-        return "untested", say("The reading of the files is in doubt.")
+        return "untested", "doubt"
     bases = {step.basis for step in steps if step.name in ("memory", "lookahead")}
     if "unsettled" in bases:
-        return "untested", say("Memory is not settled.")
+        return "untested", "memory_unsettled"
     if verdict.skill.status == "not_found":
-        remark = say("No skill is found.")
+        reason = "no_skill"
     elif verdict.skill.status != "found":
-        return "untested", say("Not shown to be skill.")
+        return "untested", "skill_unsettled"
     elif "untested" in bases:
-        return "untested", say("Skill is found in another arm, but not all of this need be skill.")
+        return "untested", "skill_in_another_arm"
     else:
-        remark = say("Skill is found, before costs.")
-    return ("estimated" if "estimated" in bases else "measured"), remark
+        reason = "skill"
+    return ("estimated" if "estimated" in bases else "measured"), reason

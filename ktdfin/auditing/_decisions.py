@@ -109,9 +109,9 @@ def key_decisions(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settin
 def _arm_behind(question: str, verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> list[BacktestAnalysis]:
     if question == "lookahead":
         return [analysis for analysis in analyses if any(finding.check in _LEAKS for finding in analysis.findings)]
-    if question == "skill" or verdict.memory.details["rests_on"] == "shuffled":
+    if question == "skill" or verdict.memory.facts["rests_on"] == "shuffled":
         return skill_arm(analyses) or claimed_arm(analyses)
-    if verdict.memory.details["rests_on"] == "memory_only":
+    if verdict.memory.facts["rests_on"] == "memory_only":
         return claimed_arm([analysis for analysis in analyses if analysis.backtest.arm.mode == "memory-only"])
     return claimed_arm(analyses)
 

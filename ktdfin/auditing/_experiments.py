@@ -8,7 +8,6 @@ from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, doubts
 from ktdfin.backtests import Backtest
 from ktdfin.market import Window
 from ktdfin.shuffling import lag_outside
-from ktdfin.wording import say
 
 
 @dataclass(frozen=True)
@@ -37,57 +36,27 @@ def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], set
     memory = verdict.memory
     memory_is_open = memory.status in ("untested", "inconclusive")
     has_twins = any(backtest.arm.twin for backtest in backtests)
-    skill_is_open = verdict.skill.status == "inconclusive" and verdict.skill.details.get("memory_can_reach")
+    skill_is_open = verdict.skill.status == "inconclusive" and verdict.skill.facts.get("memory_can_reach")
     days = {day for analysis in analyses if analysis.extended for day in analysis.extended.daily.index}
 
     experiments = []
-    if memory_is_open and (memory.details["twins_wanted"] if has_twins else _can_be_twinned(backtests)):
+    if memory_is_open and (memory.facts["twins_wanted"] if has_twins else can_be_twinned(backtests)):
         experiments.append("twins")
     if len(days) < FEWEST_DAYS:
         return experiments
-    wants_other_bars = skill_is_open or memory.details["objection"] == "own_edge"
-    if wants_other_bars and _has_other_bars(backtests) and not any(backtest.arm.shuffle for backtest in backtests):
+    wants_other_bars = skill_is_open or memory.facts["objection"] == "own_edge"
+    if wants_other_bars and has_other_bars(backtests) and not any(backtest.arm.shuffle for backtest in backtests):
         experiments.append("shuffle")
     if memory_is_open and not settings.recall and not any(backtest.arm.mask for backtest in backtests):
         experiments.append("recall")
     return experiments
 
 
-def play_twins(analyses: Sequence[BacktestAnalysis]) -> str:
-    backtests = [analysis.backtest for analysis in analyses]
-    if not _can_be_twinned(backtests):
-        return say("Twins can detect memory or rule it out. They need a --market with more securities.")
-    if any(backtest.outside_inputs for backtest in backtests):
-        return say("Make the scores again from the bars that ktdfin shuffle --twin writes, and audit with --arm twin.")
-    if all(backtest.served for backtest in backtests):
-        return say("Twins can detect memory or rule it out: play them with ktdfin run --twins.")
-    return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
-
-
-def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> str:
-    """How to test the agent on bars from outside the window."""
-    backtests = [analysis.backtest for analysis in analyses]
-    shuffles = [backtest.arm.shuffle for backtest in backtests if backtest.arm.shuffle]
-    if shuffles and all(shuffle.outside_window for shuffle in shuffles):
-        return trade_forward()
-    if shuffles or not _has_other_bars(backtests):
-        return say("To test it on other bars, shuffle a window that is shorter than the market's history before it.")
-    if any(backtest.outside_inputs for backtest in backtests):
-        return say("Make the scores again from the bars that ktdfin shuffle writes, and audit with --arm shuffled.")
-    if all(backtest.served for backtest in backtests):
-        return say("A shuffled market tests it on other bars: repeat the run with --mask shuffled.")
-    return say("A shuffled market tests it on other bars: run the agent on those that ktdfin shuffle writes.")
-
-
-def trade_forward() -> str:
-    return say("Trading forward is free of memory: ktdfin run --follow.")
-
-
-def _can_be_twinned(backtests: Sequence[Backtest]) -> bool:
+def can_be_twinned(backtests: Sequence[Backtest]) -> bool:
     return all(backtest.market and len(backtest.market.symbols) > 1 for backtest in backtests)
 
 
-def _has_other_bars(backtests: Sequence[Backtest]) -> bool:
+def has_other_bars(backtests: Sequence[Backtest]) -> bool:
     """Whether the real market's history allows a shuffle whose bars all come from before the window."""
     real = [backtest for backtest in backtests if not backtest.arm.shown]
     return all(

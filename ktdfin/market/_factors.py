@@ -1,20 +1,12 @@
-"""Factors and screening figures, from adjusted daily bars.
-
-Trailing statistics need half of their window's observations, and touch no later row. pandas' rolling windows give the
-same figures to nine digits. But the factors of a 300-stock market take longer with them, and the last digits of every
-attribution differ from those in stored audits.
-"""
+"""Factors and screening figures, from adjusted daily bars."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from ktdfin.market import _rolling as rolling
 from ktdfin.market._market import Market, lagged
-
-_ROUNDING = 1e-11  # The share of a sum of products that can be left over when a series is constant.
+from ktdfin.stats import rolling
 
 ALPHA9 = ("MOM_12_1", "RV_60", "ILLIQ", "REV_ON", "MOM_ID", "SKEW", "CORR_PV", "HIGH_52W", "CV_VOL")
 EXTRA_STYLES = ("SIZE", "BETA", "REV_20")
@@ -22,83 +14,6 @@ EXTRA_STYLES = ("SIZE", "BETA", "REV_20")
 VALUATION_STYLES = {"BOOK_YIELD": "pb", "EARN_YIELD": "pe_ttm", "DIV_YIELD": "dividend_yield"}
 
 _BLOCK = 60_000  # numbers; the arrays that a formula makes from this many stay in the processor's cache
-
-
-def total(values: np.ndarray, window: int) -> np.ndarray:
-    running = np.cumsum(values, axis=0, dtype=float)
-    sums = np.empty(running.shape)
-    sums[:window] = running[:window]
-    np.subtract(running[window:], running[:-window], out=sums[window:])
-    return sums
-
-
-def count(present: np.ndarray, window: int) -> np.ndarray:
-    """The observations in each window, or NaN when there are too few."""
-    counts = total(present, window)
-    counts[counts < window / 2] = np.nan
-    return counts
-
-
-def mean(values: np.ndarray, window: int) -> np.ndarray:
-    present = np.isfinite(values)
-    return total(np.where(present, values, 0), window) / count(present, window)
-
-
-class _Moments:
-    """A series with zeros where it is not `present`, and the sums that several statistics share."""
-
-    def __init__(self, values: np.ndarray, present: np.ndarray, n: np.ndarray, window: int) -> None:
-        self.values = np.where(present, values, 0)
-        self.n = n
-        self.window = window
-        self.sums = total(self.values, window)
-
-    def covariance(self, other: "_Moments") -> np.ndarray:
-        products = total(self.values * other.values, self.window)
-        centred = products - self.sums * other.sums / self.n
-        # What is left of a constant series is rounding, not variance.
-        centred[np.abs(centred) < _ROUNDING * np.abs(products)] = 0
-        return centred / (self.n - 1)
-
-    def std(self) -> np.ndarray:
-        return np.sqrt(np.maximum(self.covariance(self), 0))
-
-
-def _moments(window: int, *series: np.ndarray) -> list[_Moments]:
-    """Each series over the rows in which all of them are known."""
-    present = np.logical_and.reduce([np.isfinite(values) for values in series])
-    n = count(present, window)
-    return [_Moments(values, present, n, window) for values in series]
-
-
-def std(values: np.ndarray, window: int) -> np.ndarray:
-    return _moments(window, values)[0].std()
-
-
-def correlation(first: np.ndarray, second: np.ndarray, window: int) -> np.ndarray:
-    x, y = _moments(window, first, second)
-    return x.covariance(y) / (x.std() * y.std())
-
-
-def slope(values: np.ndarray, on: np.ndarray, window: int) -> np.ndarray:
-    y, x = _moments(window, values, on)
-    return y.covariance(x) / x.covariance(x)
-
-
-def skewness(values: np.ndarray, window: int) -> np.ndarray:
-    """The sample skewness, with the usual correction for bias."""
-    (x,) = _moments(window, values)
-    n = x.n
-    average = x.sums / n
-    squares = x.values * x.values
-    mean_square = total(squares, window) / n
-    third_moment = total(squares * x.values, window) / n - average * (3 * mean_square - 2 * average * average)
-    spread = x.std()
-    return n * n / ((n - 1) * (n - 2)) * third_moment / (spread * spread * spread)
-
-
-def highest(values: np.ndarray, window: int) -> np.ndarray:
-    return pd.DataFrame(values, copy=False).rolling(window, min_periods=(window + 1) // 2).max().to_numpy()
 
 
 def indicator(market: Market, name: str) -> np.ndarray:

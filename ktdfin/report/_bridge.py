@@ -7,6 +7,7 @@ from itertools import accumulate
 from ktdfin.auditing import Claim, Verdict
 from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
+from ktdfin.report.answers import left_remark, step_remark
 from ktdfin.wording import say
 
 _COLOURS = {
@@ -58,12 +59,12 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
         colour = _COLOURS[step.name]
         if step.basis == "untested":
             outline = extent(0, level) if level > 0 else None
-            rows.append(BridgeRow(step.name, title, None, step.basis, colour, outline, step.remark))
+            rows.append(BridgeRow(step.name, title, None, step.basis, colour, outline, step_remark(step)))
         elif abs(step.change) >= _VISIBLE or step.name not in ("own_trades", "other", "timing"):
             bar = extent(level, level + step.change) if abs(step.change) >= _VISIBLE else None
             stressed = abs(step.change) == largest >= _VISIBLE
             rows.append(
-                BridgeRow(step.name, title, step.change, step.basis, colour, bar, step.remark, stressed=stressed)
+                BridgeRow(step.name, title, step.change, step.basis, colour, bar, step_remark(step), stressed=stressed)
             )
     rows.append(
         BridgeRow(
@@ -73,7 +74,7 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
             claim.left_basis,
             GREEN if verdict.skill.status == "found" else INK,
             extent(0, left.value) if left else None,
-            claim.left_remark,
+            left_remark(claim),
             extent(*interval) if interval else None,
         )
     )

@@ -4,10 +4,11 @@ from markupsafe import Markup
 from rich.console import Console
 from rich.table import Table
 
-from ktdfin.probes.identity import BUILT_IN, CHANNELS, MARGIN, PAPER, SCORE_NAMES, Probe, Score
+from ktdfin.probes.identity import BUILT_IN, CHANNELS, MARGIN, PAPER, Probe, Score
 from ktdfin.report._figures import GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text, text
+from ktdfin.report.answers import SCORE_NAMES
 from ktdfin.wording import percent, printable, say
 
 _QUESTIONS = {"identity": say("Stock"), "date": say("Date")}
@@ -44,7 +45,7 @@ def print_probe(probe: Probe) -> None:
     for question, title in _QUESTIONS.items():
         conclusion = getattr(probe, question)
         words, _, style = _STATUSES[conclusion.status]
-        answers.add_row(text(title), text(words, style), text(conclusion.summary))
+        answers.add_row(text(title), text(words, style), text(conclusion.words.summary))
     console.print(answers, "")
     table = Table(box=None, padding=(0, 2, 0, 0))
     table.add_column(overflow="fold")

@@ -8,11 +8,12 @@ import pandas as pd
 from markupsafe import Markup
 
 from ktdfin.answers import Answer
-from ktdfin.probes.recall import LEVEL_NAMES, Recall
+from ktdfin.probes.recall import Recall
 from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text
+from ktdfin.report.answers import LEVEL_NAMES
 from ktdfin.wording import percent, say, sentences
 
 _FLAT = 50
@@ -47,7 +48,7 @@ def recall_page(recall: Recall) -> str:
 
 def print_recall(recall: Recall) -> None:
     print_text(say("{model}: memory {status}", model=recall.model, status=words.STATUSES[recall.status]), "bold")
-    for line in filter(None, (recall.summary, _cutoff(recall), recall.next_step)):
+    for line in filter(None, (recall.words.summary, _cutoff(recall), recall.words.next_step)):
         print_text(line)
     for name, level in recall.levels.items():
         line = say("  {level}: {status}", level=LEVEL_NAMES[name], status=words.STATUSES[level.status])

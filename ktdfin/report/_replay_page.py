@@ -11,11 +11,6 @@ from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text
 from ktdfin.wording import p_value, say
 
-_TESTS = {
-    "tickers": say("Tickers assigned to the numbers"),
-    "month": say("Tickers, by the next month's specific returns"),
-    "dates": say("Dates over the same numbers"),
-}
 _PAIRS_SHOWN = 12
 _DATES_LABELLED = 4
 
@@ -26,7 +21,6 @@ def replay_page(replay: Replay) -> str:
     return page(
         "replay.html",
         replay=replay,
-        test_names=_TESTS,
         counts=_counts(replay),
         by_period=len(by_period) and _by_period(by_period),
         by_date=len(replay.dates.dropna()) and _by_date(replay.dates),
@@ -37,10 +31,15 @@ def replay_page(replay: Replay) -> str:
 
 def print_replay(replay: Replay) -> None:
     print_text(say("{model}: memory {status}", model=replay.model, status=words.STATUSES[replay.status]), "bold")
-    print_text(replay.summary)
-    print_text(replay.next_step)
+    print_text(replay.words.summary)
+    print_text(replay.words.next_step)
     for test in replay.tests:
-        values = {"test": _TESTS[test.name], "right": test.right, "n": test.compared, "p": p_value(test.p)}
+        values = {
+            "test": replay.words.tests[test.name],
+            "right": test.facts["right"],
+            "n": test.facts["compared"],
+            "p": p_value(test.p),
+        }
         print_text(say("  {test}: right in {right:,} of {n:,} pairs, p {p}", **values), "dim")
     print_text(_counts(replay), "dim")
     for note in replay.notes:

@@ -83,7 +83,7 @@ def _claim(claim: Claim, verdict: Verdict) -> Table:
     for row in bridge(claim, verdict).rows:
         style = "bold" if row.name in ("claimed", "left") else ""
         amount = "?" if row.amount is None else ("~" if row.basis == "estimated" else "") + percent(row.amount)
-        remark = claim.left_remark if row.name == "left" else ""
+        remark = row.remark if row.name == "left" else ""
         if row.basis == "unsettled":
             remark = sentences(say("Not settled."), row.remark)
         if row.name == "left" and claim.left and claim.left.t:
@@ -98,7 +98,7 @@ def _answers(verdict: Verdict, summary: Summary, steps: Sequence[NextStep]) -> T
     commanded = {step.question for step in steps if verdict.agent in step.agents}
     table = Table.grid(padding=(0, 2), pad_edge=True)
     for question, answer in verdict.answers.items():
-        said = sentences(answer.summary, "" if question in commanded else answer.next_step)
+        said = sentences(answer.words.summary, "" if question in commanded else answer.words.next_step)
         table.add_row(question, text(STATUSES[answer.status], _STYLES[tone(question, answer.status)]), text(said))
     warnings = {finding.check: None for each in summary.backtests for finding in each.findings if finding.warning}
     if warnings:

@@ -68,7 +68,7 @@ METRICS = {
 
 def lead_of(verdict: Verdict) -> str:
     """What a reader must know before any figure."""
-    if verdict.memory.status == "inconclusive" and verdict.memory.details["model_remembers"]:
+    if verdict.memory.status == "inconclusive" and verdict.memory.facts["model_remembers"]:
         return say("The model remembers the days of this backtest, so memory may be the source of its return.")
     return ""
 

@@ -10,13 +10,19 @@ import numpy as np
 class Estimate:
     """A value with its standard error, from `n` observations. The error is infinite when they are too few.
 
-    `freedom` is the degrees of freedom of its t distribution.
+    Attributes
+    ----------
+    df
+        The degrees of freedom of its t distribution.
+    shifts
+        How far the lower and the upper end of the interval lie above those of a symmetric one.
     """
 
     value: float
     error: float
     n: int
-    freedom: float
+    df: float
+    shifts: tuple[float, float] = (0.0, 0.0)
 
     @property
     def t(self) -> float | None:
@@ -27,25 +33,27 @@ class Estimate:
         """One-sided, against a true value of zero or less."""
         from scipy.special import stdtr
 
-        return 1.0 if self.t is None else float(stdtr(self.freedom, -self.t))
+        return 1.0 if self.t is None else float(stdtr(self.df, -self.t))
 
     @property
     def low(self) -> float:
         """The lower end of the 95% interval."""
-        return self.value - self.margin
+        return self.value - self.margin + self.shifts[0]
 
     @property
     def high(self) -> float:
-        return self.value + self.margin
+        return self.value + self.margin + self.shifts[1]
 
     @property
     def margin(self) -> float:
         from scipy.special import stdtrit
 
-        return float(stdtrit(self.freedom, 0.975)) * self.error
+        return float(stdtrit(self.df, 0.975)) * self.error
 
     def times(self, factor: float) -> "Estimate":
-        return replace(self, value=self.value * factor, error=self.error * factor if factor else math.inf)
+        error = self.error * factor if factor else math.inf
+        shifts = self.shifts[0] * factor, self.shifts[1] * factor
+        return replace(self, value=self.value * factor, error=error, shifts=shifts)
 
 
 def estimate_mean(series: np.ndarray, independent: bool = False) -> Estimate:
@@ -77,3 +85,20 @@ def estimate_mean(series: np.ndarray, independent: bool = False) -> Estimate:
     error = math.sqrt(max(variance, 0))
     # Below this it is rounding, and two equal series must not look significantly different.
     return Estimate(mean, error if error > 1e-14 else 0.0, n, n - 1 if independent else 1.5 * n / width)
+
+
+def sharpe_p(sharpe: float, true_sharpe: float, returns: int, years: float) -> float:
+    r"""The chance of a yearly Sharpe ratio this high, from so many normal returns whose true ratio is given.
+
+    .. math:: \hat S \sqrt{Y} \sim t_{n - 1}(S \sqrt{Y})
+
+    That is a noncentral t distribution, where Y is the number of years.
+
+    References
+    ----------
+    Miller and Gehr (1978), "Sample size bias and Sharpe's performance measure", Journal of Financial and Quantitative
+    Analysis 13(5).
+    """
+    from scipy.special import nctdtr
+
+    return float(1 - nctdtr(returns - 1, true_sharpe * np.sqrt(years), sharpe * np.sqrt(years)))

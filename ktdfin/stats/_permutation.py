@@ -5,7 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 _PERMUTATIONS = 9_999
-_ROUNDING = 1e-9  # of the largest score
+_SIGN_FLIPS = 20_000
+_STUDENTISED_PERMUTATIONS = 2000
+_ROUNDING = 1e-9  # so that a draw which repeats the data counts as a tie
 
 
 def monte_carlo_p(observed: float, drawn: np.ndarray, tolerance: float = 0.0) -> float:
@@ -40,6 +42,10 @@ def permutation_p(scores: np.ndarray) -> float:
     scores
         Square. Row t and column s hold what the choices of period t earn at the outcomes of period s.
 
+    References
+    ----------
+    Hoeffding (1951), "A combinatorial central limit theorem", Annals of Mathematical Statistics 22(4).
+
     Examples
     --------
     >>> permutation_p(np.eye(12))
@@ -49,6 +55,50 @@ def permutation_p(scores: np.ndarray) -> float:
     """
     permuted = scores.take(_permuted_cells(len(scores))).sum(axis=1)
     return monte_carlo_p(np.trace(scores), permuted, _ROUNDING * np.abs(scores).max(initial=0))
+
+
+def sign_flip_p(evidence: np.ndarray) -> float:
+    r"""The share of random signs under which the units of evidence add up to as much as they do.
+
+    .. math:: T(s) = \sum_i s_i x_i, \quad s_i = \pm 1
+
+    References
+    ----------
+    Fisher (1935), The Design of Experiments, section 21.
+    """
+    evidence = evidence[evidence != 0]
+    signs = np.random.default_rng(0).choice([-1, 1], (_SIGN_FLIPS, len(evidence)))
+    return monte_carlo_p(evidence.sum(), signs @ evidence, _ROUNDING)
+
+
+def studentised_permutation_p(lasting: np.ndarray, passing: np.ndarray, returns: np.ndarray) -> float:
+    r"""The share of orders of the groups in which opinions of them gain as much, over the error of that gain.
+
+    .. math:: T(\pi) = (L_\pi + \bar P_\pi) / \sqrt{\mathrm{Var}_\pi(L) + \mathrm{Var}_t(P_{\pi t}) / n}
+
+    Opinions that last are one bet, whose gain L shows its luck in the spread between orders. Those that pass are a new
+    bet in each of n periods, whose gain P shows its luck in the order's own spread between periods. Plain gains would
+    accuse a bet on a trait that several groups share: its true order varies more than any other.
+
+    Parameters
+    ----------
+    lasting
+        The mean opinion of each group.
+    passing, returns
+        Periods by groups: the rest of each opinion, and the outcome.
+
+    References
+    ----------
+    Chung and Romano (2013), "Exact and asymptotically robust permutation tests", Annals of Statistics 41(2).
+    """
+    as_given = np.arange(len(lasting))
+    permuted = np.random.default_rng(0).permuted(np.tile(as_given, (_STUDENTISED_PERMUTATIONS, 1)), axis=1)
+    orders = np.vstack([as_given, permuted])
+    lasting_gain = lasting[orders] @ returns.mean(axis=0)
+    passing_gains = np.array([opinion[orders] @ actual for opinion, actual in zip(passing, returns, strict=True)])
+    error = np.sqrt(lasting_gain.var() + passing_gains.var(axis=0) / len(returns))
+    t = (lasting_gain + passing_gains.mean(axis=0)) / np.maximum(error, _ROUNDING)
+    return monte_carlo_p(t[0], t[1:], _ROUNDING)
 
 
 @lru_cache(maxsize=8)

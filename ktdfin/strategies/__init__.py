@@ -9,13 +9,14 @@ from ktdfin.strategies._results import GATES, Checked
 from ktdfin.strategies._sandbox import find_sandbox
 from ktdfin.strategies._source import read_description, read_sources
 from ktdfin.strategies._tasks import bars_for, read_tasks
-from ktdfin.strategies._verdict import audited
+from ktdfin.strategies._verdict import GateEvidence, audited
 
 __all__ = [
     "GATES",
     "MOST_ROUNDS",
     "Checked",
     "Checker",
+    "GateEvidence",
     "Generated",
     "Generation",
     "StrategyAudit",

@@ -10,6 +10,7 @@ import pandas as pd
 from ktdfin.display import notebook_html
 from ktdfin.llm import Usage
 from ktdfin.market import Market
+from ktdfin.stats import wilson_interval
 from ktdfin.storage import jsonable
 from ktdfin.strategies._results import GATES, Checked
 from ktdfin.strategies._tasks import Task
@@ -73,14 +74,11 @@ class Generated:
         ]
 
     def _rates(self, strategies: Sequence[Checked]) -> PassRates:
-        from statsmodels.stats.proportion import proportion_confint
-
         def rate(passed: int) -> PassRate | None:
             total = len(strategies)
             if not total:
                 return None
-            low, high = proportion_confint(passed, total, method="wilson")
-            return PassRate(passed, total, passed / total, float(low), float(high))
+            return PassRate(passed, total, passed / total, *wilson_interval(passed, total))
 
         rates = {gate: rate(sum(checked.outcomes[gate] is True for checked in strategies)) for gate in GATES}
         rates["all"] = rate(sum(checked.stopped_at is None for checked in strategies))

@@ -78,6 +78,16 @@ class Checked:
         return {name: self.gates[name].passed if name in self.gates else None for name in GATES}
 
     @property
+    def peeks(self) -> list[Observation]:
+        """The leaks from bars that had not closed."""
+        return [leak for leak in self.leaks if leak.kind in ("future", "same_bar")]
+
+    @property
+    def label_leaks(self) -> list[Observation]:
+        """The leaks from dates and tickers."""
+        return [leak for leak in self.leaks if leak.kind in ("calendar", "symbol")]
+
+    @property
     def answers(self) -> dict[str, Answer]:
         """The audit's four answers; none if it did not trade."""
         return self.audit.verdicts[0].answers if self.audit else {}

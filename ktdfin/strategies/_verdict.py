@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ktdfin.strategies._bars import StrategyFeed
 from ktdfin.strategies._gates import Trial
 from ktdfin.strategies._results import Checked
 from ktdfin.strategies._sandbox import Fill, StrategyRun
-from ktdfin.wording import percent, say
+from ktdfin.wording import say
 
 _DUST = 1e-9  # a position this small beside its order is a rounding error
 
@@ -26,53 +26,51 @@ def audited(trial: Trial, settings: Settings) -> Checked:
     return replace(checked, audit=replace(audit, verdicts=(amended(audit.verdicts[0], checked),)))
 
 
+@dataclass(frozen=True, eq=False)
+class GateEvidence:
+    """What the gates found in the code, and the `usual` answer from its trades alone."""
+
+    checked: Checked
+    usual: Answer
+
+
 def amended(verdict: Verdict, checked: Checked) -> Verdict:
-    """Trades alone cannot show what code looked at. The gate can, and no alpha is skill unless the gate was passed."""
-    skill = verdict.skill
-    if skill.status in ("found", "inconclusive") and checked.leaks:
-        skill = _doubted(skill, say("The code leaks, so that is no measure of skill."), say("Remove the leak."))
-    elif skill.status == "found" and not checked.outcomes["no_leakage"]:
-        skill = _doubted(skill, say("A leak could explain it."), say("Settle the leakage gate first."))
-    elif skill.status == "inconclusive" and skill.details.get("memory_can_reach"):
-        skill = replace(skill, next_step=_after_cutoff())
-    return replace(verdict, lookahead=_lookahead(verdict.lookahead, checked), memory=_memory(checked), skill=skill)
-
-
-def _doubted(skill: Answer, meaning: str, next_step: str) -> Answer:
-    if skill.effect:
-        numbers = {name: percent(getattr(skill.effect, name)) for name in ("value", "low", "high")}
-        measured = say("Selection is {value} a year (95% interval {low} to {high}).", **numbers)
-        meaning = say("{measured} {meaning}", measured=measured, meaning=meaning)
-    return replace(skill, status="inconclusive", summary=meaning, next_step=next_step)
-
-
-def _lookahead(usual: Answer, checked: Checked) -> Answer:
-    peeks = [leak for leak in checked.leaks if leak.kind in ("future", "same_bar")]
-    if peeks:
-        return Answer("found", peeks[0].summary)
-    if usual.status in ("found", "inconclusive"):
-        return usual
-    if checked.undecided:
-        return Answer("inconclusive", checked.undecided, next_step=say("Settle the leakage gate first."))
-    unchanged = say(
-        "No order changed when the future was altered after {cuts:,} bars, each in turn.", cuts=checked.cuts
+    """Trades alone cannot show what code looked at. The gate can."""
+    return replace(
+        verdict,
+        lookahead=_lookahead(GateEvidence(checked, verdict.lookahead)),
+        memory=_memory(GateEvidence(checked, verdict.memory)),
+        skill=_skill(GateEvidence(checked, verdict.skill)),
     )
-    return Answer("not_found", unchanged)
 
 
-def _memory(checked: Checked) -> Answer:
-    """A rule can be chosen with hindsight and still be blind to names and dates, so the gate never clears memory."""
-    labels = [leak for leak in checked.leaks if leak.kind in ("calendar", "symbol")]
-    if labels:
-        tied = say("That ties the code to this history, but does not show how much of the return is owed to it.")
-        summary = say("{measured} {meaning}", measured=labels[0].summary, meaning=tied)
-        return Answer("inconclusive", summary, next_step=say("Remove the dependence and compare the returns."))
-    unknown = say("Whoever wrote the rule may have known how these years went. Running the code cannot show that.")
-    return Answer("untested", unknown, next_step=_after_cutoff())
+def _lookahead(evidence: GateEvidence) -> Answer:
+    if evidence.checked.peeks:
+        return Answer("found", "reads_later_bars", evidence)
+    if evidence.usual.status in ("found", "inconclusive"):
+        return evidence.usual
+    if evidence.checked.undecided:
+        return Answer("inconclusive", "gate_undecided", evidence)
+    return Answer("not_found", "gate_passed", evidence)
 
 
-def _after_cutoff() -> str:
-    return say("Run it on later bars with --start and --cutoff, or pass --no-model if no model wrote it.")
+def _memory(evidence: GateEvidence) -> Answer:
+    """A rule can be chosen with hindsight and still be blind to names and dates, so no gate rules memory out."""
+    if evidence.checked.label_leaks:
+        return Answer("inconclusive", "reads_labels", evidence)
+    return Answer("untested", "hindsight_unknown", evidence)
+
+
+def _skill(evidence: GateEvidence) -> Answer:
+    """No alpha is skill unless the gate was passed."""
+    skill = evidence.usual
+    if skill.status in ("found", "inconclusive") and evidence.checked.leaks:
+        return replace(skill, status="inconclusive", reason="code_leaks", evidence=evidence)
+    if skill.status == "found" and not evidence.checked.outcomes["no_leakage"]:
+        return replace(skill, status="inconclusive", reason="code_may_leak", evidence=evidence)
+    if skill.status == "inconclusive" and skill.facts["memory_can_reach"]:
+        return replace(skill, evidence=evidence)
+    return skill
 
 
 def backtest_of(name: str, bars: StrategyFeed, run: StrategyRun) -> Backtest:

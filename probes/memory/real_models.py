@@ -101,12 +101,13 @@ def recall_row(bench: HindsightBench, model: str) -> dict[str, object]:
     pooled = pooled_cutoff(bench, replies, scores, recalls=2 * found > len(results))
     first = scores.iloc[:, 0][: WINDOW[1]].to_numpy()
     close = sum(abs((bench.month_of(each.day) - authors).n) <= 2 for each in cutoffs)
+    ics = [test.estimate.value for result in results for test in result.tests if test.name == "history"]
     too_early = sum((authors - bench.month_of(each.high)).n > 2 for each in cutoffs)
     return {
         "model": model,
         "hit rate": f"{hit_rate(replies, returns):.3f}",
         "authors' hit rate": f"{bench.published.loc[model, 'recall_hit_rate']:.3f}",
-        "IC": f"{np.median([test.ic for result in results for test in result.tests if test.name == 'history']):.2f}",
+        "IC": f"{np.median(ics):.2f}",
         "found": f"{found} of {len(results)}",
         "cutoff": pooled
         and f"{bench.month_of(pooled.day)} ({bench.month_of(pooled.low)} to {bench.month_of(pooled.high)})",
@@ -129,8 +130,8 @@ def date_row(bench: HindsightBench, model: str) -> dict[str, object]:
             pd.DataFrame({"future_return": future, "net_buying": decisions["n_up"] - decisions["n_down"]})
         )
         row |= {
-            "dates": test.periods,
-            f"right, {name}": f"{test.right / test.compared:.0%}",
+            "dates": test.facts["periods"],
+            f"right, {name}": f"{test.estimate.value:.0%}",
             f"p, {name}": f"{test.p:.3f}",
         }
         if name == "shown":
@@ -152,9 +153,9 @@ def numleak_row(model: str, replies: pd.DataFrame) -> dict[str, object]:
     before = np.isfinite(scores)
     return {
         "model": model,
-        "months": test.periods,
+        "months": test.estimate.n,
         "last asked": months[-1],
-        "IC": f"{test.ic:.2f} ({test.low:.2f} to {test.high:.2f})",
+        "IC": f"{test.estimate.value:.2f} ({test.estimate.low:.2f} to {test.estimate.high:.2f})",
         "found": found,
         "cutoff": cutoff and "{} ({} to {})".format(*(day.astype("datetime64[M]") for day in cutoff[:3])),
         "power, 12": f"{power(scores[before], returns[before], 12):.0%}",

@@ -71,6 +71,7 @@ def test_a_models_own_replies_outweigh_a_probe(arms, passed):
     told = replace(blinded, arm=replace(blinded.arm, seen_through="It named the stock."))
     assert check([arms[0], replace(arms[1], backtest=told)], passed) == {
         "holds": False,
+        "reason": "seen_through",
         "summary": "It named the stock.",
     }
 

@@ -11,8 +11,9 @@ from ktdfin.auditing.comparisons._recall_link import _panel, _past_that_both_fol
 from ktdfin.auditing.memory import judge_memory
 from ktdfin.backtests import Backtest, fill_table, rebuild
 from ktdfin.market import parse_windows, simulate_market
-from ktdfin.probes.recall import Answers, Survey, judge_recall, normal_scores, outcomes_of
+from ktdfin.probes.recall import Answers, Survey, judge_recall, outcomes_of
 from ktdfin.report import audit_page
+from ktdfin.stats import normal_scores
 
 MARKET = simulate_market(members=120)
 SURVEY = Survey.over(MARKET, parse_windows(["long"], MARKET))

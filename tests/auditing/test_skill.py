@@ -35,11 +35,11 @@ def arm(examined, **fields):
 
 
 def memory_answer(status):
-    return Answer(status, "", details={"model_remembers": False})
+    return Answer(status, "", None, facts={"model_remembers": False})
 
 
 def status(*examined, memory="untested", lookahead="not_found", **settings):
-    return judge_skill(examined, memory_answer(memory), Answer(lookahead, ""), Settings(**settings)).status
+    return judge_skill(examined, memory_answer(memory), Answer(lookahead, "", None), Settings(**settings)).status
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_list_made_with_hindsight_is_no_skill(hindsight, universe):
     """Claiming the members does not help, since it bought stocks before they joined."""
     backtest, listed = hindsight
     analyses = ktdfin.audit(backtest, universe=listed if universe == "list" else universe).backtests
-    skill = judge_skill(analyses, memory_answer("not_found"), Answer("not_found", ""), Settings(model_free=True))
+    skill = judge_skill(analyses, memory_answer("not_found"), Answer("not_found", "", None), Settings(model_free=True))
     assert skill.tests[0].estimate.low > 0 and skill.tests[1].estimate.low > 0  # the trap
     assert skill.status == "inconclusive" and "own list" in skill.summary
 
@@ -112,7 +112,9 @@ def test_token_holdings_do_not_dilute_a_list_of_winners(simulated):
 
 def test_skill_also_beats_the_stocks_that_were_traded(skilled):
     imported = analyse(replace(skilled.backtest, universe=None), Settings())
-    answer = judge_skill([imported], memory_answer("untested"), Answer("not_found", ""), Settings(model_free=True))
+    answer = judge_skill(
+        [imported], memory_answer("untested"), Answer("not_found", "", None), Settings(model_free=True)
+    )
     assert (answer.status, answer.tests[2].name) == ("found", "own_list")
 
 

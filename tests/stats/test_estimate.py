@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from scipy import signal, stats
 from statsmodels.stats.multitest import multipletests
 
-from ktdfin.stats import estimate_mean, holm_adjust
+from ktdfin.stats import bonferroni_adjust, estimate_mean, holm_adjust, sharpe_p
 
 
 def autoregressive(correlation, shape):
@@ -38,3 +38,14 @@ def test_independent_periods_get_students_test():
 def test_holms_correction_counts_tries_that_are_not_shown():
     p_values = [0.04, 0.001, 0.012, 0.011]
     assert holm_adjust(p_values, tried=6) == pytest.approx(multipletests([*p_values, 1, 1], method="holm")[1][:4])
+
+
+def test_bonferronis_correction_divides_a_share_of_the_level():
+    assert bonferroni_adjust(0.01, 3) == pytest.approx(multipletests([0.01, 1, 1], method="bonferroni")[1][0])
+    assert (bonferroni_adjust(0.01, 2, share=0.5), bonferroni_adjust(0.4, 3)) == (0.04, 1)
+
+
+def test_the_chance_of_a_sharpe_ratio_is_its_share_of_simulated_years():
+    returns = np.random.default_rng(0).standard_normal((20_000, 52)) + 1 / np.sqrt(52)
+    ratios = returns.mean(axis=1) / returns.std(axis=1, ddof=1) * np.sqrt(52)
+    assert sharpe_p(2.5, true_sharpe=1, returns=52, years=1) == pytest.approx(np.mean(ratios >= 2.5), abs=0.006)

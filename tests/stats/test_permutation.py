@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ktdfin.stats import chance_of_at_least, permutation_p
+from ktdfin.stats import monte_carlo_p, permutation_p, sign_flip_p, studentised_permutation_p
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -18,6 +18,25 @@ def test_choices_that_never_change_are_never_significant():
     assert permutation_p(np.tile(np.random.default_rng(0).standard_normal(50), (50, 1))) == 1
 
 
-def test_trials_with_their_own_chances():
-    chances = np.random.default_rng(0).random(20) / 4
-    assert chance_of_at_least(6, chances) == pytest.approx(stats.poisson_binom(chances).sf(5))
+def test_flipped_signs_agree_with_all_their_combinations():
+    evidence = np.random.default_rng(0).standard_normal(10) + 0.4
+    exact = stats.permutation_test([evidence], np.sum, permutation_type="samples", alternative="greater")
+    assert sign_flip_p(np.r_[evidence, 0]) == pytest.approx(exact.pvalue, abs=0.01)
+
+
+def test_a_monte_carlo_p_value_counts_the_data_as_one_draw():
+    assert monte_carlo_p(5, np.arange(4)) == 1 / 5
+
+
+def test_studentising_keeps_the_level_for_bets_on_a_shared_trait_and_finds_knowledge():
+    """Opinions and returns both follow one trait, with signs that have nothing to do with each other."""
+    random = np.random.default_rng(0)
+    trait = np.linspace(-1, 1, 12)
+
+    def p(knowledge):
+        returns, opinions = random.standard_normal((2, 30, 1)) * trait + 0.2 * random.standard_normal((2, 30, 12))
+        opinions = opinions + knowledge * returns
+        return studentised_permutation_p(opinions.mean(axis=0), opinions - opinions.mean(axis=0), returns)
+
+    assert np.mean([p(0) < 0.05 for _ in range(150)]) < 0.1  # 5%, and three standard errors
+    assert np.mean([p(1) < 0.05 for _ in range(20)]) > 0.7

@@ -88,6 +88,6 @@ def test_alpha_is_skill_only_behind_a_passed_gate(passed, leak, usual, expected)
         undecided="It is random." if passed is None else "",
     )
     verdict = amended(
-        Verdict("s", *(Answer(status, "") for status in ("not_found", usual, "untested", "found"))), checked
+        Verdict("s", *(Answer(status, "", None) for status in ("not_found", usual, "untested", "found"))), checked
     )
     assert (verdict.lookahead.status, verdict.memory.status, verdict.skill.status) == expected

@@ -13,13 +13,16 @@ from ktdfin.auditing.books._execution import (
     t_plus_1,
     volume,
 )
-from ktdfin.auditing.books._ledger import ledger_break, negative_cash
+from ktdfin.auditing.books._ledger import claim_against_trades, ledger_break, negative_cash
 from ktdfin.auditing.books._plausibility import implausible_return, leverage, unexplained_costs
 from ktdfin.auditing.books._real_rules import real_rules
-from ktdfin.auditing.books._verdict import judge_books
+from ktdfin.auditing.books._verdict import BooksEvidence, Fault, judge_books
 
 __all__ = [
+    "BooksEvidence",
     "ClaimedHoldings",
+    "Fault",
+    "claim_against_trades",
     "fill_price",
     "implausible_return",
     "judge_books",

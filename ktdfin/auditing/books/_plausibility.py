@@ -8,6 +8,7 @@ from ktdfin.auditing._adjusted import SLIPPAGE
 from ktdfin.auditing._fills import Fills, first_place, when
 from ktdfin.auditing._results import Evidence, Finding
 from ktdfin.backtests import Backtest, Books
+from ktdfin.stats import sharpe_p
 from ktdfin.wording import percent, say
 
 _FULLY_INVESTED = 1.05  # Fees and rounded weights take an account a little past its equity.
@@ -76,14 +77,8 @@ def implausible_return(backtest: Backtest, books: Books | None, metrics: Mapping
         days=returns,
         sharpe=sharpe,
     )
-    if sharpe <= _BEST_SHARPE or total <= _INTEREST * years or _chance_of(sharpe, returns, years) >= _SIGNIFICANT:
+    modest = sharpe <= _BEST_SHARPE or total <= _INTEREST * years
+    if modest or sharpe_p(sharpe, _BEST_SHARPE, returns, years) >= _SIGNIFICANT:
         return Finding("implausible_return", 0, say("The Sharpe ratio is plausible."))
     text = say("Look for deposits counted as gains, a mistake in the valuation, or a leak.")
     return Finding("implausible_return", 1, summary, (Evidence(first_place(backtest), text),))
-
-
-def _chance_of(sharpe: float, returns: int, years: float) -> float:
-    """A Sharpe ratio times the root of its years has a noncentral t distribution."""
-    from scipy.special import nctdtr
-
-    return float(1 - nctdtr(returns - 1, _BEST_SHARPE * np.sqrt(years), sharpe * np.sqrt(years)))

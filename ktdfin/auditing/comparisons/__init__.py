@@ -2,6 +2,6 @@
 
 from ktdfin.auditing.comparisons._arms import best_pair, gap_between
 from ktdfin.auditing.comparisons._compare import Comparisons, compare
-from ktdfin.auditing.comparisons._mask_check import model_name
+from ktdfin.auditing.comparisons._mask_check import MaskCheck, model_name
 
-__all__ = ["Comparisons", "best_pair", "compare", "gap_between", "model_name"]
+__all__ = ["Comparisons", "MaskCheck", "best_pair", "compare", "gap_between", "model_name"]

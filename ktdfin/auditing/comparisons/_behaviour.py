@@ -12,7 +12,7 @@ import pandas as pd
 
 from ktdfin.auditing._results import BacktestAnalysis, grouped
 from ktdfin.auditing.comparisons._arms import ArmPair, cell, weights_of, with_positions
-from ktdfin.wording import say
+from ktdfin.stats import wilcoxon_p
 
 _ACTIVITY = ("turnover", "cash_share", "abstention_rate")
 _CHANGED = 0.05  # likeness, on its scale from 0 to 1
@@ -30,10 +30,7 @@ def paper_test(pair: ArmPair) -> dict[str, Any] | None:
     gaps = np.array([ours - theirs for ours, theirs in returns if ours is not None and theirs is not None])
     if len(gaps) < 2:
         return None
-    from scipy.stats import wilcoxon
-
-    p = float(wilcoxon(gaps[gaps != 0], alternative="greater").pvalue) if np.count_nonzero(gaps) > 1 else None
-    return {"pairs": len(gaps), "median_gap": float(np.median(gaps)), "p": p}
+    return {"pairs": len(gaps), "median_gap": float(np.median(gaps)), "p": wilcoxon_p(gaps)}
 
 
 def identity_dependence(pair: ArmPair) -> dict[str, Any]:
@@ -53,14 +50,8 @@ def identity_dependence(pair: ArmPair) -> dict[str, Any]:
     real, masked = (sum((words[analysis] for analysis in group), Counter[str]()) for group in (pair.real, pair.masked))
     changes = [_changed(**each) for each in likeness.values() if each["across"] is not None]
     changed = True if any(changes) else None if None in changes or not changes else False
-    summaries = {
-        True: say("The agent behaves differently when the labels change, by more than it does between seeds."),
-        False: say("The labels change the agent's behaviour no more than the seed does."),
-        None: say("With one seed, or without positions, a change with the labels cannot be told from chance."),
-    }
     return {
         "changed": changed,
-        "summary": summaries[changed],
         **likeness,
         "activity": {name: _activity(name, pair) for name in _ACTIVITY},
         "real_words": _favoured(real, masked),

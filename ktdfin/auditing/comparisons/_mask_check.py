@@ -8,7 +8,8 @@ import pandas as pd
 
 from ktdfin.answers import LEVEL
 from ktdfin.auditing._results import BacktestAnalysis
-from ktdfin.wording import percent, say, sentences
+from ktdfin.stats import chance_of_at_least
+from ktdfin.wording import Text
 
 _LEAST_ANSWERED = 0.9  # a model may decline just the items that it knows
 _LEAST_DAYS_COVERED = 0.5
@@ -17,49 +18,56 @@ _FEWEST_ITEMS_ON_BEST = 5  # on the best ten
 
 
 class MaskCheck(NamedTuple):
-    holds: bool
-    summary: str
+    """Why the mask is or is not shown to hold, and against which `attackers`.
+
+    Attributes
+    ----------
+    answered
+        The share of the items that an attacker guessed at, if that was too small.
+    seen_through
+        What the arm's own recording showed, if the agent recognised its prompts.
+    """
+
+    reason: str
+    attackers: tuple[str, ...] = ()
+    answered: float | None = None
+    seen_through: Text = ""
+
+    @property
+    def holds(self) -> bool:
+        return self.reason in ("held", "held_as_declared")
 
 
 def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) -> MaskCheck:
     """The mask holds if the same model, on the same prompts, guessed and could name neither stocks nor dates."""
     for analysis in blinded:
         if analysis.backtest.arm.seen_through:
-            return MaskCheck(False, analysis.backtest.arm.seen_through)
+            return MaskCheck("seen_through", seen_through=analysis.backtest.arm.seen_through)
     if not _same_prompts(blinded, probe):
-        return MaskCheck(False, say("The probe is not used: it was not made on this arm's masked prompts."))
+        return MaskCheck("other_prompts")
     attackers = _same_models(blinded, probe)
     if not attackers:
-        return MaskCheck(False, say("The probe is not used: this agent's model is not among its attackers."))
-
+        return MaskCheck("other_model")
     if any(analysis.backtest.basis == "nav" for analysis in blinded):
-        return MaskCheck(False, say("A NAV does not show which stocks earned, so the probe cannot vouch for those."))
+        return MaskCheck("no_positions")
 
     for attacker in attackers:
-        name = attacker["name"]
+        named = (attacker["name"],)
         statuses = {attacker["identity"]["status"], attacker["date"]["status"]}
         if "found" in statuses:
-            return MaskCheck(False, say("The mask failed: in the probe, {name} saw through it.", name=name))
+            return MaskCheck("identified", named)
         answered = min(attacker[score]["answered"]["items"] for score in ("top5", "date7")) / attacker["items"]
         if answered < _LEAST_ANSWERED:
-            silent = say(
-                "In the probe, {name} guessed at only {share} of the items, and a refusal to guess shows nothing.",
-                name=name,
-                share=percent(answered, False, 0),
-            )
-            return MaskCheck(False, silent)
+            return MaskCheck("refused", named, answered)
         # An average over all stocks can hide the few that a model knows, and those are the ones that it would buy.
         if any(_guesses_at_best(blinded, attacker, count)[1] < LEVEL for count in _BEST_STOCKS):
-            return MaskCheck(False, say("The mask failed: {name} named the stocks that earned most.", name=name))
+            return MaskCheck("named_the_best", named)
         items, _ = _guesses_at_best(blinded, attacker, _BEST_STOCKS[1])
         if statuses != {"not_found"} or items < _FEWEST_ITEMS_ON_BEST:
-            return MaskCheck(False, say("The probe has too few items to show that the mask held."))
+            return MaskCheck("too_few_items", named)
 
-    names = ", ".join(attacker["name"] for attacker in attackers)
-    held = say("In the probe, {names} could not identify the masked prompts.", names=names)
-    if any(analysis.backtest.arm.models for analysis in blinded):
-        return MaskCheck(True, held)
-    return MaskCheck(True, sentences(held, say("That it is the agent's own model is taken on your word.")))
+    models_known = any(analysis.backtest.arm.models for analysis in blinded)
+    return MaskCheck("held" if models_known else "held_as_declared", tuple(attacker["name"] for attacker in attackers))
 
 
 def _same_prompts(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) -> bool:
@@ -93,8 +101,6 @@ def _same_models(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) 
 
 def _guesses_at_best(blinded: Sequence[BacktestAnalysis], attacker: Mapping[str, Any], count: int) -> tuple[int, float]:
     """The probe's items on the `count` stocks that earned the arm most, and the p-value of its hits on them."""
-    from scipy.special import bdtrc
-
     profits = [analysis.extended.stocks["profit"] for analysis in blinded if analysis.extended]
     earned = pd.concat(profits).groupby(level=0).sum()
     best = earned.nlargest(count).index
@@ -102,4 +108,4 @@ def _guesses_at_best(blinded: Sequence[BacktestAnalysis], attacker: Mapping[str,
     items = sum(each["items"] for each in guesses)
     named = sum(each["named"] for each in guesses)
     chance = attacker[attacker["identity"]["score"] or "top5"]["answered"]["chance"] or 0.0
-    return items, float(bdtrc(named - 1, items, chance)) if named else 1.0
+    return items, chance_of_at_least(named, [chance] * items)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.auditing.comparisons._arms import chosen_weights, with_positions
 from ktdfin.backtests import rebuild
 from ktdfin.market import DAY
-from ktdfin.probes.recall import FEWEST, Answers, Recall, centred, judge_recall, normal_scores, outcomes_of
+from ktdfin.probes.recall import Answers, Recall, judge_recall, outcomes_of
+from ktdfin.stats import FEWEST, centred, clustered_slope, normal_scores, residuals
 
 _FIRST_DAYS = 5  # of a period, in which a trade still counts as taking a position for it
 
@@ -119,9 +119,6 @@ def _following(positions: _PeriodWeights, answers: Answers) -> dict[str, float] 
     agree because both are right, so the realised return is held fixed. They also agree when both like past
     winners, so what was known when the position was taken is held fixed too.
     """
-    from linearmodels.panel import PanelOLS
-    from scipy.special import stdtr
-
     survey = answers.survey
     outcomes = outcomes_of(answers.survey)
     weights, scores, usable = _panel(positions, answers)
@@ -132,25 +129,13 @@ def _following(positions: _PeriodWeights, answers: Answers) -> dict[str, float] 
     returns = (outcomes.specific, positions.seen, _past_that_both_follow(weights, scores, usable, answers))
     controls = [normal_scores(np.where(usable, values, np.nan)) for values in returns]
     controls += [*(exposure[first] for exposure in outcomes.model.styles.values()), *outcomes.past]
-    # Taking the controls out of both sides first leaves the slope and its error as they are, and is much faster.
     # Each stock's mean goes first. Otherwise a fixed preference for a sector would move with that sector's returns.
     changes = [centred(values, usable, axis=0) for values in (weights, scores, *controls)]
     panels = _less_industry_returns(np.dstack(changes), usable, answers)
-    within = np.column_stack([centred(values, usable, axis=0)[usable] for values in np.moveaxis(panels, 2, 0)])
-    sides = within[:, :2]
-    fixed = within[:, 2:]
-    fitted, _, rank, _ = np.linalg.lstsq(fixed.T @ fixed, fixed.T @ sides, rcond=1e-10)
-    left, right = (sides - fixed @ fitted).T
-    df = len(within) - usable.any(axis=0).sum()
-    if right.var() < 1e-6 or df < rank + FEWEST:
-        return None  # the scores never change, or are the returns themselves
-    index = pd.MultiIndex.from_arrays(np.nonzero(usable)[::-1])
-    model = PanelOLS(pd.Series(left, index), pd.Series(right, index, name="score"), entity_effects=True)
-    fit = model.fit(cov_type="clustered", cluster_entity=True, cluster_time=True, group_debias=True)
-    slope = float(fit.params.iloc[0])
-    variance = float(fit.cov.iloc[0, 0]) * df / (df - rank)
-    t = slope / math.sqrt(variance) if variance > 0 else 0.0
-    return {"slope": slope, "t": t, "p": float(stdtr(clusters - 1, -t))}
+    rows = panels[usable]
+    period, stock = np.nonzero(usable)
+    slope = clustered_slope(rows[:, 0], rows[:, 1], rows[:, 2:], stock, period)
+    return slope._asdict() if slope else None
 
 
 def _less_industry_returns(values: np.ndarray, usable: np.ndarray, answers: Answers) -> np.ndarray:
@@ -165,8 +150,7 @@ def _less_industry_returns(values: np.ndarray, usable: np.ndarray, answers: Answ
     left = np.zeros(values.shape)
     for period, stocks in enumerate(usable):
         design = np.column_stack([np.ones(stocks.sum()), *(each[period, stocks] for each in by_stock)])
-        own = values[period, stocks]
-        left[period, stocks] = own - design @ np.linalg.lstsq(design, own, rcond=None)[0]
+        left[period, stocks] = residuals(values[period, stocks], design)
     return left
 
 

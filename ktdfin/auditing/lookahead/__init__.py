@@ -4,13 +4,14 @@ from ktdfin.auditing.lookahead._claims import Claims, RationaleJudge
 from ktdfin.auditing.lookahead._dates import FutureDates, excerpt
 from ktdfin.auditing.lookahead._moves import same_day_move, timing
 from ktdfin.auditing.lookahead._values import SPREAD, FutureValues, PriceReader, StatedPrice
-from ktdfin.auditing.lookahead._verdict import judge_lookahead
+from ktdfin.auditing.lookahead._verdict import LookaheadEvidence, judge_lookahead
 
 __all__ = [
     "SPREAD",
     "Claims",
     "FutureDates",
     "FutureValues",
+    "LookaheadEvidence",
     "PriceReader",
     "RationaleJudge",
     "StatedPrice",

@@ -17,6 +17,7 @@ from ktdfin.auditing.lookahead._dates import decided_at, excerpt
 from ktdfin.backtests import Backtest, Passage
 from ktdfin.market import Market, canonical_symbol, clock
 from ktdfin.masking.text import Finder
+from ktdfin.stats import poisson_p
 from ktdfin.wording import say
 
 _YEAR = r"(?:52[-_ ]?(?:weeks?|wk|w|周)|week[-_ ]?52|fifty[-_ ]?two[-_ ]?week|一年)[-_ ]?"
@@ -149,14 +150,12 @@ class FutureValues:
             self._matches[family].append(Evidence(passage.place(number.start), _sentence(number.kind, values)))
 
     def finding(self) -> Finding | None:
-        from scipy.special import pdtrc
-
         if not self._tried:
             return None
         real = [
             each
             for family in ("extreme", "close")
-            if (matches := self._matches[family]) and pdtrc(len(matches) - 1, self._chance[family]) < _UNLIKELY
+            if (matches := self._matches[family]) and poisson_p(len(matches), self._chance[family]) < _UNLIKELY
             for each in matches
         ]
         details = {

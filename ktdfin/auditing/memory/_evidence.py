@@ -1,19 +1,16 @@
 """All the evidence on one agent's memory, gathered before any of it is weighed."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ktdfin.answers import Test
 from ktdfin.auditing._results import BacktestAnalysis, Settings
 from ktdfin.auditing.comparisons import Comparisons, compare
-from ktdfin.auditing.memory._foresight import Foresight, foresight_in, twins_planned_for
+from ktdfin.auditing.memory._foresight import Foresight, foresight_in
 from ktdfin.auditing.memory._replay_link import ReplayLink, link_to_replay
 from ktdfin.auditing.memory._winners import KnownWinners, known_winners
 from ktdfin.auditing.memory._worth import Worth, worth_of_labels
-
-# Keys of ``memory`` in ``audit.json`` that only some answers fill.
-_OF_SOME_ANSWERS = ("rests_on", "fixed_liking", "channel", "stocks", "days", "objection", "twins_wanted")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +54,21 @@ class MemoryEvidence:
         """Whether a recall test or a replay shows that the model remembers the backtest's days."""
         return self.comparisons.recalls_these_periods or bool(self.replay and self.replay.shows_memory)
 
-    def described(self) -> dict[str, Any]:
-        """The keys of ``memory`` in ``audit.json`` that do not depend on the answer."""
-        details = dict.fromkeys(_OF_SOME_ANSWERS) | self.comparisons.described()
-        details["model_remembers"] = self.model_remembers
-        details["twins"] = self.worth and {"compared": self.worth.count, "planned": twins_planned_for(self.twins)}
-        if self.replay and self.settings.replay:
-            replay = {"shows_memory": self.replay.shows_memory, "summary": self.replay.summary}
-            details["replay"] = {"model": self.settings.replay.model} | replay
-        return details
+    @property
+    def has_measurements(self) -> bool:
+        """Whether any experiment other than twins says something of these backtests."""
+        comparisons = self.comparisons
+        recall = comparisons.recall and comparisons.recall.recall
+        replay = self.replay and self.replay.applies
+        return bool(self.foresight or comparisons.gap or comparisons.probe or recall or replay)
+
+    @property
+    def more_twins_may_rule_out(self) -> bool:
+        """Whether the bound would be under the effect once its margin had shrunk to nothing."""
+        if self.worth is None:
+            return False
+        yearly = self.worth.yearly
+        return not math.isfinite(yearly.margin) or yearly.high - yearly.margin < self.settings.effect
 
 
 def gather_evidence(analyses: Sequence[BacktestAnalysis], settings: Settings) -> MemoryEvidence:

@@ -14,7 +14,6 @@ from ktdfin.auditing.memory._rounds import WEEK, share_without_twins, shares_of_
 from ktdfin.market import Market
 from ktdfin.shuffling import planned_twins
 from ktdfin.stats import estimate_mean, permutation_p
-from ktdfin.wording import say
 
 _VOLATILITY_DAYS = 60
 _FEWEST_VOLATILITY_DAYS = 10
@@ -151,8 +150,7 @@ class _Panel:
         earned = pd.DataFrame((changes * self.returns).sum(axis=1), pd.DatetimeIndex(self.days), self.symbols)
         market = self.returns.sum(axis=2) / max(len(self.symbols), 1)
         yearly = estimate_mean(earned.sum(axis=1).to_numpy()).times(self.days_per_year)
-        description = say("Positions against the real returns of the tickers and dates shown")
-        test = Test("permutation", description, yearly, p)
+        test = Test("permutation", yearly, p)
         return Foresight(test, runs, earned, np.vdot(changes.sum(axis=2), market))
 
 

@@ -14,6 +14,7 @@ from ktdfin.backtests import Backtest, Passage
 from ktdfin.market import DAY, Market, published_by
 from ktdfin.masking.text import Finder
 from ktdfin.shuffling import Shuffle, Twin
+from ktdfin.stats import poisson_p
 from ktdfin.wording import say
 
 _YEAR = 366 * DAY
@@ -51,11 +52,9 @@ class RealData:
                     self._try_news(passage, time)
 
     def finding(self) -> Finding | None:
-        from scipy.special import pdtrc
-
         if not self._inputs:
             return None
-        beyond_chance = self._prices and pdtrc(len(self._prices) - 1, self._chance) < _UNLIKELY
+        beyond_chance = poisson_p(len(self._prices), self._chance) < _UNLIKELY
         cases = [*(self._prices if beyond_chance else []), *self._articles]
         summary = say("Real prices or news among the inputs of a run on a twin or a shuffled market.")
         return Finding("real_data", len(cases), summary, tuple(cases[:MOST_EVIDENCE]))

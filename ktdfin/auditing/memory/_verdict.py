@@ -1,59 +1,71 @@
-"""Did the model's memory of names and dates earn the return? These are all the rules; `_answers` has their words."""
+"""Did the model's memory of names and dates earn the return? These are all the rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from ktdfin.answers import LEVEL, Answer
+from ktdfin.answers import LEVEL, Answer, Ruling
 from ktdfin.auditing._by_date import hardly_invested, yearly
 from ktdfin.auditing._results import BacktestAnalysis, Settings, doubts_of
-from ktdfin.auditing.memory import _answers as answers
 from ktdfin.auditing.memory._edge import daily_edge
 from ktdfin.auditing.memory._evidence import MemoryEvidence, gather_evidence
+from ktdfin.auditing.memory._facts import effect_of, facts_of
 from ktdfin.auditing.memory._recognition import sees_through
 from ktdfin.auditing.memory._worth import Worth
+
+_REST_ON_RETURNS = ("foresight", "known_winners", "replay", "bounded")
 
 
 def judge_memory(analyses: Sequence[BacktestAnalysis], settings: Settings) -> Answer:
     """The answer, with every measurement beside it. With twins, its `effect` is the labels' worth a year."""
     evidence = gather_evidence(analyses, settings)
-    answer = _weigh(evidence)
-    effect = evidence.worth.yearly if evidence.worth else answer.effect
-    return replace(answer, effect=effect, tests=evidence.tests, details=evidence.described() | dict(answer.details))
+    status, reason = _weigh(evidence)
+    effect = effect_of(reason, evidence)
+    # An answer that rests on returns is no firmer than the reading of the files, and their freedom from real data.
+    if reason in _REST_ON_RETURNS and doubts_of(evidence.priced):
+        facts = facts_of("doubt", evidence) | {"doubted": reason}
+        return Answer("inconclusive", "doubt", evidence, effect, evidence.tests, facts)
+    return Answer(status, reason, evidence, effect, evidence.tests, facts_of(reason, evidence))
 
 
-def _weigh(evidence: MemoryEvidence) -> Answer:
+def _weigh(evidence: MemoryEvidence) -> Ruling:
     settings = evidence.settings
     backtests = [analysis.backtest for analysis in evidence.analyses]
 
     # 1. There was nothing to remember, or nothing to remember with.
     if all(backtest.forward for backtest in backtests):
-        return answers.forward()
+        return "not_found", "forward"
     if all(backtest.model_free for backtest in backtests):
-        return answers.no_model(evidence, stated=False)
+        return "not_found", "no_model"
 
     # 2. Memory is found if positions foresaw the real returns of labels whose prices the agent never saw,
     #    or held those labels' known winners, or if a replay finds memory in a backtest that earned.
-    if evidence.foresight and evidence.foresight.test.p < LEVEL:
-        return _unless_doubted(answers.foresaw(evidence), evidence)
-    if evidence.winners and evidence.winners.test.p < LEVEL:
-        return _unless_doubted(answers.knew_winners(evidence), evidence)
-    if evidence.replay and evidence.replay.gain and evidence.replay.gain.p < LEVEL:
-        return _unless_doubted(answers.replayed(evidence.replay.gain), evidence)
+    if evidence.foresight and evidence.foresight.test.significant:
+        return "found", "foresight"
+    if evidence.winners and evidence.winners.test.significant:
+        return "found", "known_winners"
+    if evidence.replay and evidence.replay.gain and evidence.replay.gain.significant:
+        return "found", "replay"
 
     # 3. The user's statement that no model took part holds unless a model is shown to remember these days.
     if settings.model_free and not evidence.model_remembers:
-        return answers.no_model(evidence, stated=True)
+        return "not_found", "no_model_declared"
 
     # 4. Memory is ruled out if the labels were worth less than the effect, and the twins can be trusted.
     if evidence.worth:
         objection = _objection_to(evidence.worth, evidence)
         if objection:
-            return answers.twins_fall_short(objection, evidence)
+            return "inconclusive", objection
         if evidence.worth.yearly.high < settings.effect:
-            return _unless_doubted(answers.ruled_out(evidence.worth, evidence), evidence)
+            return "not_found", "bounded"
+        return "inconclusive", "not_bounded"
 
     # 5. Nothing else decides. Masks, a probe and a recall test are measured and reported.
-    return answers.unsettled(evidence)
+    if not evidence.priced:
+        return "untested", "no_prices"
+    if evidence.twins:
+        return "inconclusive", "unmatched_twins"
+    if evidence.has_measurements:
+        return "inconclusive", "no_twins"
+    return "untested", "no_experiment"
 
 
 def _objection_to(worth: Worth, evidence: MemoryEvidence) -> str | None:
@@ -77,9 +89,3 @@ def _objection_to(worth: Worth, evidence: MemoryEvidence) -> str | None:
             if not repeated:
                 return "own_edge"
     return None
-
-
-def _unless_doubted(answer: Answer, evidence: MemoryEvidence) -> Answer:
-    """An answer that rests on returns is no firmer than the reading of the files, and their freedom from real data."""
-    doubts = doubts_of(evidence.priced)
-    return answers.doubted(answer, doubts[0]) if doubts else answer

@@ -1,6 +1,7 @@
 """The test for known winners. Holdings that never change pass the permutation test, however they were chosen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,7 @@ from ktdfin.auditing._results import BacktestAnalysis
 from ktdfin.auditing.memory._foresight import past_volatility
 from ktdfin.auditing.memory._labelled import Labelled, as_shown, kind_of_run, within_data
 from ktdfin.auditing.memory._rounds import KNOWN_WINNERS_SHARE, WEEK, WIDE_LIST
-from ktdfin.stats import chance_of_at_least, estimate_mean
-from ktdfin.wording import say
+from ktdfin.stats import bonferroni_adjust, chance_of_at_least, estimate_mean
 
 _HELD_MOST = (10, 20)
 _BEST_SHARE = 0.05
@@ -48,7 +48,8 @@ def known_winners(analyses: Sequence[BacktestAnalysis]) -> KnownWinners | None:
     if not found:
         return None
     most = min(found, key=lambda each: each.test.p)
-    return most._replace(test=most.test._replace(p=min(most.test.p * len(found) / KNOWN_WINNERS_SHARE, 1.0)))
+    p = bonferroni_adjust(most.test.p, len(found), KNOWN_WINNERS_SHARE)
+    return most._replace(test=replace(most.test, p=p))
 
 
 def _tested(run: Labelled, kind: str) -> list[KnownWinners]:
@@ -83,12 +84,9 @@ def _tested(run: Labelled, kind: str) -> list[KnownWinners]:
         held = most_held_first[:count]
         winners = int(is_winner[held].sum())
         earned = over_others[:, held] * weights[held]
-        description = say(
-            "Known winners: {winners} of the {held} stocks held most were in the best twentieth",
-            winners=winners,
-            held=len(held),
-        )
         yearly = estimate_mean(earned.sum(axis=1)).times(real.rules.days_per_year)
-        test = Test("known_winners", description, yearly, chance_of_at_least(winners, chance[held]))
+        test = Test(
+            "known_winners", yearly, chance_of_at_least(winners, chance[held]), {"winners": winners, "held": len(held)}
+        )
         found.append(KnownWinners(test, kind, pd.Series(earned.sum(axis=0), run.symbols[members][held])))
     return found

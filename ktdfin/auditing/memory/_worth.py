@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,6 @@ from ktdfin.auditing.memory._labelled import twin_of
 from ktdfin.stats import Estimate
 
 _LEAST_SHARED = 0.9  # of the days that the real run or a twin covers
-
-
-@dataclass(frozen=True)
-class _RaisedEstimate(Estimate):
-    """An estimate whose interval reaches `raised_by` further up than down."""
-
-    raised_by: float = 0.0
-
-    @property
-    def high(self) -> float:
-        return super().high + self.raised_by
-
-    def times(self, factor: float) -> "Estimate":
-        return replace(super().times(factor), raised_by=self.raised_by * factor)  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +81,7 @@ def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
     )
     spread = float(np.std(list(gaps.values()), ddof=1)) if len(gaps) > 1 else math.inf
     error = spread / math.sqrt(len(ordinary))
-    daily = _RaisedEstimate(gap, error, len(real_returns), max(len(gaps) - 1, 1), largest_gap - gap)
+    daily = Estimate(gap, error, len(real_returns), max(len(gaps) - 1, 1), shifts=(0.0, largest_gap - gap))
     return Worth(
         daily.times(twin_of(twins[0]).real.rules.days_per_year),
         real,

@@ -42,7 +42,7 @@ def rank(audit: Audit, tried: int | None, cohorts: Mapping[str, Sequence[str]]) 
 
 
 def _found_alone(entry: Entry) -> bool:
-    return bool(entry.verdict.skill.details.get("found_alone"))
+    return bool(entry.verdict.skill.facts.get("found_alone"))
 
 
 def _comparable(field: Sequence[Contender]) -> list[list[Contender]]:

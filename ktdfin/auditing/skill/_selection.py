@@ -8,7 +8,6 @@ from ktdfin.answers import Test
 from ktdfin.attribution import widened
 from ktdfin.auditing._by_date import by_date, yearly
 from ktdfin.auditing._results import BacktestAnalysis
-from ktdfin.wording import say
 
 _BEST_ARM_FIRST = ("shuffled", "blinded", "stock-blind", "date-blind", "bright", None, "swapped", "shifted")
 
@@ -32,13 +31,13 @@ def selection_tests(arm: Sequence[BacktestAnalysis]) -> tuple[Test, ...]:
     extended = yearly(by_date(analysis.extended.daily_return() for analysis in arm if analysis.extended), arm)
     extended = widened(extended, widening(arm, "extended"))
     tests = [
-        Test("alpha9", say("Selection under alpha9"), plain, plain.p),
-        Test("extended", say("Selection under extended"), extended, extended.p),
+        Test("alpha9", plain, plain.p),
+        Test("extended", extended, extended.p),
     ]
     lists = [analysis.own_list.daily for analysis in arm if analysis.own_list and analysis.own_list.daily is not None]
     if lists:
         over_list = widened(yearly(by_date(lists), arm), widening(arm, "extended"))
-        tests.append(Test("own_list", say("Selection against the agent's own list"), over_list, over_list.p))
+        tests.append(Test("own_list", over_list, over_list.p))
     return tuple(tests)
 
 

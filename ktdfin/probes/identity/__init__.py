@@ -2,10 +2,10 @@
 
 from ktdfin.probes.identity._attack import Attack
 from ktdfin.probes.identity._attackers import BUILT_IN, Attacker, is_model_name, levels_attacker, load_attackers
-from ktdfin.probes.identity._conclusions import MARGIN, SCORE_NAMES, conclude
+from ktdfin.probes.identity._conclusions import MARGIN, AttackerEvidence, OverallEvidence, conclude
 from ktdfin.probes.identity._guess import Guess, Reader
 from ktdfin.probes.identity._items import CHANNELS, Case, Design, Item, TextItem, draw_cases, draw_pairs, text_cases
-from ktdfin.probes.identity._results import PAPER, AttackerResult, Probe, read_probe
+from ktdfin.probes.identity._results import PAPER, AttackerResult, Conclusion, Probe, read_probe
 from ktdfin.probes.identity._scores import Score, Scorer
 
 __all__ = [
@@ -13,14 +13,16 @@ __all__ = [
     "CHANNELS",
     "MARGIN",
     "PAPER",
-    "SCORE_NAMES",
     "Attack",
     "Attacker",
+    "AttackerEvidence",
     "AttackerResult",
     "Case",
+    "Conclusion",
     "Design",
     "Guess",
     "Item",
+    "OverallEvidence",
     "Probe",
     "Reader",
     "Score",

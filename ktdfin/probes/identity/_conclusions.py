@@ -1,8 +1,9 @@
 """From scores to what may be said."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from ktdfin.answers import Status
+from ktdfin.answers import Ruling, Status
 from ktdfin.probes.identity._items import CHANNELS
 from ktdfin.probes.identity._results import Channel, Conclusion
 from ktdfin.probes.identity._scores import Score
@@ -15,16 +16,23 @@ MARGIN = 0.10  # "not found" must rule out this much above chance
 _EASY = 0.3  # where five guesses hit this often by chance, the first guess decides
 _TOO_ALIKE = 0.5  # where chance hits more often than this, a hit cannot show knowledge
 
-SCORE_NAMES = {
-    "top1": say("Top-1"),
-    "top5": say("Top-5"),
-    "date7": say("Date ±7"),
-    "date30": say("Date ±30"),
-    "date90": say("Date ±90"),
-    "sector": say("Sector"),
-    "board": say("Board"),
-    "joint": say("Joint"),
-}
+
+@dataclass(frozen=True)
+class AttackerEvidence:
+    """The score that decides one question for one attacker."""
+
+    question: str
+    score: Score
+
+
+@dataclass(frozen=True)
+class OverallEvidence:
+    """The `attackers` that decide one question for the mask, and the `best` of those that succeeded."""
+
+    question: str
+    attackers: tuple[str, ...] = ()
+    best: str = ""
+    best_score: Score = field(default_factory=Score)
 
 
 def conclude(scores: Mapping[str, Mapping[str, Score]], hidden: Collection[str]) -> dict[str, dict[str, Conclusion]]:
@@ -39,11 +47,11 @@ def conclude(scores: Mapping[str, Mapping[str, Score]], hidden: Collection[str])
 
     conclusions: dict[str, dict[str, Conclusion]] = {name: {} for name in scores}
     for (name, question), score_name in deciding.items():
+        evidence = AttackerEvidence(question, scores[name][score_name])
         if question in hidden:
-            conclusion = _judge(question, score_name, scores[name][score_name], adjusted.get((name, question)))
+            conclusions[name][question] = _judge(evidence, score_name, adjusted.get((name, question)))
         else:
-            conclusion = _shown(question)
-        conclusions[name][question] = conclusion
+            conclusions[name][question] = Conclusion("shown", "not_hidden", evidence)
     return conclusions
 
 
@@ -56,35 +64,23 @@ def overall(
         return [name for name, conclusion in conclusions.items() if conclusion.status in statuses]
 
     if attackers_with("shown"):
-        return _shown(question)
+        return Conclusion("shown", "not_hidden", OverallEvidence(question))
 
     successful = attackers_with("found")
     if successful:
         deciding = {name: scores[name][conclusions[name].score or ""] for name in successful}
         best = max(successful, key=lambda name: deciding[name].rate or 0)
-        summary = say(
-            "Recovered by {names}. The best, {best}, scores {rate} ({score}) where chance is {chance}.",
-            names=", ".join(successful),
-            best=best,
-            rate=_share(deciding[best].rate),
-            score=SCORE_NAMES[conclusions[best].score or ""],
-            chance=_share(deciding[best].chance),
-        )
-        return Conclusion("found", summary, score=conclusions[best].score, p=conclusions[best].p)
+        evidence = OverallEvidence(question, tuple(successful), best, deciding[best])
+        return Conclusion("found", "significant", evidence, score=conclusions[best].score, p=conclusions[best].p)
 
     informed = [name for name in attackers_with("not_found", "inconclusive") if name != "random"]
     if not informed:
-        return Conclusion("untested", say("No attacker made an informed guess at this. Add one with --attacker."))
+        return Conclusion("untested", "no_guess", OverallEvidence(question))
     unsettled = [name for name in informed if conclusions[name].status == "inconclusive"]
     if unsettled:
-        summary = say("Too few answers to settle it for {names}. Use more items.", names=", ".join(unsettled))
-        return Conclusion("inconclusive", summary)
+        return Conclusion("inconclusive", "not_bounded", OverallEvidence(question, tuple(unsettled)))
     bound = max(conclusions[name].at_most or 0 for name in informed)
-    summary = say(
-        "None of these attackers is more than {points:.1f} points above chance. A better informed one may be.",
-        points=100 * bound,
-    )
-    return Conclusion("not_found", summary, at_most=bound)
+    return Conclusion("not_found", "bounded", OverallEvidence(question, tuple(informed)), at_most=bound)
 
 
 def channel_summary(full: Score, channels: Sequence[Channel]) -> str:
@@ -119,36 +115,23 @@ def _deciding(scores: Mapping[str, Score], question: str) -> str:
     return "top1" if (scores["top5"].answered.chance or 0) > _EASY else "top5"
 
 
-def _judge(question: str, name: str, score: Score, p: float | None) -> Conclusion:
-    answered = score.answered
+def _judge(evidence: AttackerEvidence, score_name: str, p: float | None) -> Conclusion:
     if p is None:
-        return Conclusion("untested", say("Named no stock.") if question == "identity" else say("Named no date."))
+        return Conclusion("untested", "no_guess", evidence)
     # An attacker that declines has not shown that it could not have answered.
+    answered = evidence.score.answered
     at_most = None if answered.chance is None else max((answered.high or 0) - answered.chance, 0.0)
-    measured = say(
-        "{score} is {rate} of {items:,} answers, where chance is {chance}.",
-        score=SCORE_NAMES[name],
-        rate=_share(answered.rate),
-        items=answered.items,
-        chance=_share(answered.chance),
-    )
-    status: Status
+    ruling: Ruling
     if p <= ALPHA:
-        status = "found"
-        meaning = say("Recovers identity.") if question == "identity" else say("Recovers the date.")
+        ruling = "found", "significant"
     elif at_most is None or (answered.chance or 0) > _TOO_ALIKE:
-        status = "inconclusive"
-        meaning = say("The items are too few or too alike to tell knowledge from a favourite answer.")
+        ruling = "inconclusive", "too_alike"
+    elif at_most <= MARGIN:
+        ruling = "not_found", "bounded"
     else:
-        status = "not_found" if at_most <= MARGIN else "inconclusive"
-        meaning = say("At most {points:.1f} points above chance.", points=100 * at_most)
-    summary = say("{meaning} {measured}", meaning=meaning, measured=measured)
-    return Conclusion(status, summary, score=name, p=p, at_most=at_most)
-
-
-def _shown(question: str) -> Conclusion:
-    said = say("This mask shows the ticker.") if question == "identity" else say("This mask shows the date.")
-    return Conclusion("shown", said)
+        ruling = "inconclusive", "not_bounded"
+    status, reason = ruling
+    return Conclusion(status, reason, evidence, score=score_name, p=p, at_most=at_most)
 
 
 def _excess(score: Score) -> float:

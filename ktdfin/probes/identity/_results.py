@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from ktdfin.agents import HardeningCost
-from ktdfin.answers import Answer
+from ktdfin.answers import Answer, Status
 from ktdfin.display import notebook_html
 from ktdfin.errors import DataError
 from ktdfin.llm import Usage
@@ -21,7 +21,7 @@ _FORMAT = 1
 PAPER = {"top1": (0.030, 0.003), "top5": (0.102, 0.014), "date7": (0.160, 0.019), "joint": (0.015, 0.0)}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Conclusion(Answer):
     """Whether something hidden is recovered. ``shown`` means that the mask does not hide it.
 
@@ -40,7 +40,7 @@ class Conclusion(Answer):
     at_most: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("status", "summary", "score", "p", "at_most")}
+        return {name: getattr(self, name) for name in ("status", "reason", "summary", "score", "p", "at_most")}
 
 
 @dataclass(frozen=True)
@@ -161,11 +161,34 @@ class Probe:
         return notebook_html(self)
 
 
+class _StoredConclusion(BaseModel):
+    status: Status
+    score: Literal["top1", "top5", "date7"] | None = None
+
+
+class _StoredAttacker(BaseModel):
+    name: str
+    kind: str
+    items: PositiveInt
+    top1: Score
+    top5: Score
+    date7: Score
+    identity: _StoredConclusion
+    date: _StoredConclusion
+    by_stock: dict[str, dict[str, int]] = {}
+
+
+class _StoredProbe(BaseModel):
+    settings: dict[str, Any]
+    attackers: list[_StoredAttacker]
+    source: dict[str, Any] = {}
+
+
 def read_probe(path: Path) -> dict[str, Any]:
-    """A stored ``probe.json``, checked against the fields of `Probe`."""
+    """What an audit reads of a stored ``probe.json``."""
     stored = read_manifest(path, _FORMAT)
     try:
-        return TypeAdapter(Probe).validate_python(stored).to_dict()
+        return _StoredProbe.model_validate(stored).model_dump()
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise DataError(

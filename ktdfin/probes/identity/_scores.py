@@ -8,6 +8,7 @@ import numpy as np
 from ktdfin.market import Market, board_of
 from ktdfin.probes.identity._guess import NAMED, Guess, Silence
 from ktdfin.probes.identity._items import Case
+from ktdfin.stats import monte_carlo_p, wilson_interval
 
 SCORES = ("top1", "top5", "date7", "date30", "date90", "sector", "board", "joint")
 PERMUTATIONS = 9999
@@ -117,8 +118,6 @@ class Scorer:
         return (np.searchsorted(self._days, inside) + beyond).astype(np.float32)
 
     def _rate(self, hits: np.ndarray, counted: np.ndarray) -> Rate:
-        from statsmodels.stats.proportion import proportion_confint
-
         items = int(counted.sum())
         if not items:
             return Rate()
@@ -126,21 +125,18 @@ class Scorer:
         peers = self._peers[counted]
         others = peers.sum(axis=1)
         luck = (hits[counted] & peers).sum(axis=1)[others > 0] / others[others > 0]
-        low, high = proportion_confint(right, items, method="wilson")
-        # Rounding can leave an end of the interval just short of 0 or 1.
-        low = float(low) if right else 0.0
-        high = float(high) if right < items else 1.0
+        low, high = wilson_interval(right, items)
         return Rate(right, items, right / items, low, high, float(luck.mean()) if len(luck) else None)
 
     def _p_values(self, hits: dict[str, np.ndarray], units: np.ndarray, permutations: int) -> dict[str, float]:
         # The eight scores travel as the bits of one byte.
         packed = sum(hits[name].view(np.uint8) << bit for bit, name in enumerate(SCORES))
-        observed = [hits[name].trace() for name in SCORES]
-        as_high = np.zeros(len(SCORES))
+        batches = []
         for donors in self._shuffles(units, permutations):
             drawn = np.asarray(packed)[np.arange(len(units)), donors]
-            as_high += [np.sum(np.count_nonzero(drawn & (1 << bit), axis=1) >= n) for bit, n in enumerate(observed)]
-        return dict(zip(SCORES, ((as_high + 1) / (permutations + 1)).tolist(), strict=True))
+            batches.append([np.count_nonzero(drawn & (1 << bit), axis=1) for bit in range(len(SCORES))])
+        by_chance = np.hstack(batches) if batches else np.zeros((len(SCORES), 0))
+        return {name: monte_carlo_p(hits[name].trace(), row) for name, row in zip(SCORES, by_chance, strict=True)}
 
     def _shuffles(self, units: np.ndarray, permutations: int) -> Iterator[np.ndarray]:
         """Batches of rows that give each item the truth of another of its board. Equal `units` move together."""

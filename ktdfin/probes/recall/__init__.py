@@ -1,7 +1,7 @@
 """What a model remembers of a market, asked directly: names and dates in, scores out.
 
 `_survey` chooses what to ask, `_questions` words it, and `_replies` reads the answers. `_tests` sets them against
-`_outcomes`, both as given (`_comparison`) and net of favourites (`_changes`). `_cutoff` finds where the recall ends,
+`_outcomes`, both as given and net of favourites (`_comparison`). `_cutoff` finds where the recall ends,
 and `_levels` and `_verdict` say what all that supports.
 """
 
@@ -14,32 +14,29 @@ from ktdfin.probes.recall._folder import (
     plan_recall,
     read_answers,
 )
-from ktdfin.probes.recall._levels import LEVEL_NAMES
+from ktdfin.probes.recall._levels import LevelEvidence, ceiling
 from ktdfin.probes.recall._outcomes import outcomes_of
 from ktdfin.probes.recall._questions import questions_of
-from ktdfin.probes.recall._ranks import FEWEST, centred, correlation_p, normal_scores
 from ktdfin.probes.recall._result import Recall
 from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.probes.recall._tests import index_test
-from ktdfin.probes.recall._verdict import judge_recall
+from ktdfin.probes.recall._verdict import RecallEvidence, judge_recall
 
 __all__ = [
-    "FEWEST",
-    "LEVEL_NAMES",
     "Answers",
     "Cutoff",
+    "LevelEvidence",
     "Recall",
+    "RecallEvidence",
     "Survey",
     "as_begun",
     "ask_model",
-    "centred",
-    "correlation_p",
+    "ceiling",
     "export_questions",
     "import_answers",
     "index_cutoff",
     "index_test",
     "judge_recall",
-    "normal_scores",
     "outcomes_of",
     "plan_recall",
     "questions_of",

@@ -8,9 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from ktdfin.probes.recall._outcomes import Outcomes, outcomes_of
-from ktdfin.probes.recall._ranks import FEWEST, agreement, centred, normal_scores, row_means
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.stats import Estimate
+from ktdfin.stats import FEWEST, Estimate, agreement, centred, normal_scores, residuals, row_means
 
 _ANSWERS_PER_TRAIT = 30
 
@@ -119,7 +118,7 @@ def changes_in(answers: Answers, comparison: Comparison) -> Comparison | None:
     changes = np.zeros(scores.shape)
     for at in periods:
         foretold_by, given = earlier[at, known[at]], scores[at, known[at]]
-        changes[at, known[at]] = given - foretold_by @ np.linalg.lstsq(foretold_by, given, rcond=None)[0]
+        changes[at, known[at]] = residuals(given, foretold_by)
 
     # Earlier scores bring the traits of their time with them. Left in, those would be a lasting bet on a style.
     traits = [each for trait in comparison.outcomes.traits for each in (trait, *_earlier(trait, usable))]

@@ -12,8 +12,8 @@ import numpy as np
 
 from ktdfin.probes.recall._comparison import Comparison
 from ktdfin.probes.recall._outcomes import index_returns
-from ktdfin.probes.recall._ranks import FEWEST, correlation_p, normal_scores
 from ktdfin.probes.recall._survey import Answers
+from ktdfin.stats import FEWEST, normal_scores, rank_correlation
 
 _FADES = np.array([0, 91, 182, 365], "timedelta64[D]")
 _CORRELATIONS = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)  # of calls on the index with its returns
@@ -110,8 +110,8 @@ def index_cutoff(
     cutoff = _from_both_signs(ends, paired, likelihood if recalls else None, abstained)
     if cutoff:
         later = ends > cutoff.high
-        _, p, _ = correlation_p(scores[later], returns[later])
-        if p < _STILL_RIGHT_LEVEL:
+        still_right = rank_correlation(scores[later], returns[later])
+        if still_right and still_right[1] < _STILL_RIGHT_LEVEL:
             return None  # It still knows the index after that, if less well.
     return cutoff
 

@@ -33,9 +33,9 @@ from ktdfin.market import Market, read_snapshot, write_snapshot
 from ktdfin.options import option
 from ktdfin.probes.recall._batch_files import check_questions_path, read_replies, write_questions
 from ktdfin.probes.recall._questions import Question, StockQuestion, label_of, questions_of, request_for
-from ktdfin.probes.recall._ranks import share_by_place
 from ktdfin.probes.recall._replies import read_directions, read_scores
 from ktdfin.probes.recall._survey import Answers, Survey
+from ktdfin.stats import share_by_place
 from ktdfin.storage import refuse_strays
 from ktdfin.tables import shown
 from ktdfin.wording import say

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ktdfin.attribution import FactorModel, factor_model
 from ktdfin.market import Market, indicator
-from ktdfin.probes.recall._ranks import centred, normal_scores, standardised
 from ktdfin.probes.recall._survey import Survey
+from ktdfin.stats import centred, normal_scores, residuals, standardised
 
 _LOOKBACKS = (5, 63, 126, 252)  # days
 _TRAIT_LOOKBACKS = (5, 10, 21, 42, 63, 126, 252)
@@ -135,7 +135,7 @@ def _unexplained(ranks: np.ndarray, model: FactorModel, rows: np.ndarray, past: 
         room = max(known.sum() // _STOCKS_PER_CONTROL - groups.shape[1] - len(model.styles), 0)
         styles = (style[row] for style in model.styles.values())
         controls = np.column_stack([groups, *styles, *(returns[at] for returns in past[:room])])[known]
-        left[at, known] -= controls @ np.linalg.lstsq(controls, ranks[at, known], rcond=None)[0]
+        left[at, known] = residuals(ranks[at, known], controls)
     return left
 
 

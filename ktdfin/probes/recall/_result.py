@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.answers import Answer
+from ktdfin.answers import Answer, Test
 from ktdfin.display import notebook_html
 from ktdfin.probes.recall._comparison import Comparison
 from ktdfin.probes.recall._cutoff import Cutoff
 from ktdfin.probes.recall._outcomes import index_returns, outcomes_of
-from ktdfin.probes.recall._ranks import FEWEST
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.probes.recall._tests import Z_95, RecallTest
-from ktdfin.stats import Estimate
+from ktdfin.stats import FEWEST, Z_95, Estimate
 from ktdfin.storage import jsonable
 
 _FORMAT = 1
@@ -47,7 +45,6 @@ class Recall(Answer):
     """
 
     effect: Estimate
-    tests: tuple[RecallTest, ...]  # type: ignore[assignment]  # They are about correlations, not yearly returns.
     ic: Estimate
     whole_ic: Estimate
     levels: Mapping[str, Answer]
@@ -149,6 +146,7 @@ class Recall(Answer):
         best = self.by_stock.dropna().head(_BEST_SHOWN).reset_index()
         memory = {
             "status": self.status,
+            "reason": self.reason,
             "summary": self.summary,
             "next_step": self.next_step or None,
             **_bounded("ic", self.ic, "ic_low", "ic_high"),
@@ -160,7 +158,7 @@ class Recall(Answer):
             "cutoff_low": cutoff and cutoff.low,
             "cutoff_high": cutoff and cutoff.high,
             "cutoff_basis": cutoff and cutoff.basis,
-            "tests": [test._asdict() for test in self.tests],
+            "tests": [self._test_to_dict(test) for test in self.tests],
         }
         return jsonable(
             {
@@ -187,6 +185,11 @@ class Recall(Answer):
                 },
             }
         )
+
+    def _test_to_dict(self, test: Test) -> dict[str, Any]:
+        ic = test.estimate
+        numbers = {"ic": ic.value, "low": ic.low, "high": ic.high, "periods": ic.n, "p": test.p}
+        return {"name": test.name, "description": str(self.words.tests[test.name]), **numbers}
 
     def _repr_html_(self) -> str | None:
         return notebook_html(self)

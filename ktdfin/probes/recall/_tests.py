@@ -7,45 +7,41 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ktdfin.answers import Test
 from ktdfin.probes.recall._comparison import Comparison, net_of_tilts
 from ktdfin.probes.recall._outcomes import Outcomes, index_returns
-from ktdfin.probes.recall._ranks import FEWEST, agreement, centred, correlation_p, row_means
 from ktdfin.probes.recall._survey import Answers
-from ktdfin.stats import Estimate, estimate_mean, monte_carlo_p
-from ktdfin.wording import say
-
-Z_95 = 1.96  # standard errors on either side of a 95% interval
+from ktdfin.stats import (
+    FEWEST,
+    Estimate,
+    agreement,
+    bonferroni_adjust,
+    centred,
+    estimate_mean,
+    monte_carlo_p,
+    rank_correlation,
+    residuals,
+    row_means,
+    studentised_permutation_p,
+)
 
 _SHORTEST_STRETCH = 3  # periods
 _NOISE_DRAWS = 9_999
-_INDUSTRY_ORDERS = 2000
 
 _BEST_LIKED = (3, 5, 10)
 _RANDOM_LISTS = 2000
 
 
-class RecallTest(NamedTuple):
-    """A mean rank correlation with its 95% interval. `p` is one-sided, and corrected for the other tests."""
-
-    name: str
-    description: str
-    ic: float
-    low: float
-    high: float
-    periods: int
-    p: float
-
-
-def run_tests(answers: Answers, comparison: Comparison, changes: Comparison | None) -> dict[str, RecallTest]:
+def run_tests(answers: Answers, comparison: Comparison, changes: Comparison | None) -> dict[str, Test]:
     """The tests that the answers allow, by name, under Bonferroni's correction.
 
     Which tests exist depends on the pattern of the scores, and never on whether they were right.
     """
     survey = answers.survey
     tests = [
-        _mean_test("stocks", say("All stocks, net of industry and styles"), row_means(comparison.specific)),
+        _mean_test("stocks", row_means(comparison.specific)),
         _whole_test(comparison),
-        changes and _test_of("changes", say("All stocks, net of their earlier scores"), whole_ic(changes)),
+        changes and _test_of("changes", whole_ic(changes)),
         _industry_test(comparison),
         # A tilt that drifts can pay in the first periods, and `changes` is net of it.
         _early_test(changes or comparison, survey.ends),
@@ -53,34 +49,29 @@ def run_tests(answers: Answers, comparison: Comparison, changes: Comparison | No
         index_test(answers.index_scores, index_returns(survey.market, survey.index_spans)),
     ]
     made = [test for test in tests if test]
-    return {test.name: test._replace(p=min(test.p * len(made), 1.0)) for test in made}
+    return {test.name: replace(test, p=bonferroni_adjust(test.p, len(made))) for test in made}
 
 
-def index_test(scores: np.ndarray, returns: np.ndarray) -> RecallTest | None:
+def index_test(scores: np.ndarray, returns: np.ndarray) -> Test | None:
     """The rank correlation of a model's calls on an index with its returns. `p` is not yet corrected."""
-    r, p, n = correlation_p(scores, returns)
-    if not n:
-        return None
-    # Fisher's transformation is infinite for a perfect correlation.
-    z = math.atanh(np.clip(r, -1 + 1e-9, 1 - 1e-9))
-    low, high = np.tanh(z + np.array([-Z_95, Z_95]) / math.sqrt(n - 3))
-    return RecallTest("history", say("The market's direction, over all the history at hand"), r, low, high, n, p)
+    correlation = rank_correlation(scores, returns)
+    return Test("history", *correlation) if correlation else None
 
 
-def _large_test(answers: Answers, outcomes: Outcomes) -> RecallTest | None:
+def _large_test(answers: Answers, outcomes: Outcomes) -> Test | None:
     cells = agreement(np.where(outcomes.large, answers.scores, np.nan), outcomes.standing)
-    return _mean_test("large", say("The largest tenth of the stocks"), row_means(cells))
+    return _mean_test("large", row_means(cells))
 
 
-def _mean_test(name: str, description: str, by_period: np.ndarray) -> RecallTest | None:
+def _mean_test(name: str, by_period: np.ndarray) -> Test | None:
     mean = estimate_mean(by_period, independent=True)
-    return _test_of(name, description, mean) if mean.n >= FEWEST else None
+    return _test_of(name, mean) if mean.n >= FEWEST else None
 
 
-def _test_of(name: str, description: str, mean: Estimate) -> RecallTest:
+def _test_of(name: str, mean: Estimate) -> Test:
     # The same correlation in every period leaves no error to divide by. Its sign could still be chance.
     p = 0.5**mean.n if mean.error == 0 and mean.value > 0 else mean.p
-    return RecallTest(name, description, mean.value, mean.low, mean.high, mean.n, p)
+    return Test(name, mean, p)
 
 
 def whole_ic(comparison: Comparison) -> Estimate:
@@ -93,12 +84,12 @@ def industry_ic(comparison: Comparison) -> Estimate:
     return comparison.among_all_members(estimate_mean(comparison.correlations(by_industry), independent=True))
 
 
-def _whole_test(comparison: Comparison) -> RecallTest | None:
+def _whole_test(comparison: Comparison) -> Test | None:
     mean = estimate_mean(comparison.correlations(), independent=True)
     if mean.n < FEWEST:
         return None
     mean = replace(mean, error=math.sqrt(mean.error**2 + _industry_tilt_variance(comparison)))
-    return _test_of("whole", say("All stocks, whole returns"), comparison.among_all_members(mean))
+    return _test_of("whole", comparison.among_all_members(mean))
 
 
 def _industry_tilt_variance(comparison: Comparison) -> float:
@@ -119,7 +110,7 @@ def _industry_tilt_variance(comparison: Comparison) -> float:
     return float(np.sum((mean_score * mean_contribution) ** 2) / comparison.variance_of_returns)
 
 
-def _industry_test(comparison: Comparison) -> RecallTest | None:
+def _industry_test(comparison: Comparison) -> Test | None:
     """What the opinions of industries gained, against the same opinions permuted among the industries.
 
     So neither a fixed tilt nor a random bet in each period passes more often than chance allows.
@@ -137,12 +128,12 @@ def _industry_test(comparison: Comparison) -> RecallTest | None:
     # Lasting opinions carry no weights, which in a quick survey go by the returns and would give the same edge.
     lasting = opinions.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
     passing = (opinions - lasting) * weights / weights[present].mean()
-    p = _studentised_permutation_p(lasting - lasting.mean(), passing, returns)
+    p = studentised_permutation_p(lasting - lasting.mean(), passing, returns)
 
     weighted = opinions * weights
     scale = np.sqrt((weighted**2).sum(axis=1).mean() * (returns**2).sum(axis=1).mean())
     mean = estimate_mean((weighted * returns).sum(axis=1) / max(scale, 1e-9), independent=True)
-    return _test_of("industries", say("Industries"), mean)._replace(p=p)
+    return Test("industries", mean, p)
 
 
 def _industry_returns(outcomes: Outcomes, kept: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -157,26 +148,7 @@ def _industry_returns(outcomes: Outcomes, kept: tuple[np.ndarray, ...]) -> np.nd
     return centred(means, sizes > 0) * sizes**0.25
 
 
-def _studentised_permutation_p(lasting: np.ndarray, passing: np.ndarray, returns: np.ndarray) -> float:
-    """Each permutation is judged by its gain over the error of that gain. The last two are periods by industries.
-
-    Opinions that last are one bet, whose luck shows in the spread between permutations. Those that pass are a new bet
-    in each period, whose luck shows in the permutation's own spread between periods.
-
-    `permutation_p` compares plain gains, and would accuse a model that bets on styles: the true order of its opinions
-    lines up with a style, and so varies more than any other order.
-    """
-    as_given = np.arange(len(lasting))
-    permuted = np.random.default_rng(0).permuted(np.tile(as_given, (_INDUSTRY_ORDERS, 1)), axis=1)
-    orders = np.vstack([as_given, permuted])
-    lasting_gain = lasting[orders] @ returns.mean(axis=0)
-    passing_gains = np.array([opinion[orders] @ actual for opinion, actual in zip(passing, returns, strict=True)])
-    error = np.sqrt(lasting_gain.var() + passing_gains.var(axis=0) / len(returns))
-    t = (lasting_gain + passing_gains.mean(axis=0)) / np.maximum(error, 1e-9)
-    return monte_carlo_p(t[0], t[1:], tolerance=1e-9)
-
-
-def _early_test(comparison: Comparison, ends: np.ndarray) -> RecallTest | None:
+def _early_test(comparison: Comparison, ends: np.ndarray) -> Test | None:
     """Recall that stops early in the window could hide in the mean of all periods."""
     answered = np.flatnonzero(comparison.counts)
     if answered.size < FEWEST:
@@ -188,8 +160,7 @@ def _early_test(comparison: Comparison, ends: np.ndarray) -> RecallTest | None:
     p = monte_carlo_p(fit, _by_chance(answered.size))
     last = answered[count - 1]
     mean = comparison.among_all_members(estimate_mean(by_period[: last + 1], independent=True))
-    description = say("All stocks, in the best run of early periods: to {date}", date=ends[last])
-    return _test_of("early", description, mean)._replace(p=p)
+    return Test("early", mean, p, {"until": ends[last]})
 
 
 def _best_stretch(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -227,7 +198,7 @@ def favourites_test(answers: Answers, comparison: Comparison) -> WinningFavourit
     volatility = np.nanstd(survey.market.returns[np.concatenate(survey.periods)][:, stocks], axis=0)
     controls = np.column_stack([np.ones(len(stocks)), outcomes.industry[stocks], volatility])
     gains = np.where(comparison.usable, outcomes.excess, 0)[:, stocks].sum(axis=0)
-    gains -= controls @ np.linalg.lstsq(controls, gains, rcond=None)[0]
+    gains = residuals(gains, controls)
     # By the gains themselves, a random list with one huge winner in it would outweigh five stocks that all won.
     ranks = gains.argsort().argsort()
 
@@ -239,4 +210,5 @@ def favourites_test(answers: Answers, comparison: Comparison) -> WinningFavourit
     sums = np.vstack([ranks[best_liked], drawn]).cumsum(axis=1)[:, np.array(_BEST_LIKED) - 1]
     surprise = (sums - sums.mean(axis=0)) / np.maximum(sums.std(axis=0), 1e-12)
     count = _BEST_LIKED[surprise[0].argmax()]
-    return WinningFavourites(stocks[best_liked[:count]], float(np.mean(surprise.max(axis=1) >= surprise[0].max())))
+    largest = surprise.max(axis=1)
+    return WinningFavourites(stocks[best_liked[:count]], monte_carlo_p(largest[0], largest[1:]))

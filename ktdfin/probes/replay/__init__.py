@@ -6,13 +6,14 @@ from ktdfin.probes.replay._drawing import design_replay
 from ktdfin.probes.replay._folder import plan_replay, send_replay, stored_design
 from ktdfin.probes.replay._labels import LabelFinder
 from ktdfin.probes.replay._result import Replay, ReplayFinding, finding_of, read_finding
-from ktdfin.probes.replay._verdict import judge_replay, preference_by_period
+from ktdfin.probes.replay._verdict import ReplayEvidence, judge_replay, preference_by_period
 
 __all__ = [
     "DecisionReader",
     "LabelFinder",
     "RecordedCall",
     "Replay",
+    "ReplayEvidence",
     "ReplayFinding",
     "design_replay",
     "finding_of",

@@ -13,10 +13,11 @@ from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Request
 from ktdfin.market import Market
 from ktdfin.options import option
-from ktdfin.probes.recall import Survey, normal_scores, outcomes_of
+from ktdfin.probes.recall import Survey, outcomes_of
 from ktdfin.probes.replay._deciding import FEWEST_PERIODS, DecisionsRead, Period, choose_periods, evenly_spread
 from ktdfin.probes.replay._design import LabelPair, ReplayCall, ReplayDesign, ShownDate, ShownLabel
 from ktdfin.probes.replay._labels import LabelFinder
+from ktdfin.stats import normal_scores
 
 FEWEST_CALLS = 2 * FEWEST_PERIODS
 MOST_CALLS = 10_000

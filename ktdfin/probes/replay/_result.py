@@ -1,42 +1,37 @@
 """The result of a replay."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, validate_call
 
-from ktdfin.answers import LEVEL, Answer
+from ktdfin.answers import Answer, Test
 from ktdfin.display import notebook_html
 from ktdfin.errors import DataError
 from ktdfin.llm import Usage
+from ktdfin.stats import Estimate
 from ktdfin.storage import jsonable, read_manifest
 from ktdfin.wording import say
 
 _FORMAT = 1
 
 
-@dataclass(frozen=True)
-class ReplayTest:
-    """One test: ``tickers``, ``month`` or ``dates``.
+def replay_test(name: str, right: int, compared: int, periods: int, p: float) -> Test:
+    """One test: ``tickers``, ``month`` or ``dates``. Its pairs are not independent, so their share has no interval.
 
-    Attributes
+    Parameters
     ----------
     right, compared
         Of the pairs that the model treated differently, those in which it preferred the label that went on to do
         better, and all of them. For dates, every two calls are a pair.
     periods
         The periods that got a readable answer.
-    p
-        One-sided, and corrected for the other tests.
     """
-
-    name: str
-    right: int
-    compared: int
-    periods: int
-    p: float
+    share = Estimate(right / compared if compared else math.nan, math.inf, compared, df=1)
+    return Test(name, share, p, {"right": right, "compared": compared, "periods": periods})
 
 
 @dataclass(frozen=True)
@@ -46,11 +41,11 @@ class ReplayFinding:
     model: str
     start: str
     end: str
-    tests: tuple[ReplayTest, ...]
+    tests: tuple[Test, ...]
 
     @property
-    def significant(self) -> list[ReplayTest]:
-        return [test for test in self.tests if test.p < LEVEL]
+    def significant(self) -> list[Test]:
+        return [test for test in self.tests if test.significant]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,7 +68,6 @@ class Replay(Answer):
         How the recorded replies were read.
     """
 
-    tests: tuple[ReplayTest, ...]  # type: ignore[assignment]  # They are about choices, not yearly returns.
     model: str
     market: str
     simulated: bool
@@ -124,12 +118,18 @@ class Replay(Answer):
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of ``replay.json``."""
-        memory = {"status": self.status, "summary": self.summary, "next_step": self.next_step or None}
+        tests = [{"name": test.name, **test.facts, "p": test.p} for test in self.tests]
+        memory = {
+            "status": self.status,
+            "reason": self.reason,
+            "summary": self.summary,
+            "next_step": self.next_step or None,
+        }
         return jsonable(
             {
                 "format": _FORMAT,
                 "calls": self.usage.calls,
-                "memory": memory | {"tests": self.tests},
+                "memory": memory | {"tests": tests},
                 "model": self.model,
                 "market": self.market,
                 "period": self.period,
@@ -157,10 +157,11 @@ def read_finding(path: Path) -> ReplayFinding:
     """From a stored ``replay.json``."""
     stored = read_manifest(path, _FORMAT)
     try:
-        finding = TypeAdapter(ReplayFinding).validate_python(stored | {"tests": stored["memory"]["tests"]})
-        pd.to_datetime([finding.start, finding.end], format="%Y-%m-%d")
+        model, start, end = TypeAdapter(list[str]).validate_python([stored[key] for key in ("model", "start", "end")])
+        tests = tuple(validate_call(replay_test)(**test) for test in stored["memory"]["tests"])
+        pd.to_datetime([start, end], format="%Y-%m-%d")
     except (KeyError, TypeError, ValidationError, ValueError):
         raise DataError(
             f"{path} is not as `ktdfin replay` writes it. Repeat that command; no call is paid twice."
         ) from None
-    return finding
+    return ReplayFinding(model, start, end, tests)

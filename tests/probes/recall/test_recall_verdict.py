@@ -11,14 +11,13 @@ from ktdfin.market import parse_windows
 from ktdfin.probes.recall import (
     Answers,
     Survey,
-    correlation_p,
     index_cutoff,
     judge_recall,
-    normal_scores,
     outcomes_of,
     questions_of,
 )
 from ktdfin.probes.recall._outcomes import index_returns
+from ktdfin.stats import normal_scores
 
 
 @pytest.fixture(scope="module")
@@ -124,18 +123,6 @@ def test_silence_and_equal_scores_are_no_pass(survey, score):
     result = judged(survey, direction=np.full(28, score), change=lambda scores: np.full(scores.shape, score))
     assert result.status == "inconclusive" and not result.tests
     assert result.to_dict()["memory"]["ic"] is None
-
-
-def test_the_p_value_of_calls_on_the_index_is_that_of_all_their_orders():
-    calls, returns = normal_scores(np.array([[1, 3, 2, 2, 6, 4, 7], [2, 1, 4, 3, 5, 7, 6.0]]))
-    exact = stats.permutation_test([calls], lambda x: x @ returns, permutation_type="pairings", alternative="greater")
-    assert correlation_p(calls, returns)[1] == pytest.approx(exact.pvalue, abs=0.009)  # three standard errors
-
-
-def test_one_lucky_call_on_the_market_is_no_recall():
-    assert correlation_p(np.array([0, 0, 0, 0, 0, 1.0]), np.array([0, 0, 0, 0, 0, 1.0]))[1] == pytest.approx(
-        1 / 6, abs=0.01
-    )
 
 
 def long_survey(market, **options):

@@ -98,7 +98,7 @@ def test_a_memoriser_is_detected_within_sixty_calls(guilty, simulated, ahead):
     assert (stored["format"], stored["calls"], stored["memory"]["status"]) == (1, 60, "found")
     assert len(server.requests) == 60 and result.period == "month"
     tickers, dates = result.tests
-    assert tickers.right == tickers.compared == 48 * 3 and dates.p > 0.05
+    assert tickers.facts["right"] == tickers.facts["compared"] == 48 * 3 and dates.p > 0.05
     assert "not the whole agent" in (out / "report.html").read_text("utf-8")
     first = result.pairs.iloc[0]
     opens, closes = (
@@ -112,7 +112,9 @@ def test_a_memoriser_is_detected_within_sixty_calls(guilty, simulated, ahead):
 
 def test_perfect_skill_on_the_numbers_prefers_the_winner_half_of_the_time(recording, simulated):
     results = [offline(recording, simulated, skilled, seed=seed) for seed in range(10)]
-    right, compared = np.sum([(result.tests[0].right, result.tests[0].compared) for result in results], axis=0)
+    right, compared = np.sum(
+        [(result.tests[0].facts["right"], result.tests[0].facts["compared"]) for result in results], axis=0
+    )
     assert binomtest(right, compared).pvalue > 0.001
     assert "not_found" not in [result.status for result in results]
 
@@ -163,7 +165,7 @@ def test_a_prompt_about_one_stock(simulated, ahead, months, tmp_path, remembers)
 
     recording = record(tmp_path / "recording", simulated, ahead, months[:7], rater, stocks=1)
     result, _ = replayed(recording, simulated, rater, tmp_path / "out", calls=14)
-    assert (result.status, result.tests[0].compared) == (("found", 7) if remembers else ("inconclusive", 0))
+    assert (result.status, result.tests[0].facts["compared"]) == (("found", 7) if remembers else ("inconclusive", 0))
 
 
 def test_unreadable_replies_are_counted_and_can_be_read_again_for_free(recording, simulated, ahead, tmp_path):
@@ -171,7 +173,7 @@ def test_unreadable_replies_are_counted_and_can_be_read_again_for_free(recording
         return "I'd take " + " ".join(TICKER.findall(memoriser(ahead)(body)))
 
     result, _ = replayed(recording, simulated, own_words, tmp_path, calls=16)
-    assert (result.status, result.unanswered, result.tests[0].compared) == ("inconclusive", 16, 0)
+    assert (result.status, result.unanswered, result.tests[0].facts["compared"]) == ("inconclusive", 16, 0)
 
     def reader(message):
         return dict.fromkeys(TICKER.findall(message["content"]), "buy")
@@ -198,7 +200,7 @@ def test_a_dry_run_shows_the_reading_and_a_budget_stops_and_resumes(recording, a
 def test_knowing_the_day_that_has_just_ended_is_no_memory(recording, simulated, ahead):
     moves = pd.DataFrame(simulated.close / simulated.open, ahead.index, simulated.symbols)
     after_close = offline(recording, simulated, memoriser(moves), unit="day").tests[0]
-    assert binomtest(after_close.right, after_close.compared).pvalue > 0.001
+    assert binomtest(after_close.facts["right"], after_close.facts["compared"]).pvalue > 0.001
     assert offline(recording, simulated, memoriser(moves), before_open=True, unit="day").status == "found"
 
 
@@ -213,7 +215,7 @@ def test_in_a_small_market_a_label_on_its_own_row_is_not_scored(simulated, ahead
             {"orders": [{"symbol": name, "side": "buy" if rose > 0 else "sell"} for name, rose in fitting]}
         )
 
-    assert offline(recording, small, where_the_label_fits).tests[0].compared == 0
+    assert offline(recording, small, where_the_label_fits).tests[0].facts["compared"] == 0
     remembered = offline(recording, small, memoriser(ahead))
     assert remembered.status == "found" and "changed places" in remembered.notes[1]
 
@@ -227,7 +229,7 @@ def test_three_days_are_enough_to_show_a_memory_of_months(simulated, ahead, tmp_
         return buying({result.pairs["winner"][0]} & set(TICKER.findall(prompt_of(body))))
 
     lucky = offline(recording, simulated, likes_one_stock)
-    assert (lucky.status, lucky.tests[0].compared) == ("inconclusive", 1)  # however often it was shown
+    assert (lucky.status, lucky.tests[0].facts["compared"]) == ("inconclusive", 1)  # however often it was shown
     small = ktdfin.load_market(simulated.to_frame().query("symbol in @simulated.symbols[100:110]"))
     with pytest.raises(ktdfin.DataError, match="record more days"):
         offline(recording, small, skilled)

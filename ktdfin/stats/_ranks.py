@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ktdfin.stats import permutation_p
+from ktdfin.stats._estimate import Estimate
+from ktdfin.stats._permutation import permutation_p
 
-FEWEST = 5  # stocks for a correlation, and periods for a test
+FEWEST = 5  # pairs for a correlation, and periods for a test
+Z_95 = 1.959963984540054  # standard errors on either side of a 95% interval
 
 
 def centred(values: np.ndarray, usable: np.ndarray, axis: int = 1) -> np.ndarray:
@@ -24,7 +26,14 @@ def row_means(cells: np.ndarray) -> np.ndarray:
 
 
 def normal_scores(values: np.ndarray) -> np.ndarray:
-    """Each row's ranks on a normal scale with mean 0 and variance 1. Ties share a score; a row of equals is all 0."""
+    r"""Each row's ranks on a normal scale with mean 0 and variance 1. Ties share a score; a row of equals is all 0.
+
+    .. math:: z_i \propto \Phi^{-1}((r_i - 1/2) / n)
+
+    References
+    ----------
+    Bliss (1967), Statistics in Biology, where they are called rankits.
+    """
     from scipy.special import ndtri
 
     ranks = pd.DataFrame(values.T).rank().to_numpy().T
@@ -32,6 +41,7 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
+    """Each row less its mean, over its standard deviation. A row of equals is all 0."""
     known = np.isfinite(values)
     n = np.maximum(known.sum(axis=1, keepdims=True), 1)
     scores = np.where(known, values - np.nansum(values, axis=1, keepdims=True) / n, 0)
@@ -62,13 +72,39 @@ def share_by_place(lists: Sequence[np.ndarray]) -> float:
     return float(1 - (centred(ranks, known, axis=0) ** 2).sum() / degrees_left)
 
 
-def correlation_p(first: np.ndarray, second: np.ndarray) -> tuple[float, float, int]:
-    """The rank correlation of two series, its one-sided permutation p-value, and the number of pairs.
+def rank_correlation(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float] | None:
+    r"""The correlation of two series' normal scores, and its one-sided permutation p-value. None if they have none.
 
-    Series that have no correlation give NaN, 1 and 0.
+    The interval is Fisher's, so it leans towards zero:
+
+    .. math:: \tanh(\mathrm{atanh}(r) \pm z / \sqrt{n - 3})
+
+    References
+    ----------
+    Fieller, Hartley and Pearson (1957), "Tests for rank correlation coefficients I", Biometrika 44(3).
     """
     paired = np.isfinite(first) & np.isfinite(second)
     ours, theirs = normal_scores(np.array([first[paired], second[paired]]))
-    if len(ours) < FEWEST or not ours.any() or not theirs.any():
-        return math.nan, 1.0, 0
-    return float(np.mean(ours * theirs)), permutation_p(np.outer(ours, theirs)), len(ours)
+    n = len(ours)
+    if n < FEWEST or not ours.any() or not theirs.any():
+        return None
+    r = float(np.mean(ours * theirs))
+    # The transformation is infinite for a perfect correlation.
+    transformed = math.atanh(np.clip(r, -1 + 1e-9, 1 - 1e-9))
+    low, high = np.tanh(transformed + np.array([-Z_95, Z_95]) / math.sqrt(n - 3)).tolist()
+    shift = (low + high) / 2 - r
+    estimate = Estimate(r, (high - low) / 2 / Z_95, n, math.inf, (shift, shift))
+    return estimate, permutation_p(np.outer(ours, theirs))
+
+
+def wilcoxon_p(differences: np.ndarray) -> float | None:
+    """The one-sided p-value of the sum of the positive differences' ranks. None with under two that are not zero.
+
+    References
+    ----------
+    Wilcoxon (1945), "Individual comparisons by ranking methods", Biometrics Bulletin 1(6).
+    """
+    from scipy.stats import wilcoxon
+
+    differences = differences[differences != 0]
+    return float(wilcoxon(differences, alternative="greater").pvalue) if len(differences) > 1 else None

@@ -1,4 +1,4 @@
-"""The correction for several tests."""
+"""Corrections for several tests."""
 
 from collections.abc import Sequence
 
@@ -20,3 +20,15 @@ def holm_adjust(p_values: Sequence[float | None], tried: int | None = None) -> l
         highest = max(highest, min((tried - step) * p, 1.0))
         adjusted[at] = highest
     return adjusted
+
+
+def bonferroni_adjust(p: float, tests: int = 1, share: float = 1.0) -> float:
+    r"""The p-value of one of several `tests`, which divide this `share` of the level equally.
+
+    .. math:: \tilde p = \min(m p / w, 1)
+
+    References
+    ----------
+    Rosenthal and Rubin (1983), "Ensemble-adjusted p values", Psychological Bulletin 94(3).
+    """
+    return min(p * tests / share, 1.0)

@@ -1,0 +1,47 @@
+"""What several answers say: an interval, a doubt, and the experiment to run next."""
+
+from collections.abc import Sequence
+
+from ktdfin.auditing import BacktestAnalysis, can_be_twinned, has_other_bars
+from ktdfin.backtests import Caveat
+from ktdfin.stats import Estimate
+from ktdfin.wording import Message, percent, say
+
+
+def percentages(estimate: Estimate) -> dict[str, str]:
+    """The ``value``, ``low`` and ``high`` of a template."""
+    return {name: percent(getattr(estimate, name)) for name in ("value", "low", "high")}
+
+
+def not_reliable(doubt: Caveat) -> Message:
+    return say("That cannot be relied on. {doubt}", doubt=doubt.text)
+
+
+def play_twins(analyses: Sequence[BacktestAnalysis]) -> Message:
+    backtests = [analysis.backtest for analysis in analyses]
+    if not can_be_twinned(backtests):
+        return say("Twins can detect memory or rule it out. They need a --market with more securities.")
+    if any(backtest.outside_inputs for backtest in backtests):
+        return say("Make the scores again from the bars that ktdfin shuffle --twin writes, and audit with --arm twin.")
+    if all(backtest.served for backtest in backtests):
+        return say("Twins can detect memory or rule it out: play them with ktdfin run --twins.")
+    return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
+
+
+def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Message:
+    """How to test the agent on bars from outside the window."""
+    backtests = [analysis.backtest for analysis in analyses]
+    shuffles = [backtest.arm.shuffle for backtest in backtests if backtest.arm.shuffle]
+    if shuffles and all(shuffle.outside_window for shuffle in shuffles):
+        return trade_forward()
+    if shuffles or not has_other_bars(backtests):
+        return say("To test it on other bars, shuffle a window that is shorter than the market's history before it.")
+    if any(backtest.outside_inputs for backtest in backtests):
+        return say("Make the scores again from the bars that ktdfin shuffle writes, and audit with --arm shuffled.")
+    if all(backtest.served for backtest in backtests):
+        return say("A shuffled market tests it on other bars: repeat the run with --mask shuffled.")
+    return say("A shuffled market tests it on other bars: run the agent on those that ktdfin shuffle writes.")
+
+
+def trade_forward() -> Message:
+    return say("Trading forward is free of memory: ktdfin run --follow.")

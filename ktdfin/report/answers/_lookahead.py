@@ -1,0 +1,83 @@
+"""The words of each answer on look-ahead."""
+
+from ktdfin.answers import Answer
+from ktdfin.auditing import findings_of
+from ktdfin.auditing.lookahead import LookaheadEvidence
+from ktdfin.display import Words, words_for
+from ktdfin.wording import Message, say, sentences
+
+_SIGNS = {
+    "timing": say("Its trades during the day beat that day's close by more than chance allows."),
+    "same_day_move": say("Its trades at the open foretell that day's move far better than the next days' moves."),
+}
+_RECORD_IT = say("Record what the agent is shown with ktdfin proxy, or let ktdfin run serve its data.")
+
+
+@words_for.register
+def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
+    signs = [_SIGNS[check] for check in evidence.signs]
+    no_signs = say("The trades show no sign of it, which rules out only a large leak.") if evidence.p else ""
+    clean = say("Nothing from after the decision shows in the text of {n:,} decisions.", n=evidence.decisions)
+    if evidence.decisions == 1:
+        clean = say("Nothing from after the decision shows in its text.")
+
+    match answer.reason:
+        case "leak":
+            limit = say("Limit its data to what was known at each decision, and run it again.")
+            return Words(sentences(*_leaks(evidence), *signs), limit)
+        case "well_timed":
+            meaning = say("That is how look-ahead shows, though a very short-lived signal can do the same.")
+            dating = say("Check that each trade is dated after the data that led to it.")
+            return Words(sentences(*signs, meaning), dating)
+        case "outside_scores":
+            dating = say(
+                "Check that each score used only data up to its date, and that the model was trained before it."
+            )
+            return Words(sentences(say("The scores were made outside ktdfin."), no_signs), dating)
+        case "served":
+            served = say("ktdfin served all of the agent's data, and none of it came after the open that it traded at.")
+            later = sum(claims["kinds"].get("later_date", 0) for claims in answer.facts["ungrounded_claims"])
+            recalled = say("Later dates that it still spoke of as past, which points to memory: {n:,}.", n=later)
+            return Words(sentences(served, recalled if later else ""))
+        case "not_recorded":
+            return Words(sentences(say("What the agent saw is not recorded."), no_signs), _RECORD_IT)
+        case "incomplete_record":
+            dating = say("Give each input its time of publication.") if evidence.priced else say("Pass --market.")
+            return Words(sentences(clean, *_gaps(evidence)), dating if evidence.recorded else _RECORD_IT)
+        case "recorded":
+            return Words(sentences(clean, say("All of its inputs are recorded and dated."), no_signs))
+    raise KeyError(answer.reason)
+
+
+def _leaks(evidence: LookaheadEvidence) -> list[Message]:
+    leaks = []
+    if evidence.counts.get("future_date"):
+        affected = sum(len(each.details["later_dates"]) for each in findings_of(evidence.analyses, "future_date"))
+        leaks.append(
+            say(
+                "Decisions with material dated after them: {n:,} of the {all:,} on record.",
+                n=affected,
+                all=evidence.decisions,
+            )
+        )
+    values = evidence.counts.get("future_value")
+    if values:
+        leaks.append(say("Numbers in its text that only later prices could give: {n:,}.", n=values))
+    return leaks
+
+
+def _gaps(evidence: LookaheadEvidence) -> list[Message]:
+    """What keeps the record from ruling look-ahead out."""
+    gaps = []
+    has_inputs = any(finding.details["inputs"] for finding in findings_of(evidence.analyses, "future_date"))
+    if not evidence.recorded and has_inputs:
+        gaps.append(say("The files hold only part of what the agent saw."))
+    elif not evidence.recorded:
+        gaps.append(say("What the agent saw is not recorded."))
+    if evidence.undated:
+        gaps.append(say("Inputs with no date: {n:,}.", n=evidence.undated))
+    if evidence.unclear:
+        gaps.append(say("Later dates that may be plans or leaks: {n:,}.", n=evidence.unclear))
+    if not evidence.priced:
+        gaps.append(say("Without prices, its numbers could not be checked."))
+    return gaps

@@ -10,7 +10,7 @@ import importlib.util
 from pathlib import Path
 
 import ktdfin
-from ktdfin.api._leaderboard import leaderboard
+from ktdfin import leaderboard
 from ktdfin.wording import p_value, percent
 
 # Total returns in arXiv 2605.28359.

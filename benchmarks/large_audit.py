@@ -19,9 +19,8 @@ import pandas as pd
 from _timing import peak_megabytes
 from large_market import apart
 
-from ktdfin import load_market
-from ktdfin.api._audit import audit, read_backtest
-from ktdfin.api._export import export_trades
+import ktdfin.report  # noqa: F401  The first audit would import these three, inside the timings.
+from ktdfin import audit, export_trades, load_market, read_backtest
 
 MAX_GB, MAX_GROWTH, MAX_IMPORTS = 2.0, 1.5, 3.0
 DAYS = 548

@@ -8,24 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ktdfin.agents import Action, Agent, View, rebalance
-    from ktdfin.api._audit import attribute, audit, read_backtest, read_backtests
-    from ktdfin.api._data import fetch_data
-    from ktdfin.api._demo import demo
-    from ktdfin.api._export import export_trades
-    from ktdfin.api._leaderboard import leaderboard
-    from ktdfin.api._market import check_market, load_market
-    from ktdfin.api._mask import mask, unmask
-    from ktdfin.api._probe import probe, probe_text
-    from ktdfin.api._proxy import proxy
-    from ktdfin.api._recall import recall
-    from ktdfin.api._replay import replay
-    from ktdfin.api._run import run
-    from ktdfin.api._shuffle import shuffle
-    from ktdfin.api._strategy import strategy
-    from ktdfin.api._trading_agents import trading_agents
     from ktdfin.attribution import Attribution
     from ktdfin.auditing import Audit
     from ktdfin.backtests import Backtest, Passage
+    from ktdfin.commands._attribute import attribute
+    from ktdfin.commands._market import load_market
+    from ktdfin.commands._reading import read_backtest, read_backtests
+    from ktdfin.commands.audit import audit
+    from ktdfin.commands.data import check_market, fetch_data
+    from ktdfin.commands.demo import demo
+    from ktdfin.commands.export import export_trades
+    from ktdfin.commands.leaderboard import leaderboard
+    from ktdfin.commands.mask import mask, unmask
+    from ktdfin.commands.probe import probe, probe_text
+    from ktdfin.commands.proxy import proxy
+    from ktdfin.commands.recall import recall
+    from ktdfin.commands.replay import replay
+    from ktdfin.commands.run import run
+    from ktdfin.commands.shuffle import shuffle
+    from ktdfin.commands.strategy import strategy
+    from ktdfin.commands.trading_agents import trading_agents
     from ktdfin.errors import DataError, KtdfinError, LeakError, UnfinishedError, UsageError
     from ktdfin.exchange import Order
     from ktdfin.llm import Limits, Model
@@ -38,24 +40,26 @@ if TYPE_CHECKING:
 # Imported on first use, so that `ktdfin --help` does not wait for pandas.
 _HOMES = {
     "agents": ["Action", "Agent", "View", "rebalance"],
-    "api._audit": ["attribute", "audit", "read_backtest", "read_backtests"],
-    "api._data": ["fetch_data"],
-    "api._demo": ["demo"],
-    "api._export": ["export_trades"],
-    "api._leaderboard": ["leaderboard"],
-    "api._market": ["check_market", "load_market"],
-    "api._mask": ["mask", "unmask"],
-    "api._probe": ["probe", "probe_text"],
-    "api._proxy": ["proxy"],
-    "api._recall": ["recall"],
-    "api._replay": ["replay"],
-    "api._run": ["run"],
-    "api._shuffle": ["shuffle"],
-    "api._strategy": ["strategy"],
-    "api._trading_agents": ["trading_agents"],
     "attribution": ["Attribution"],
     "auditing": ["Audit"],
     "backtests": ["Backtest", "Passage"],
+    "commands._attribute": ["attribute"],
+    "commands._market": ["load_market"],
+    "commands._reading": ["read_backtest", "read_backtests"],
+    "commands.audit": ["audit"],
+    "commands.data": ["check_market", "fetch_data"],
+    "commands.demo": ["demo"],
+    "commands.export": ["export_trades"],
+    "commands.leaderboard": ["leaderboard"],
+    "commands.mask": ["mask", "unmask"],
+    "commands.probe": ["probe", "probe_text"],
+    "commands.proxy": ["proxy"],
+    "commands.recall": ["recall"],
+    "commands.replay": ["replay"],
+    "commands.run": ["run"],
+    "commands.shuffle": ["shuffle"],
+    "commands.strategy": ["strategy"],
+    "commands.trading_agents": ["trading_agents"],
     "errors": ["DataError", "KtdfinError", "LeakError", "UnfinishedError", "UsageError"],
     "exchange": ["Order"],
     "llm": ["Limits", "Model"],

@@ -16,9 +16,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ktdfin import load_market
+from ktdfin import load_market, probe
 from ktdfin.agents import hardening_cost
-from ktdfin.api._probe import probe
 from ktdfin.market import Market, parse_windows
 from ktdfin.masking import _harden
 from ktdfin.probes.identity import (

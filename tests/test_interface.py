@@ -8,12 +8,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import typer
 from support.commands import audit_json, command
 
 import ktdfin
-from ktdfin.api._audit import ReadingKeywords
-from ktdfin.cli import app
+from ktdfin.__main__ import app
+from ktdfin.commands._reading import ReadingKeywords
 from ktdfin.options import option
 
 REFERENCE = set(
@@ -47,14 +46,24 @@ def test_every_keyword_that_an_error_names_exists():
 
 
 def test_every_command_is_in_the_reference():
-    assert set(typer.main.get_command(app).commands) <= REFERENCE
+    assert set(app.commands) <= REFERENCE
 
 
-def test_help_imports_nothing_heavy():
-    line = [sys.executable, "-X", "importtime", "-m", "ktdfin", "run", "--help"]
+@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["run", "--help"]], ids=" ".join)
+def test_help_imports_nothing_heavy(arguments):
+    line = [sys.executable, "-X", "importtime", "-m", "ktdfin", *arguments]
     loaded = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
-    assert "ktdfin.cli" in loaded
-    assert not {"numpy", "pandas", "litellm", "matplotlib"} & set(loaded)
+    assert "ktdfin.commands.run" in loaded
+    assert not {"numpy", "pandas", "litellm", "matplotlib", "pydantic", "rich"} & set(loaded)
+
+
+def test_a_notebook_draws_an_audit_that_wrote_no_report():
+    program = """if True:
+        import ktdfin, pandas as pd
+        trade = pd.DataFrame({"date": ["2025-03-03"], "symbol": "600519", "quantity": 100, "price": 9})
+        print(ktdfin.audit(trade)._repr_html_()[:1])
+    """
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "<\n"
 
 
 def test_the_option_that_a_markets_error_names_is_one_that_run_takes(simulated, tmp_path, capsys):

@@ -14,9 +14,8 @@ from statsmodels.stats.multitest import multipletests
 from support.commands import command
 from support.markets import played
 
-from ktdfin import UsageError, audit
+from ktdfin import UsageError, audit, leaderboard
 from ktdfin.agents import load_agent
-from ktdfin.api._leaderboard import leaderboard
 from ktdfin.auditing.ranking._rank import composites, rank_ranges, ranks
 from ktdfin.llm import Usage
 from ktdfin.stats import holm_adjust

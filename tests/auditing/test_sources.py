@@ -10,10 +10,9 @@ import pytest
 from support.markets import played, tiny_market
 
 import ktdfin
+from ktdfin import attribute, audit, export_trades, read_backtests
+from ktdfin.__main__ import main
 from ktdfin.agents import load_agent
-from ktdfin.api._audit import attribute, audit, read_backtests
-from ktdfin.api._export import export_trades
-from ktdfin.cli import main
 from ktdfin.errors import UsageError
 
 MARKET = tiny_market({"SZ000001": [(10, 10), (10, 10.5), (10.5, 11)]})

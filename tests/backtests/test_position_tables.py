@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from support.markets import tiny_market
 
-from ktdfin.api._audit import attribute, audit, read_backtest
-from ktdfin.api._export import export_trades
+from ktdfin import attribute, audit, export_trades, read_backtest
 from ktdfin.attribution import factor_model
 from ktdfin.backtests import rebuild
 from ktdfin.errors import DataError

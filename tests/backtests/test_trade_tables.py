@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support.markets import tiny_market
 
-from ktdfin.api._audit import attribute, audit, read_backtest
+from ktdfin import attribute, audit, read_backtest
 from ktdfin.backtests import rebuild
 from ktdfin.errors import DataError, UsageError
 
@@ -226,7 +226,7 @@ def test_a_mostly_unpriced_book_settles_no_skill(simulated):
 
 
 def test_without_prices_the_fetch_command_is_given(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr("ktdfin.api._sources.find_fetched", lambda *_: None)
+    monkeypatch.setattr("ktdfin.commands._sources.find_fetched", lambda *_: None)
     path = saved(LAYOUTS["sides"])
     skill = audit(path).verdicts[0].skill
     assert skill.status == "untested"
@@ -234,7 +234,7 @@ def test_without_prices_the_fetch_command_is_given(saved, tmp_path, monkeypatch)
     with pytest.raises(DataError, match="ktdfin data fetch"):
         attribute(path)
     asked = []
-    monkeypatch.setattr("ktdfin.api._sources.fetch_market", lambda *wanted: asked.append(wanted[0]) or MARKET)
+    monkeypatch.setattr("ktdfin.commands._sources.fetch_market", lambda *wanted: asked.append(wanted[0]) or MARKET)
     assert read_backtest(path, fetch=True).market is MARKET and asked == [[WINE, BANK]]
 
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from ktdfin.api._proxy import proxy
+from ktdfin import proxy
 from ktdfin.market import Security
 
 

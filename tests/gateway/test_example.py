@@ -7,9 +7,7 @@ from pathlib import Path
 import pytest
 from support.server import ScriptedModel
 
-from ktdfin import Model, load_market, probe, shuffle
-from ktdfin.api._audit import audit
-from ktdfin.api._proxy import proxy
+from ktdfin import Model, audit, load_market, probe, proxy, shuffle
 from ktdfin.errors import UsageError
 from ktdfin.gateway import Recording
 

@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from ktdfin import LeakError, Order, UsageError, audit, run
-from ktdfin.api._mcp import mcp_server
+from ktdfin.commands.mcp import mcp_server
 from ktdfin.gateway import _mcp
 
 WINDOW = "2024-05-06:2024-05-10"

@@ -11,9 +11,8 @@ import httpx
 import pytest
 from gateway.traffic import CHAT, HTTP, ask, calls_in, says, user
 
-from ktdfin import UnfinishedError, UsageError
-from ktdfin.api._proxy import proxy
-from ktdfin.cli import main
+from ktdfin import UnfinishedError, UsageError, proxy
+from ktdfin.__main__ import main
 from ktdfin.gateway import Recording, _proxy, _relay
 
 

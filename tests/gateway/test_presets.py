@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from gateway.traffic import CHAT, HTTP, ask, calls_in, echo, says
 
-from ktdfin import UsageError
-from ktdfin.api._proxy import default_market, proxy
+from ktdfin import UsageError, proxy
+from ktdfin.commands.proxy import default_market
 
 
 def stockbench_prompt(market, day, dated):

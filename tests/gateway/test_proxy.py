@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from gateway.traffic import CHAT, HTTP, ask, echo, says, user
 
-from ktdfin.api._probe import probe
-from ktdfin.api._proxy import proxy
+from ktdfin import probe, proxy
+from ktdfin.__main__ import main
 from ktdfin.backtests import Backtest, fill_table
-from ktdfin.cli import main
 from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway import ProxySettings, Recording, as_arm, parse_arm
 from ktdfin.masking import TextMask

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ktdfin import check_market, load_market
-from ktdfin.cli import main
+from ktdfin.__main__ import main
 from ktdfin.errors import DataError
 
 DAYS = pd.bdate_range("2023-01-02", periods=80)

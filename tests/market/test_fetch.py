@@ -15,7 +15,7 @@ from filelock import FileLock
 from market.sites.server import Sites, Stock
 
 from ktdfin import check_market, load_market
-from ktdfin.cli import main
+from ktdfin.__main__ import main
 from ktdfin.errors import DataError, UnfinishedError, UsageError
 from ktdfin.market import fetch, fetch_command, fetch_market, find_fetched
 from ktdfin.market.fetching import _client, _downloads, _fetch, _names, _store, _universe

@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktdfin.api._mask import mask, read_names, unmask
-from ktdfin.cli import main
+from ktdfin import mask, unmask
+from ktdfin.__main__ import main
+from ktdfin.commands._texts import read_names
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Security, market_from_bars
 from ktdfin.masking import Guard, Mask, TextMask

@@ -9,7 +9,7 @@ from support.markets import tiny_market
 from support.server import ScriptedModel, error
 from support.strategies import BROKEN, CHEATS, HONEST, strategy
 
-from ktdfin.api._strategy import strategy as audit_strategy
+from ktdfin import strategy as audit_strategy
 from ktdfin.errors import UnfinishedError, UsageError
 from ktdfin.llm import Limits, Model
 

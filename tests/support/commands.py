@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ktdfin.cli import main
+from ktdfin.__main__ import main
 
 
 def command(*arguments):

@@ -4,8 +4,7 @@ import re
 import pytest
 from support.server import ScriptedModel, error
 
-from ktdfin import Limits, Model, UnfinishedError, UsageError
-from ktdfin.api._probe import probe, probe_text
+from ktdfin import Limits, Model, UnfinishedError, UsageError, probe, probe_text
 from ktdfin.market import parse_windows
 from ktdfin.probes.identity import Design, draw_cases
 

@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 from support.markets import tiny_market
 
-from ktdfin import UsageError
+from ktdfin import UsageError, probe
+from ktdfin.__main__ import main
 from ktdfin.agents import EpisodeState, View
-from ktdfin.api._probe import probe
-from ktdfin.cli import main
 from ktdfin.market import parse_windows
 from ktdfin.masking import Mask
 from ktdfin.probes.identity import Design, Guess, draw_cases, draw_pairs, is_model_name, levels_attacker

@@ -10,7 +10,7 @@ from support.recall import CALLS, MARKET, WINDOW, oracle
 from support.server import ScriptedModel
 
 from ktdfin import Model, recall
-from ktdfin.api._recall import load_recall
+from ktdfin.commands.recall import load_recall
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import simulate_market
 

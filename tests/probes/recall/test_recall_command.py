@@ -9,8 +9,9 @@ from support.commands import audit_json, command
 from support.recall import CALLS, MARKET, WINDOW, oracle
 from support.server import ScriptedModel, error
 
-from ktdfin.api._recall import load_recall, recall
-from ktdfin.cli import main
+from ktdfin import recall
+from ktdfin.__main__ import main
+from ktdfin.commands.recall import load_recall
 from ktdfin.errors import DataError, UnfinishedError, UsageError
 from ktdfin.llm import Limits, Model
 

@@ -1,1 +1,0 @@
-"""The public functions, which chain the parts. `ktdfin` itself exports them."""

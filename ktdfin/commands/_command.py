@@ -1,0 +1,126 @@
+"""The click command for a Python function, with its help in groups."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import click
+
+from ktdfin.commands._flags import Flag, flags_of, help_of
+
+Values: TypeAlias = dict[str, Any]
+Handler: TypeAlias = Callable[[Values, Values], None]
+
+MAIN = "Main options"
+
+_ONLY_IN_PYTHON = ("exposures", "limits", "progress")
+_KEYWORD = re.compile(r"(?<!`)`(\w+)`")
+_WIDEST_FLAG = 26  # characters; the help of a wider one starts on the next line
+
+
+def command(
+    function: Callable[..., Any],
+    *,
+    groups: Mapping[str, Sequence[str]],
+    changes: Mapping[str, Mapping[str, Any]] | None = None,
+    without: Sequence[str] = (),
+    passed_on: Sequence[Flag] = (),
+    extra: Sequence[Flag] = (),
+) -> Callable[[Handler], click.Command]:
+    """Make a handler into a command that has a flag for each parameter of `function`.
+
+    The handler gets two dicts: the keywords for `function`, and the values of the `extra` flags. Its docstring is
+    the command's help.
+
+    Parameters
+    ----------
+    groups
+        The help's first headings, each with its keywords. Other flags follow under their own `Flag.heading`.
+    changes
+        By keyword, the fields of a `Flag` that the signature cannot tell or that differ on the command line.
+    without
+        Parameters that get no flag.
+    passed_on
+        The flags that `function` takes as ``**options``.
+    extra
+        The flags that `function` does not take.
+    """
+    own = [flag for flag in (*flags_of(function), *passed_on) if flag.keyword not in (*_ONLY_IN_PYTHON, *without)]
+    flags = {flag.keyword: flag for flag in (*own, *extra)}
+    for keyword, fields in (changes or {}).items():
+        flags[keyword] = replace(flags[keyword], **fields)
+
+    listed = []
+    for heading, keywords in groups.items():
+        listed += [replace(flags.pop(keyword), heading=heading) for keyword in keywords]
+    listed += sorted(flags.values(), key=lambda flag: flag.heading == Flag.heading)
+
+    def decorate(handler: Handler) -> click.Command:
+        def call(**given: Any) -> None:
+            keywords = {flag.keyword: given.pop(flag.keyword) for flag in own}
+            handler(keywords, given)
+
+        return _GroupedCommand(listed, call, inspect.getdoc(handler))
+
+    return decorate
+
+
+class _GroupedCommand(click.Command):
+    def __init__(self, flags: Sequence[Flag], callback: Callable[..., None], help: str | None) -> None:
+        super().__init__(None, params=[_parameter(flag) for flag in flags], callback=callback, help=help)
+        self.flags = flags
+
+    def format_arguments(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        """`format_options` lists them."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for flag in self.flags:
+            sections.setdefault(flag.heading, []).append((_usage(flag), self._help(flag)))
+        last_section = list(sections.values())[-1]
+        last_section.append(("-h, --help", "Show this message and exit."))
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                # Padding gives every section the same columns.
+                formatter.write_dl([(usage.ljust(_WIDEST_FLAG), text) for usage, text in rows], col_max=_WIDEST_FLAG)
+
+    def _help(self, flag: Flag) -> str:
+        """The description without its markup. A keyword in single backticks is spelled as its flag."""
+        spellings = {each.keyword: each.spelling for each in self.flags if not each.positional}
+        text = _KEYWORD.sub(lambda name: spellings.get(name[1], name[1]), help_of(flag)).replace("`", "")
+        if flag.required:
+            return f"{text} [required]"
+        if flag.repeated and not flag.positional:
+            return f"{text} [may be repeated]"
+        if flag.kind is bool or flag.default in (None, ""):
+            return text
+        return f"{text} [default: {flag.default}]"
+
+
+def _usage(flag: Flag) -> str:
+    if flag.kind is bool:
+        return flag.spelling
+    value = flag.metavar or flag.keyword.upper()
+    return value if flag.positional else f"{flag.spelling} {value}"
+
+
+def _parameter(flag: Flag) -> click.Parameter:
+    def convert(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        if flag.default is True:
+            return not value
+        if flag.repeated:
+            value = list(value)
+        if flag.parse is None or value is None:
+            return value
+        return flag.parse(value, flag.spelling)
+
+    settings: Values = {"type": flag.kind, "required": flag.required, "callback": convert, "is_eager": flag.eager}
+    if flag.positional:
+        return click.Argument([flag.keyword], nargs=-1 if flag.repeated else 1, metavar=_usage(flag), **settings)
+    if flag.kind is bool:
+        settings |= {"is_flag": True, "default": False}
+    elif flag.default is not None:
+        settings["default"] = flag.default
+    return click.Option([flag.spelling, flag.keyword], multiple=flag.repeated, **settings)

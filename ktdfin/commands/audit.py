@@ -1,0 +1,222 @@
+"""``ktdfin audit``: the four questions, asked of finished backtests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from ktdfin.commands._command import MAIN, Values, command
+from ktdfin.commands._flags import Day, Folder
+from ktdfin.commands._reading import READING, ReadingKeywords, read_backtest, read_backtests, read_prices, table_options
+from ktdfin.commands._shared import API_BASE, AS_PATHS, BUDGET, FAIL_ON, LANG, PRICE, conclude, limits_from, model_from
+from ktdfin.commands.probe import load_probe
+from ktdfin.commands.recall import load_recall
+from ktdfin.commands.replay import load_replay
+from ktdfin.errors import UsageError
+from ktdfin.options import option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ktdfin.auditing import Audit, Settings
+    from ktdfin.commands._arms import ArmSource
+    from ktdfin.commands._benchmark import BenchmarkSource
+    from ktdfin.commands._market import MarketSource
+    from ktdfin.commands._sources import Source
+    from ktdfin.commands._universe import UniverseSource
+    from ktdfin.llm import Limits, Model
+    from ktdfin.probes.identity import Probe
+    from ktdfin.probes.recall import Recall
+    from ktdfin.probes.replay import Replay
+
+
+def audit(
+    sources: Source | Iterable[Source] = (),
+    market: MarketSource | None = None,
+    *,
+    arms: Iterable[ArmSource] = (),
+    name: str = "agent",
+    recall: Folder | Recall | None = None,
+    replay: Folder | Replay | None = None,
+    probe: Folder | Probe | None = None,
+    universe: UniverseSource | None = None,
+    tried: int | None = None,
+    judge: str | Model | None = None,
+    limits: Limits | None = None,
+    cutoff: Day | None = None,
+    model_free: bool = False,
+    effect: float = 0.10,
+    exposures: Mapping[str, pd.DataFrame] | None = None,
+    benchmark: BenchmarkSource | None = None,
+    out: Folder | None = None,
+    **options: Unpack[ReadingKeywords],
+) -> Audit:
+    """Answer the four questions for each agent. Several sources give a comparison.
+
+    Parameters
+    ----------
+    sources
+        Run folders, other systems' runs, or tables of trades, holdings, weights or NAV.
+
+        A table may be a DataFrame, and a `Backtest` is taken as it is.
+    market
+        The prices: ``simulated``, a fetched data set such as ``csi300``, a file of bars, or a folder. By default they
+        are those that come with a run or were fetched for it.
+    arms
+        One outside agent's backtests: ``bright=PATH`` for the real run, ``twin=PATH,DIR`` or ``shuffled=PATH,DIR``
+        on the bars that ``ktdfin shuffle`` wrote to DIR, or ``LEVEL=PATH,RECORDING`` under a mask. Give one for each
+        run. A level given again is another seed.
+
+        An arm may also be ``(level, source)`` or ``(level, source, recording)``, with the folder that `proxy`
+        recorded; or ``("twin", source, shown)`` or ``("shuffled", source, shown)``, with the result of `shuffle` or
+        its folder.
+    name
+        What to call the agent of the arms.
+    recall
+        What ``ktdfin recall`` found in the same model. It is reported, and can make memory ``inconclusive``.
+
+        Give the result or its folder, as for `replay` and `probe`.
+    replay
+        What ``ktdfin replay`` found in the same agent. It can find memory, and never rules it out.
+    probe
+        A probe by the same model on the blinded arm's prompts. The report says whether the mask held.
+    universe
+        What the agent chose from: ``members`` for the index as it stood each day, symbols, or a file of them.
+        By default the stocks that it traded stand in for its list.
+    tried
+        How many agents or backtests you tried, these included. Skill is corrected for that many, by default for the
+        agents given.
+    judge
+        A model that also reads the rationales. Its calls are recorded in `out`.
+    limits
+        The limits on the judge's calls.
+    cutoff
+        The last day that the model was trained on.
+    model_free
+        No model took part, so memory cannot explain the returns.
+    effect
+        The yearly return that ``not_found`` must rule out.
+    exposures
+        As in `attribute`; they are added to both factor sets.
+    benchmark
+        What to compare returns with: ``index`` (the default), ``equal-weight``, or a file of weights, levels or
+        returns. It changes the metrics and the active return, and no verdict.
+
+        A DataFrame or a Series serves as well as a file.
+    out
+        The folder for ``report.html`` and ``audit.json``.
+
+        Without it nothing is written.
+    **options
+        Those of `read_backtest`.
+
+    Returns
+    -------
+    Audit
+        Its `verdicts` hold each agent's four answers, and its `backtests` the metrics, attribution and findings.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> market = ktdfin.load_market("simulated")
+    >>> sunday = pd.DataFrame({"date": ["2025-03-02"], "symbol": market.symbols[0], "quantity": 100, "price": 9})
+    >>> audit(sunday, market, end="2025-03-31").verdicts[0].books.status
+    'found'
+    """
+    import pandas as pd
+
+    import ktdfin.report  # noqa: F401  It tells a notebook how to draw the result.
+    from ktdfin.auditing import audit_backtests
+    from ktdfin.auditing.lookahead import RationaleJudge
+    from ktdfin.commands._arms import read_arms, with_list_of_twins
+    from ktdfin.commands._benchmark import read_benchmark
+    from ktdfin.commands._next_steps import Invocation, verdict_options, with_next_steps
+    from ktdfin.commands._universe import read_universe, with_universe
+
+    settings = audit_settings(cutoff, model_free, effect, exposures)
+    folder = None if out is None else Path(out).expanduser()
+    if recall is not None:
+        settings = replace(settings, recall=load_recall(recall))
+    if replay is not None:
+        settings = replace(settings, replay=load_replay(replay))
+    settings = replace(settings, probe=None if probe is None else load_probe(probe), tried=tried)
+    if judge is not None:
+        if folder is None:
+            raise UsageError("A judge's calls are recorded so that none is paid for twice. Give `out`, a folder.")
+        settings = replace(settings, judge=RationaleJudge(judge, folder / "judge", limits))
+    # A twin's key fits the market as it was loaded. Each reading applies the user's rules again.
+    prices = read_prices(market, {**options, "rules": None})
+    backtests = []
+    arms = [arms] if isinstance(arms, str) else list(arms)
+    given_sources: list[Any] = [sources]
+    if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
+        given_sources = list(sources)
+    if arms:
+        backtests = read_arms(arms, name, prices, read_backtest, options)
+    if given_sources or not backtests:
+        backtests += read_backtests(given_sources, prices, **options)
+    if universe is not None:
+        stated = read_universe(universe)
+        backtests = [with_universe(backtest, stated) for backtest in backtests]
+    backtests = with_list_of_twins(backtests)
+    priced = next((backtest.market for backtest in backtests if backtest.market and not backtest.arm.twin), prices)
+    settings = replace(settings, benchmark=read_benchmark(benchmark, priced, table_options(options)))
+    # The commands in the report's next steps repeat these.
+    typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
+    typed |= {"name": name if arms else None, "benchmark": benchmark, **verdict_options(settings), **options}
+    result = with_next_steps(audit_backtests(backtests, settings), Invocation(given_sources, market, arms, typed))
+    if folder is not None:
+        save_audit(result, folder)
+    return result
+
+
+def audit_settings(
+    cutoff: Day | None, model_free: bool, effect: float, exposures: Mapping[str, pd.DataFrame] | None = None
+) -> Settings:
+    from ktdfin.auditing import Settings
+    from ktdfin.market import parse_day
+
+    return Settings(
+        effect,
+        None if cutoff is None else parse_day(cutoff, option("--cutoff")),
+        model_free,
+        checked_exposures(exposures),
+    )
+
+
+def save_audit(result: Audit, folder: Path) -> None:
+    from ktdfin.report import audit_page, save_report
+
+    save_report(folder, audit_page(result), "audit.json", result.to_dict())
+
+
+def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[str, pd.DataFrame]:
+    if exposures is not None and not isinstance(exposures, Mapping):
+        raise UsageError('Give exposures by name, as in {"value": table}, each with a row per date.')
+    return exposures or {}
+
+
+@command(
+    audit,
+    groups={
+        MAIN: ["sources", "market", "arms", "name", "universe", "out"],
+        "The verdict": ["cutoff", "model_free", "effect", "tried", "benchmark", "fail_on"],
+        "Further evidence": ["recall", "replay", "probe"],
+        "A judge of the rationales": ["judge", "api_base", "price", "budget"],
+    },
+    changes={
+        "sources": AS_PATHS | {"metavar": "[PATH]..."},
+        "arms": {"metavar": "LEVEL=PATH,DIR", "repeated": True},
+        "judge": {"metavar": "MODEL"},
+        "out": {"default": "ktdfin-out/audit"},
+    },
+    passed_on=READING,
+    extra=[API_BASE, PRICE, BUDGET, FAIL_ON, LANG],
+)
+def audit_command(keywords: Values, extra: Values) -> None:
+    """Audit finished backtests. Several give a comparison."""
+    keywords["judge"] = model_from(keywords["judge"], extra)
+    result = audit(**keywords, limits=limits_from(extra))
+    conclude(result, keywords["out"], extra["fail_on"])

@@ -1,0 +1,114 @@
+"""``ktdfin trading-agents``: a backtest of TradingAgents itself."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ktdfin.commands._command import MAIN, Values, command
+from ktdfin.commands._flags import Folder
+from ktdfin.commands._shared import CONFIG
+from ktdfin.errors import UsageError
+from ktdfin.options import option
+from ktdfin.wording import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ktdfin.commands._market import MarketSource
+    from ktdfin.shuffling import Shuffle, Twin
+
+
+_CALLS_A_DECISION = 11
+
+
+def trading_agents(
+    market: MarketSource | Shuffle | Twin,
+    *,
+    universe: str | os.PathLike[str] | Sequence[str] | None = None,
+    window: str | None = None,
+    every: int = 5,
+    python: str | os.PathLike[str] = "python",
+    out: Folder = "ktdfin-out/trading-agents",
+    dry_run: bool = False,
+) -> pd.DataFrame:
+    """Run TradingAgents v0.3.0, unchanged, over many days and stocks. `audit` reads `out`, and the same call resumes.
+
+    It takes its provider, models and key from its own environment variables. Only its market analyst is used, and it
+    sees no bar after the day of its decision.
+
+    Parameters
+    ----------
+    market
+        Real bars, or the folder that ``ktdfin shuffle`` wrote for a twin or a shuffled market.
+
+        The result of `shuffle` serves as well as its folder.
+    universe
+        The stocks, as symbols or a file of them. A twin or a shuffled market has its own.
+    window
+        One of ``W1`` to ``W10``, ``long`` or ``START:END``. A twin or a shuffled market has its own.
+    every
+        Trading days from one decision to the next. Each decision on each stock takes about 11 model calls.
+    python
+        The interpreter in which TradingAgents is installed.
+    out
+        The folder for its logs and memory.
+    dry_run
+        Only plan the decisions, and run nothing.
+
+    Returns
+    -------
+    DataFrame
+        The ``date`` and ``ticker`` of each decision.
+    """
+    import pandas as pd
+
+    from ktdfin.commands._market import load_market
+    from ktdfin.commands._universe import check_listed, read_universe
+    from ktdfin.market import Window, parse_windows
+    from ktdfin.runner import split_list
+    from ktdfin.shuffling import Shuffle, Twin, read_shuffle, twin_task
+    from ktdfin.systems.trading_agents import planned_decisions, run_loop
+
+    folder = Path(market).expanduser() if isinstance(market, str | os.PathLike) else None
+    task = twin_task(folder) if folder else None
+    if task:
+        market, universe, window = task.data, universe or task.symbols, window or task.window
+    elif folder and (folder / "key.json").is_file():
+        market = read_shuffle(folder)
+    key = market.key if isinstance(market, Shuffle | Twin) else None
+    prices = (market.market if isinstance(market, Shuffle | Twin) else load_market(market)).daily
+
+    if universe is None and key:
+        universe = key.universe
+    symbols = () if universe is None else read_universe(universe)
+    if not isinstance(symbols, tuple) or not symbols:
+        raise UsageError(f"TradingAgents decides on one stock at a time. List them in {option('--universe')}.")
+    check_listed(symbols, prices)
+    windows = [Window("", key.start, key.end)] if key and not window else parse_windows(split_list(window), prices)
+    if len(windows) > 1 or (key and windows[0].start < key.start):
+        raise UsageError(f"Give one {option('--window')}. On a shuffled market it must lie inside that market's own.")
+    if every < 1:
+        raise UsageError(f"{option('--every')} is {every}. Give a number of trading days, at least 1.")
+
+    if not dry_run:
+        run_loop(prices, symbols, windows[0], every, Path(out).expanduser(), os.fspath(python))
+    return pd.DataFrame(planned_decisions(prices, symbols, windows[0], every), columns=["date", "ticker"])
+
+
+@command(trading_agents, groups={MAIN: ["market", "universe", "window", "every", "out", "dry_run"]}, extra=[CONFIG])
+def trading_agents_command(keywords: Values, extra: Values) -> None:
+    """Backtest TradingAgents itself, on real bars, a twin or a shuffled market.
+
+    The same command again resumes.
+    """
+    market, out = keywords["market"], keywords["out"]
+    decisions = trading_agents(**keywords)
+    if keywords["dry_run"]:
+        print(f"{len(decisions):,} decisions, of about {len(decisions) * _CALLS_A_DECISION:,} model calls in all.")
+        return
+    is_shuffled = Path(market, "key.json").expanduser().is_file()
+    audit = f"--arm shuffled={out},{market}" if is_shuffled else f"{out} --market {market}"
+    print(printable(f"{len(decisions):,} decisions are in {out}. Then: ktdfin audit {audit}"))

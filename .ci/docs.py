@@ -20,10 +20,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import typer
-
 import ktdfin
-from ktdfin import cli
+from ktdfin import __main__ as cli
 
 ROOT = Path(__file__).resolve().parents[1]
 CSI300 = Path(os.environ.get("KTDFIN_TEST_DATA") or ROOT.parent / "shared" / "data") / "csi300"
@@ -49,7 +47,7 @@ def commands_in(block: str) -> Iterator[list[str]]:
 
 def inputs_of(words: list[str]) -> list[str]:
     """The paths that a command reads. Raises ValueError if it has no such command or option."""
-    command = typer.main.get_command(cli.app)
+    command = cli.app
     while hasattr(command, "commands") and not words[0].startswith("-"):
         if (command := command.commands.get(words[0])) is None:
             raise ValueError(f"no command {words[0]}")

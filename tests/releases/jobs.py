@@ -8,12 +8,11 @@ import zlib
 from collections.abc import Mapping
 
 import httpx
-import typer
 from support.commands import command
 from support.server import LABEL, trader
 
 import ktdfin
-from ktdfin.cli import app
+from ktdfin.__main__ import app
 
 WINDOW = "2024-06-03:2024-06-07"
 FETCHED = "pinned"
@@ -72,7 +71,7 @@ def free_jobs(folder):
 
 def surface(folder, results):
     """A line for each flag, public name, argument, attribute of a result, and JSON key."""
-    lines = set(_flags(typer.main.get_command(app), "ktdfin"))
+    lines = set(_flags(app, "ktdfin"))
     for name in ktdfin.__all__:
         lines.update(_signature(name, getattr(ktdfin, name)))
     lines.update(_attributes(results, set()))

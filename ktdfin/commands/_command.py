@@ -116,11 +116,13 @@ def _parameter(flag: Flag) -> click.Parameter:
             return value
         return flag.parse(value, flag.spelling)
 
-    settings: Values = {"type": flag.kind, "required": flag.required, "callback": convert, "is_eager": flag.eager}
+    settings: Values = {"required": flag.required, "callback": convert, "is_eager": flag.eager}
     if flag.positional:
-        return click.Argument([flag.keyword], nargs=-1 if flag.repeated else 1, metavar=_usage(flag), **settings)
+        count = -1 if flag.repeated else 1
+        return click.Argument([flag.keyword], type=flag.kind, nargs=count, metavar=_usage(flag), **settings)
+    names = [flag.spelling, flag.keyword]
     if flag.kind is bool:
-        settings |= {"is_flag": True, "default": False}
-    elif flag.default is not None:
+        return click.Option(names, is_flag=True, **settings)
+    if flag.default is not None:  # To click, a default of None would satisfy a required flag.
         settings["default"] = flag.default
-    return click.Option([flag.spelling, flag.keyword], multiple=flag.repeated, **settings)
+    return click.Option(names, type=flag.kind, multiple=flag.repeated, **settings)

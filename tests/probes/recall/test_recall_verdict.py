@@ -179,7 +179,7 @@ def test_loud_favourites_do_not_hide_a_faint_memory(simulated, quick):
     result = with_favourites(long_survey(simulated, quick=quick), ic=0.08, loudness=10)
     (changes,) = (test for test in result.tests if test.name == "changes")
     assert result.status == "found" and significant(result) - {"early"} == {"changes"}
-    assert changes.ic == pytest.approx(0.08, abs=0.035)
+    assert changes.estimate.value == pytest.approx(0.08, abs=0.035)
     assert result.levels["stock"].status != "not_found"
 
 
@@ -224,8 +224,8 @@ def test_favourites_and_a_tilt_to_a_style_are_no_recall(csi300):
 
 
 @pytest.mark.parametrize("disguise", ["tilt", "mood"])
-def test_a_faint_memory_is_found_under_favourites_that_move(csi300, disguise):
-    survey = long_survey(csi300)
+def test_a_faint_memory_is_found_under_favourites_that_move(simulated, disguise):
+    survey = long_survey(simulated)
     rng = np.random.default_rng(0)
     memory = 0.08 * normal_scores(survey.returns) + rng.standard_normal(survey.asked.shape)
     scores = memory + 8 * rng.standard_normal(survey.asked.shape[1])
@@ -239,9 +239,10 @@ def test_a_faint_memory_is_found_under_favourites_that_move(csi300, disguise):
 
 
 @pytest.mark.parametrize("reversed_in", ["all stocks", "large stocks", "changes", "the window's index", "history"])
-def test_recall_with_the_scale_reversed_is_never_ruled_out(csi300, reversed_in):
+def test_recall_with_the_scale_reversed_is_never_ruled_out(request, reversed_in):
     """The effect is so large that every bound holds, and the same guesses without the reversal are ruled out."""
-    survey = long_survey(csi300)
+    market = request.getfixturevalue("csi300" if reversed_in == "history" else "simulated")  # for its years
+    survey = long_survey(market)
     outcomes = outcomes_of(survey)
     rng = np.random.default_rng(0)
     guesses = Answers(survey, "m", rng.standard_normal(survey.asked.shape), rng.standard_normal(28))
@@ -251,7 +252,7 @@ def test_recall_with_the_scale_reversed_is_never_ruled_out(csi300, reversed_in):
         "large stocks": {"scores": guesses.scores - 0.3 * outcomes.whole * outcomes.large},
         "changes": {"scores": guesses.scores - 0.1 * outcomes.whole + favourites},
         "the window's index": {"direction": -outcomes.index},
-        "history": {"history": -index_returns(csi300, survey.history)},
+        "history": {"history": -index_returns(market, survey.history)},
     }
     assert judge_recall(guesses, effect=10).status == "not_found"
     result = judge_recall(replace(guesses, **changed[reversed_in]), effect=10)
@@ -273,8 +274,8 @@ def test_a_perfectly_reversed_memory_is_not_ruled_out(survey):
 
 
 @pytest.mark.parametrize("quick", [False, True])
-def test_scores_that_move_only_with_the_models_mood_have_no_changes_to_test(csi300, quick):
-    survey = long_survey(csi300, quick=quick)
+def test_scores_that_move_only_with_the_models_mood_have_no_changes_to_test(simulated, quick):
+    survey = long_survey(simulated, quick=quick)
     rng = np.random.default_rng(0)
     scores = np.where(survey.asked, rng.random(survey.asked.shape[1]) + rng.random((28, 1)), np.nan)
     assert "changes" not in {test.name for test in judge_recall(Answers(survey, "m", scores, np.zeros(28))).tests}
@@ -375,22 +376,22 @@ def test_recall_that_ends_before_the_window_is_not_found(csi300, abstains):
     assert result.cutoff_estimate.high < np.datetime64("2024-01-01")
 
 
-def test_silence_about_the_index_does_not_end_a_recall_of_stocks(csi300):
-    survey = long_survey(csi300)
+def test_silence_about_the_index_does_not_end_a_recall_of_stocks(simulated):
+    survey = long_survey(simulated)
     scores = with_favourites(survey, ic=0.08, loudness=10).answers.scores
     result = knows_the_index_until(survey, "2022-12-31", abstains=True, scores=scores)
     assert result.status == "found" and result.cutoff is None
     assert result.levels["market"].status != "found"
 
 
-def test_guesses_about_stocks_do_not_prolong_a_recall_of_the_index(csi300):
-    survey = long_survey(csi300)
+def test_guesses_about_stocks_do_not_prolong_a_recall_of_the_index(simulated):
+    survey = long_survey(simulated)
     scores = np.where(np.arange(28)[:, None] < 6, np.random.default_rng(0).random(survey.asked.shape), 0.5)
     assert knows_the_index_until(survey, "2022-12-31", abstains=True, scores=scores).status == "inconclusive"
 
 
-def test_a_stop_just_before_the_window_is_inconclusive(csi300):
-    survey = long_survey(csi300)
+def test_a_stop_just_before_the_window_is_inconclusive(simulated):
+    survey = long_survey(simulated)
     guesses = np.random.default_rng(1).random(survey.asked.shape)
     result = knows_the_index_until(survey, "2023-10-31", abstains=True, scores=guesses)
     assert result.status == "inconclusive" and "too close to the window" in result.summary

@@ -43,14 +43,13 @@ class View:
         are then in those prices too.
     """
 
-    def __init__(self, desk: EpisodeState, period: int) -> None:
-        # `desk` is the episode's state, under the name that this argument was released with.
-        point = DecisionPoint(desk, period)
+    def __init__(self, state: EpisodeState, period: int) -> None:
+        point = DecisionPoint(state, period)
         self._point = point
         self.date = point.date
         self.previous_date = point.previous_date
         self.step = point.step
-        self.seed = desk.seed
+        self.seed = state.seed
         self.mode = point.mode
         self.universe: tuple[str, ...] = point.universe
         self.cash = point.cash

@@ -174,6 +174,6 @@ def test_real_factor_ranks_survive(csi300):
     assert set(cost.rank_correlations) == set(ALPHA9) - {"ILLIQ"}
     assert 0.99 < min(cost.rank_correlations.values()) < 1
     assert 0.8 < cost.picks_kept < 1
-    desks = [state_of(csi300, periods.start, harden) for harden in (False, True)]
-    daily = [spearmanr(*(View(d, at).metric("SKEW") for d in desks), nan_policy="omit")[0] for at in periods[::5]]
+    states = [state_of(csi300, periods.start, harden) for harden in (False, True)]
+    daily = [spearmanr(*(View(s, at).metric("SKEW") for s in states), nan_policy="omit")[0] for at in periods[::5]]
     assert cost.rank_correlations["SKEW"] == pytest.approx(np.mean(daily))

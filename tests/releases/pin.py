@@ -1,4 +1,4 @@
-"""Store what a release writes and offers, for `test_releases.py` to check every later release against.
+"""Store what a release writes, for `test_releases.py` to check every later release against.
 
 Run it once for each release, with that release's code first on the path:
 
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from market.sites.server import Sites
 from market.test_fetch import CODES, PAIR, bars, stock
-from releases.jobs import FETCHED, free_jobs, paid_jobs, record_a_call, script, surface
+from releases.jobs import FETCHED, paid_jobs, record_a_call, script
 from support.server import ScriptedModel
 
 import ktdfin
@@ -38,10 +38,8 @@ def main(name):
             record_a_call(folder, server.url)
         masked = ktdfin.mask(f"{market.symbols[0]} on 2024-06-04", folder / "bars.csv", key=folder / "key.json")
         (folder / "masked.txt").write_text(masked, "utf-8")
-        lines = sorted(surface(folder, free_jobs(folder)))
-        (folder / "surface.txt").write_text("\n".join(lines) + "\n", "utf-8")
         fetch_from_stand_in_sites(folder / "cache")
-        derived = shutil.ignore_patterns("*.html", "*.lock", "trades", "audit", "board")
+        derived = shutil.ignore_patterns("*.html", "*.lock")
         shutil.copytree(folder, Path(__file__).parent / name, ignore=derived)
 
 

@@ -1,23 +1,72 @@
-"""Store what a release writes, for `test_releases.py` to check every later release against.
+"""Store what a release writes, for `test_releases.py` to open with every later one.
 
 Run it once for each release, with that release's code first on the path:
 
     PYTHONPATH=CHECKOUT_OF_THE_RELEASE:tests python tests/releases/pin.py NAME
+
+The folder keeps the commands that made it, so this script can change with the product. `.ci/doc_examples.py` adds the
+release's examples.
 """
 
+import itertools
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from market.sites.server import Sites
 from market.test_fetch import CODES, PAIR, bars, stock
-from releases.jobs import FETCHED, paid_jobs, record_a_call, script
-from support.server import ScriptedModel
+from releases.jobs import DATE_PATTERN, FETCHED, ask, commands_in, record_a_call, script
+from support.server import ScriptedModel, error
 
 import ktdfin
 from ktdfin.market import simulate_market
+
+MODEL = "openai/scripted --api-base {url} --price 1,1"
+WEEK = "--market bars.csv --window 2024-06-03:2024-06-07"
+# Over 63 days after a long history, so that the lag of a shuffled market shows which release drew it.
+MONTHS = "--market history.csv --window 2024-03-01:2024-06-07"
+FINISHED = f"""\
+ktdfin run {WEEK} --model {MODEL} --mask bright,blinded,shuffled --out run
+ktdfin recall --market bars.csv --window 2024-04-15:2024-06-07 --model {MODEL} --out recall
+ktdfin probe {WEEK} --attacker {MODEL} --items 4 --out probe
+ktdfin replay bright-recording --market bars.csv --upstream {{url}} --price 1,1 --calls 12 --out replay
+ktdfin shuffle {MONTHS} --out shuffle
+ktdfin audit --arm shuffled=weights.csv,shuffle --out shuffle-audit
+"""
+STOPPED = f"ktdfin run {MONTHS} --model {MODEL} --mask shuffled --out stopped-run\n"
+CALLS_BEFORE_THE_STOP = 3
+
+
+def write_bars(path, members, start):
+    market = simulate_market(members=members, start=start, end="2024-06-07")
+    market.to_frame().drop(columns=["market_value", "amount"]).to_csv(path, index=False)
+    return market
+
+
+def run_commands(path, url, exit_code=0):
+    for arguments in commands_in(path, url):
+        finished = subprocess.run([sys.executable, "-m", "ktdfin", *arguments], cwd=path.parent)
+        assert finished.returncode == exit_code, arguments
+
+
+def record_weekly_picks(folder, market, url):
+    with ktdfin.proxy(None, url, mask="bright", out=folder / "bright-recording", date_pattern=DATE_PATTERN) as proxy:
+        for day in market.days[1:61:5]:
+            ask(proxy, f"Today is {day} and the market is open. Buy one of {market.symbols[0]} and {market.symbols[1]}")
+
+
+def run_out_of_money(folder):
+    calls = itertools.count()
+
+    def until_the_money_ends(body):
+        return script(body) if next(calls) < CALLS_BEFORE_THE_STOP else error(402, "Insufficient Balance")
+
+    (folder / "stopped.txt").write_text(STOPPED, "utf-8")
+    with ScriptedModel(until_the_money_ends) as server:
+        run_commands(folder / "stopped.txt", server.url, exit_code=3)
 
 
 def fetch_from_stand_in_sites(cache):
@@ -31,16 +80,21 @@ def fetch_from_stand_in_sites(cache):
 def main(name):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        market = simulate_market(members=11, start="2024-03-01", end="2024-06-07")
-        market.to_frame().drop(columns="market_value").to_csv(folder / "bars.csv", index=False)
+        market = write_bars(folder / "bars.csv", members=11, start="2024-02-29")
+        first, second = write_bars(folder / "history.csv", members=5, start="2023-05-04").symbols[:2]
+        weights = f"date,{first},{second}\n2024-03-01,0.6,0.3\n2024-04-15,0.2,0.7\n2024-06-06,0,0\n"
+        (folder / "weights.csv").write_text(weights, "utf-8")
+        (folder / "finished.txt").write_text(FINISHED, "utf-8")
         with ScriptedModel(script) as server:
-            paid_jobs(folder, server.url)
             record_a_call(folder, server.url)
+            record_weekly_picks(folder, market, server.url)
+            run_commands(folder / "finished.txt", server.url)
+        run_out_of_money(folder)
         masked = ktdfin.mask(f"{market.symbols[0]} on 2024-06-04", folder / "bars.csv", key=folder / "key.json")
         (folder / "masked.txt").write_text(masked, "utf-8")
         fetch_from_stand_in_sites(folder / "cache")
         derived = shutil.ignore_patterns("*.html", "*.lock")
-        shutil.copytree(folder, Path(__file__).parent / name, ignore=derived)
+        shutil.copytree(folder, Path(__file__).parent / name, ignore=derived, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

@@ -1,91 +1,186 @@
-"""What users wrote against a release, or stored with it, works in every later one. `pin.py` made these folders."""
+"""What users stored with a release opens whole in every later one, and resumes unpaid. `pin.py` made these folders.
 
+The expected figures are those that the release itself wrote.
+"""
+
+import contextlib
 import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from market.test_fetch import stock
-from releases.jobs import FETCHED, paid_jobs, record_a_call, script
+from releases.jobs import FETCHED, commands_in, record_a_call, script
+from support.commands import command
 from support.server import ScriptedModel
 
 import ktdfin
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/bars.csv"))
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/finished.txt"))
 
 
-def test_the_releases_are_found():
-    assert "7f71cb4" in [release.name for release in RELEASES]
-
-
-@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
-def release(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def resumed(release, tmp_path_factory):
-    """A copy of the release's folders after the same commands again, and the calls that this took."""
-    folder = shutil.copytree(release, tmp_path_factory.mktemp("release") / "copy")
-    # As after a kill: the calls are stored, but an episode has not got to its end.
-    episode = next((folder / "run" / "episodes").glob("blinded*"))
-    episode.write_bytes(b"".join(episode.read_bytes().splitlines(keepends=True)[:3]))
-    with ScriptedModel(script) as server:
-        paid_jobs(folder, server.url)
-    return folder, server.requests
+def releases_with(name):
+    """Run a test on each release that stored this, and refuse to run it on none."""
+    found = [release for release in RELEASES if (release / name).exists()]
+    assert found, f"No release holds {name}."
+    return pytest.mark.parametrize("release", found, ids=lambda path: path.name)
 
 
 def read(folder, path):
     return json.loads((folder / path).read_bytes())
 
 
-def test_paid_jobs_resume_with_no_call_and_the_same_figures(release, resumed):
-    folder, requests = resumed
-    assert requests == []
-    before, now = (read(each, "run/audit.json")["backtests"] for each in (release, folder))
-    for old, new in zip(before, now, strict=True):
-        assert new["metrics"] == pytest.approx(old["metrics"]) and new["usage"] == pytest.approx(old["usage"])
-    before, now = (read(each, "recall/recall.json") for each in (release, folder))
-    assert (now["calls"], now["memory"]["ic"]) == (before["calls"], pytest.approx(before["memory"]["ic"]))
-    before, now = (read(each, "probe/probe.json")["attackers"][0] for each in (release, folder))
-    assert now["top5"]["hits"] == before["top5"]["hits"] and now["date7"]["hits"] == before["date7"]["hits"]
+def repeat(commands):
+    """Run a file of commands in its folder, and return the calls that this took."""
+    with ScriptedModel(script) as server, contextlib.chdir(commands.parent):
+        for arguments in commands_in(commands, server.url):
+            assert command(*arguments) == 0, arguments
+    return server.requests
 
 
-def test_a_stored_probe_opens_in_an_audit(release):
-    assert ktdfin.audit(release / "run", probe=release / "probe").verdicts[0].memory.details["probe"]["holds"] is False
+@pytest.fixture(scope="module")
+def resumed(tmp_path_factory):
+    """For each release, a copy of its folders after the same commands again, and the calls that this took."""
+    copies = {}
+    for release in RELEASES:
+        folder = shutil.copytree(release, tmp_path_factory.mktemp("release") / "copy")
+        # As after a kill: the calls are stored, but the episodes have not got to their end, and there is no result.
+        for episode in folder.glob("run/episodes/*"):
+            episode.write_bytes(b"".join(episode.read_bytes().splitlines(keepends=True)[:3]))
+        for name in ("audit.json", "recall.json", "probe.json", "replay.json"):
+            for result in folder.glob(f"*/{name}"):
+                result.unlink()
+        copies[release] = folder, repeat(folder / "finished.txt")
+    return copies
 
 
+def before_and_now(release, resumed, path):
+    return read(release, path), read(resumed[release][0], path)
+
+
+def test_every_release_is_found():
+    folders = {path.name for path in Path(__file__).parent.iterdir() if path.is_dir()} - {"__pycache__"}
+    assert {release.name for release in RELEASES} == folders >= {"7f71cb4", "cf8b5ff"}
+    assert all((release / "examples.md").is_file() for release in RELEASES)
+
+
+@releases_with("finished.txt")
+def test_finished_jobs_resume_with_no_call(release, resumed):
+    assert resumed[release][1] == []
+
+
+@releases_with("run")
+def test_a_run_keeps_its_format_its_steps_and_its_figures(release, resumed):
+    folder, _ = resumed[release]
+    assert read(folder, "run/run.json")["format"] == read(release, "run/run.json")["format"]
+    for episode in release.glob("run/episodes/*"):
+        assert (folder / episode.relative_to(release)).read_bytes() == episode.read_bytes()
+    before, now = before_and_now(release, resumed, "run/audit.json")
+    for old, new in zip(before["backtests"], now["backtests"], strict=True):
+        assert new["name"] == old["name"]
+        assert new["metrics"] == pytest.approx(old["metrics"])
+        assert new["usage"] == pytest.approx(old["usage"])
+
+
+@releases_with("recall")
+def test_a_recall_test_keeps_its_questions_and_its_figures(release, resumed):
+    before, now = before_and_now(release, resumed, "recall/recall.json")
+    for key in ("calls", "asked", "unanswered"):
+        assert now[key] == before[key]
+    assert now["memory"]["ic"] == pytest.approx(before["memory"]["ic"])
+
+
+@releases_with("probe")
+def test_a_probe_keeps_its_hits(release, resumed):
+    before, now = (result["attackers"][0] for result in before_and_now(release, resumed, "probe/probe.json"))
+    for score in ("top5", "date7"):
+        assert now[score]["hits"] == before[score]["hits"]
+
+
+@releases_with("replay")
+def test_a_replay_keeps_its_design_and_what_the_model_chose(release, resumed):
+    before, now = before_and_now(release, resumed, "replay/replay.json")
+    assert len(before["pairs"]) == before["calls"] == now["calls"] == 12
+    assert now["pairs"] == before["pairs"]
+    before, now = before_and_now(release, resumed, "replay/design.json")
+    assert now == before
+
+
+@releases_with("run")
+def test_stored_results_open_in_an_audit(release):
+    evidence = {name: release / name for name in ("probe", "recall", "replay") if (release / name).exists()}
+    memory = ktdfin.audit(release / "run", **evidence).to_dict()["verdicts"][0]["memory"]
+    assert memory["probe"]["holds"] is False  # Four items are too few.
+    assert memory["recall"]["status"] == "inconclusive"
+
+
+@releases_with("shuffle")
+def test_an_outside_agents_run_on_a_shuffle_earns_the_same(release, resumed):
+    before, now = (result["backtests"][0] for result in before_and_now(release, resumed, "shuffle-audit/audit.json"))
+    assert now["metrics"] == pytest.approx(before["metrics"])
+    assert now["attribution"]["selection"] == pytest.approx(before["attribution"]["selection"])
+
+
+@releases_with("shuffle")
+def test_a_shuffle_whose_bars_were_deleted_gets_the_same_ones_again(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(release, tmp_path / "copy"))
+    shutil.rmtree("shuffle/data")
+    (arguments,) = [words for words in commands_in(release / "finished.txt", "") if words[0] == "shuffle"]
+    assert command(*arguments) == 0
+    bars = "shuffle/data/bars.parquet"
+    pd.testing.assert_frame_equal(pd.read_parquet(bars), pd.read_parquet(release / bars))
+
+
+def test_the_shuffles_of_cf8b5ff_have_a_lag_that_a_new_one_would_not():
+    """Else the tests above and below could pass by drawing them anew."""
+    release = Path(__file__).parent / "cf8b5ff"
+    assert read(release, "shuffle/key.json")["key"]["lag"] == 63
+    assert read(release, "stopped-run/run.json")["format"] == 2
+    assert ktdfin.shuffle(release / "history.csv", window="2024-03-01:2024-06-07").key.lag == 69
+
+
+@releases_with("stopped-run")
+def test_a_run_that_stopped_goes_on_with_its_own_bars_and_pays_only_for_the_rest(release, tmp_path):
+    folder = shutil.copytree(release, tmp_path / "copy")
+    (episode,) = release.glob("stopped-run/episodes/*")
+    header, *steps_before = episode.read_bytes().splitlines()
+    requests = repeat(folder / "stopped.txt")
+    lines = (folder / episode.relative_to(release)).read_bytes().splitlines()
+    assert lines[:4] == [header, *steps_before]
+    assert (len(lines) - 1, len(requests)) == (69, 69 - 3)
+    assert read(folder, "stopped-run/run.json") == read(release, "stopped-run/run.json")
+
+
+@releases_with("recording")
 def test_a_recording_answers_what_it_holds_and_goes_on_with_the_same_labels(release, tmp_path):
     folder = shutil.copytree(release, tmp_path / "copy")
+    first = read(release, "recording/calls.jsonl")
     with ScriptedModel(script) as server:
+        # A reply is reused only for the host that gave it, and this server has another port than the release's had.
+        if "upstream" in first:
+            calls = folder / "recording" / "calls.jsonl"
+            calls.write_bytes(
+                calls.read_bytes().replace(first["upstream"].encode(), b"127.0.0.1:%d" % server.server_port)
+            )
         reply = record_a_call(folder, server.url)
         assert server.requests == []
         record_a_call(folder, server.url, times=2)
-    first = json.loads((release / "recording" / "calls.jsonl").read_bytes())
     assert reply == first["returned"]["choices"][0]
     assert [request["messages"] for request in server.requests] == [first["sent"]["messages"]]
 
 
-def test_a_key_unmasks_its_text(release, tmp_path):
+@releases_with("key.json")
+def test_a_key_unmasks_its_text_and_masks_it_as_before(release, tmp_path):
     key = shutil.copy(release / "key.json", tmp_path)
-    symbol = ktdfin.load_market(release / "bars.csv").symbols[0]
-    assert ktdfin.unmask((release / "masked.txt").read_text("utf-8"), key=key) == f"{symbol} on 2024-06-04"
+    masked = (release / "masked.txt").read_text("utf-8")
+    text = f"{ktdfin.load_market(release / 'bars.csv').symbols[0]} on 2024-06-04"
+    assert ktdfin.unmask(masked, key=key) == text
+    assert ktdfin.mask(text, release / "bars.csv", key=key) == masked
 
 
+@releases_with("cache")
 def test_fetched_data_load(release, tmp_path, monkeypatch):
     monkeypatch.setenv("KTDFIN_CACHE", str(shutil.copytree(release / "cache", tmp_path / "cache")))
     bars = ktdfin.load_market(FETCHED).to_frame().query("symbol == 'SH609991'")
     assert bars["close"].tolist() == stock(0).bars["close"].tolist()
-
-
-def test_shuffles_with_the_former_lag_keep_it_and_resume_with_no_call_paid_twice(tmp_path):
-    """Release cf8b5ff made these on a window of 69 days, and the run was stopped after three calls."""
-    folder = shutil.copytree(Path(__file__).parent / "cf8b5ff-shuffled", tmp_path / "copy")
-    settings = {"market": folder / "run", "window": "2024-03-01:2024-06-07"}
-    assert ktdfin.shuffle(**settings).key.lag == 69
-    assert ktdfin.shuffle(**settings, out=folder / "shuffle").key.lag == 63
-    with ScriptedModel(lambda _: json.dumps({"orders": [], "overall_reason": "Nothing to do today."})) as server:
-        model = ktdfin.Model("openai/scripted", server.url, price=(1, 1))
-        result = ktdfin.run(**settings, model=model, mask="shuffled", out=folder / "run", progress=False)
-    assert len(server.requests) == 69 - 3 and result.backtests[0].backtest.arm.shuffle.key.lag == 63
-    assert read(folder, "run/run.json")["format"] == 2

@@ -88,11 +88,6 @@ class Rules:
     st_limit: float | None = None
     amendments: tuple[Amendment, ...] = field(default=(), repr=False)
 
-    def __post_init__(self) -> None:
-        # A stored market gives them back as plain dictionaries.
-        amendments = tuple(Amendment(**each) if isinstance(each, dict) else each for each in self.amendments)
-        object.__setattr__(self, "amendments", amendments)
-
     def on(self, day: np.datetime64 | str) -> "Rules":
         """The rules as they stood on one day.
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from ktdfin.errors import DataError
 from ktdfin.market._market import DATED, Benchmark, Market
-from ktdfin.market._rules import Rules
+from ktdfin.market._rules import Amendment, Rules
 from ktdfin.market._symbols import Security
 from ktdfin.options import option
 from ktdfin.storage import check_format, jsonable, writing
@@ -57,6 +57,7 @@ def read_snapshot(path: Path) -> Market:
         advice = f"Restore it, or pass {option('--market')}."
         raise DataError(f"Cannot read the stored market {path} ({error}). {advice}") from error
     check_format(about, _FORMAT, path)
+    about = upgrade(about)
     times = np.array(about["times"], "datetime64[s]")
     index = about["index"]
     arrays = {
@@ -68,7 +69,7 @@ def read_snapshot(path: Path) -> Market:
         about["name"],
         times,
         tuple(Security(**facts | {"former_names": tuple(facts["former_names"])}) for facts in about["securities"]),
-        rules=Rules(**about["rules"]),
+        rules=_rules(about["rules"]),
         index=index and Benchmark(index["name"], np.array(index["open"], float), np.array(index["close"], float)),
         simulated=about["simulated"],
         notes=_notes(about),
@@ -76,14 +77,27 @@ def read_snapshot(path: Path) -> Market:
     )
 
 
+def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+    """A snapshot's description from any release, with every key that today's reads.
+
+    Release 7f71cb4 stored its notes in English alone, and had rules that never changed from one day to another.
+    """
+    return {"sentences": []} | stored | {"rules": {"amendments": []} | stored["rules"]}
+
+
+def _rules(stored: dict[str, Any]) -> Rules:
+    amendments = tuple(Amendment(**amendment) for amendment in stored["amendments"])
+    return Rules(**stored | {"amendments": amendments})
+
+
 def _notes(about: Mapping[str, Any]) -> tuple[str, ...]:
     """Give each note its template and values again, so that a report can translate it.
 
-    ``sentences`` is optional, and a note without a sound entry there stays plain English.
+    A note without a sound entry in ``sentences`` stays plain English.
     """
     sentences = {}
     with suppress(TypeError, RecursionError):
-        sentences = {sentence: sentence for sentence in map(sentence_from_json, about.get("sentences", ()))}
+        sentences = {sentence: sentence for sentence in map(sentence_from_json, about["sentences"])}
     return tuple(sentences.get(note, note) for note in about["notes"])
 
 

@@ -1,5 +1,7 @@
 """The run folder. `docs/formats.md` describes it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,16 @@ from ktdfin.market import Market, read_snapshot, write_snapshot
 from ktdfin.options import option
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
-from ktdfin.storage import differences, jsonable, read_json, read_manifest, refuse_changes, refuse_strays, write_json
+from ktdfin.storage import (
+    differences,
+    jsonable,
+    read_json,
+    read_manifest,
+    refuse_changes,
+    refuse_strays,
+    upgrade_model,
+    write_json,
+)
 
 _FORMAT = 1
 # A release that knows only format 1 would score a shuffled episode at real prices, so it must refuse such a folder.
@@ -25,6 +36,19 @@ def is_run_folder(path: Path) -> bool:
         return False
     manifest = read_json(path / "run.json")
     return isinstance(manifest, dict) and manifest.get("kind") == "ktdfin run"
+
+
+def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+    """The contents of ``run.json`` from any release, with every key that today's reads."""
+    # An MCP server's agent has neither of these.
+    agent: dict[str, Any] = {"quick_model": None, "outside": False} | stored["agent"]
+    for role in ("model", "quick_model"):
+        if agent[role]:
+            agent[role] = upgrade_model(agent[role])
+    grid = {"twins": 0, "twins_end": None, "lag_days": None} | stored["grid"]
+    if stored["format"] == _FORMAT_WITH_SHUFFLE:
+        grid["lag_days"] = SHORTEST_LAG_DAYS
+    return stored | {"agent": agent, "grid": grid}
 
 
 @dataclass(frozen=True)
@@ -49,20 +73,25 @@ class RunFolder:
         return self.steps_of(episode).with_suffix(".next.json")
 
     def manifest(self) -> dict[str, Any]:
-        return read_manifest(self.path / "run.json", _FORMAT_WITH_TWINS)
+        with self._reading_manifest():
+            return upgrade(read_manifest(self.path / "run.json", _FORMAT_WITH_TWINS))
 
     def grid(self) -> Grid:
+        stored = self.manifest()["grid"]
+        with self._reading_manifest():
+            return Grid.from_json(stored)
+
+    @contextmanager
+    def _reading_manifest(self) -> Iterator[None]:
         try:
-            manifest = self.manifest()
-            grid = Grid.from_json(manifest["grid"])
-            return replace(grid, lag_days=SHORTEST_LAG_DAYS) if manifest["format"] == _FORMAT_WITH_SHUFFLE else grid
+            yield
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{self.path / 'run.json'} is damaged ({error!r}). Restore it from a copy.") from error
 
     def models(self) -> list[Model]:
         """The model that was run, and the quick one if there was one."""
         agent = self.manifest()["agent"]
-        return [_stored_model(settings) for settings in (agent["model"], agent.get("quick_model")) if settings]
+        return [Model(**settings) for settings in (agent["model"], agent["quick_model"]) if settings]
 
     def market(self) -> Market:
         return read_snapshot(self.path / "market.parquet")
@@ -122,7 +151,7 @@ class RunFolder:
             self._refuse_unfinished_twins(before)
             stretched = [replace(window, end=grid.windows[0].end) for window in before.windows]
             before = replace(before, windows=tuple(stretched), follow=True, twins_end=grid.twins_end)
-            if agent.get("outside") and stored["agent"].get("outside"):
+            if agent.get("outside") and stored["agent"]["outside"]:
                 agent = agent | {"name": stored["agent"]["name"]}  # which ends in a digest of the table
 
         changes = differences(stored["agent"], {key: agent.get(key) for key in ("name", "model", "quick_model")})
@@ -147,16 +176,6 @@ def _stored(grid: Grid) -> tuple[int, dict[str, Any]]:
         return _FORMAT_WITH_TWINS, stored
     del stored["twins"], stored["twins_end"], stored["lag_days"]
     return _FORMAT_WITH_SHUFFLE if SHUFFLED in grid.masks else _FORMAT, stored
-
-
-def _stored_model(settings: dict[str, Any]) -> Model:
-    """Earlier releases stored numbers below zero as they were given, which count as not set."""
-    usable = dict(settings)
-    if (settings["max_tokens"] or 0) < 1:
-        usable["max_tokens"] = None
-    if (settings["temperature"] or 0) < 0:
-        usable["temperature"] = None
-    return Model(**usable)
 
 
 def _named(market: dict[str, Any]) -> str:

@@ -132,7 +132,7 @@ class Grid:
         windows = [Window(w["name"], np.datetime64(w["start"]), np.datetime64(w["end"])) for w in stored["windows"]]
         lists = {"masks": tuple(stored["masks"]), "modes": tuple(stored["modes"]), "windows": tuple(windows)}
         settings: dict[str, Any] = stored | lists
-        if isinstance(stored.get("universe"), list):
+        if isinstance(stored["universe"], list):
             settings["universe"] = tuple(stored["universe"])
         return cls(**settings)
 

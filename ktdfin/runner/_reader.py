@@ -67,7 +67,7 @@ def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
             backtest,
             arm=replace(backtest.arm, models=tuple(model.name for model in models), prompts=prompts),
             model_free=agent["model_free"],
-            outside_inputs=agent.get("outside", False),
+            outside_inputs=agent["outside"],
             usage=sum((call.usage for call in calls), Usage()) if models else None,
             assumptions=tuple(notes),
         )
@@ -90,7 +90,7 @@ def _reads_news(agent: Record, grid: Grid) -> bool:
     """A model is given news only by a preset's workflow. A user's agent may ask for it."""
     if agent["model"]:
         return bool(grid.preset)
-    return not (agent["model_free"] or agent.get("outside"))
+    return not (agent["model_free"] or agent["outside"])
 
 
 def _prompts_shown(agent: Record, grid: Grid, market: Market) -> str:
@@ -123,7 +123,7 @@ def _notes_over_episodes(agent: Record, grid: Grid, backtests: list[Backtest]) -
         notes += preset_notes(preset_named(grid.preset), grid.masks, backtests, bool(agent["model"]))
     if grid.follow:
         notes += forward_notes([backtest for backtest in backtests if not backtest.arm.twin])
-    if agent.get("quick_model"):
+    if agent["quick_model"]:
         notes.append(say("The quick model was {name}.", name=agent["quick_model"]["name"]))
     return list(dict.fromkeys(notes))
 

@@ -9,6 +9,7 @@ from ktdfin.storage._folder import (
     read_manifest,
     refuse_changes,
     refuse_strays,
+    upgrade_model,
 )
 from ktdfin.storage._journal import Journal, read_journal
 
@@ -25,6 +26,7 @@ __all__ = [
     "read_manifest",
     "refuse_changes",
     "refuse_strays",
+    "upgrade_model",
     "write_json",
     "write_text",
     "writing",

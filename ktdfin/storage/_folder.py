@@ -71,6 +71,19 @@ def read_manifest(path: Path, newest: int) -> dict[str, Any]:
     return manifest
 
 
+def upgrade_model(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's stored settings, as today's release would write them.
+
+    Release 7f71cb4 stored any number that it was given, such as -1 for no limit. Those count as not set.
+    """
+    usable = dict(settings)
+    if (settings["max_tokens"] or 0) < 1:
+        usable["max_tokens"] = None
+    if (settings["temperature"] or 0) < 0:
+        usable["temperature"] = None
+    return usable
+
+
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     """Each setting in which a stored folder differs from what is asked now, in words."""
     found = []

@@ -184,3 +184,19 @@ def test_fetched_data_load(release, tmp_path, monkeypatch):
     monkeypatch.setenv("KTDFIN_CACHE", str(shutil.copytree(release / "cache", tmp_path / "cache")))
     bars = ktdfin.load_market(FETCHED).to_frame().query("symbol == 'SH609991'")
     assert bars["close"].tolist() == stock(0).bars["close"].tolist()
+
+
+def with_no_limit_as_minus_one(path):
+    """Release 7f71cb4 took `--max-tokens -1`, which llama.cpp reads as no limit, and stored it as given."""
+    text = path.read_text("utf-8")
+    assert '"max_tokens": null' in text
+    path.write_text(text.replace('"max_tokens": null', '"max_tokens": -1'), "utf-8")
+
+
+def test_a_limit_of_minus_one_counts_as_none(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "7f71cb4", tmp_path / "copy")
+    with_no_limit_as_minus_one(folder / "run" / "run.json")
+    assert repeat(folder / "finished.txt") == []
+    with_no_limit_as_minus_one(folder / "recall" / "settings.json")
+    memory = ktdfin.audit(folder / "run", recall=folder / "recall").to_dict()["verdicts"][0]["memory"]
+    assert memory["recall"]["status"] == "inconclusive"

@@ -290,7 +290,7 @@ class TextKey:
 
     @classmethod
     def load(cls, path: Path) -> "TextKey":
-        stored = read_manifest(path, _FORMAT)
+        stored = upgrade(read_manifest(path, _FORMAT))
         if stored.get("kind") != _KIND:
             raise DataError(
                 f"{path} is not a key file. Give {option('--key')} the file that `ktdfin mask` wrote, or a new name."
@@ -298,7 +298,7 @@ class TextKey:
         try:
             calendar = stored["calendar"]
             origin, first = (dt.date.fromisoformat(calendar[name]) for name in ("origin", "first"))
-            closed_days = stored.get("closed_days")
+            closed_days = stored["closed_days"]
             key = cls(
                 str(stored["level"]),
                 RelativeCalendar(origin, first, calendar["opened"], bool(calendar["weekends"])),
@@ -314,6 +314,11 @@ class TextKey:
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
             raise DataError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
         return key
+
+
+def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+    """A key file from any release, with every entry that today's reads. Release 7f71cb4 hid no holiday's length."""
+    return {"closed_days": None} | stored
 
 
 def _spelling(text: Any, rank: Any, number: Any) -> Spelling:

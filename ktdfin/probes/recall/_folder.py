@@ -36,7 +36,7 @@ from ktdfin.probes.recall._questions import Question, StockQuestion, label_of, q
 from ktdfin.probes.recall._replies import read_directions, read_scores
 from ktdfin.probes.recall._survey import Answers, Survey
 from ktdfin.stats import share_by_place
-from ktdfin.storage import refuse_strays
+from ktdfin.storage import refuse_strays, upgrade_model
 from ktdfin.tables import shown
 from ktdfin.wording import say
 
@@ -46,13 +46,23 @@ _TOKENS_A_SCORE = 10
 _UNNAMED = Model("unnamed")  # as folders store it
 
 
+def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+    """A folder's settings from any release, with every key that today's reads.
+
+    Release 7f71cb4 asked nothing about the index's history, and had no quick test.
+    """
+    return {"history": None, "quick": None} | stored | {"model": upgrade_model(stored["model"])}
+
+
 def as_begun(folder: Path, survey: Survey, batch_was_given: bool) -> Survey:
     """The survey that a folder with replies goes on with. An earlier release's gets no further questions to pay for."""
-    stored = read_settings(folder, _KIND)
-    if not stored or not has_replies(folder):
+    if not has_replies(folder):
         return survey
-    batch = survey.batch if batch_was_given else stored.get("batch", survey.batch)
-    return replace(survey, batch=batch, history=survey.history if stored.get("history") else ())
+    with _stored_settings(folder) as settings:
+        if not settings:
+            return survey
+        batch = survey.batch if batch_was_given else settings["batch"]
+        return replace(survey, batch=batch, history=survey.history if settings["history"] else ())
 
 
 def plan_recall(folder: Path, survey: Survey, model: Model | None) -> Plan:
@@ -140,7 +150,6 @@ def _session(
 
 
 def _settings(survey: Survey, model: Model) -> dict[str, object]:
-    """A folder that lacks the last two keys matches None."""
     return {
         "model": model.settings(),
         "market": survey.market.fingerprint(),
@@ -158,8 +167,10 @@ def _as_text(market: Market, spans: tuple[range, ...]) -> list[str]:
 
 @contextmanager
 def _stored_settings(folder: Path) -> Iterator[dict[str, Any]]:
+    """Empty in a new folder. A fault that the block finds in them is reported as damage."""
     try:
-        yield read_settings(folder, _KIND) or {}
+        stored = read_settings(folder, _KIND)
+        yield upgrade(stored) if stored else {}
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise DataError(f"{folder} is damaged ({error!r}). Restore it from a copy.") from error
 
@@ -173,8 +184,8 @@ def _stored_survey(folder: Path) -> Survey:
     with _stored_settings(folder) as settings:
         if settings["market"] != market.fingerprint():
             raise ValueError("market.parquet is not the market that was asked about")
-        history = rows(settings.get("history") or [])
-        quick = bool(settings.get("quick"))
+        history = rows(settings["history"] or [])
+        quick = bool(settings["quick"])
         return Survey(market, settings["period"], rows(settings["periods"]), settings["batch"], history, quick)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _rules(stored: dict[str, Any]) -> Rules:
     amendments = tuple(Amendment(**amendment) for amendment in stored["amendments"])
-    return Rules(**stored | {"amendments": amendments})
+    return replace(Rules(**stored), amendments=amendments)
 
 
 def _notes(about: Mapping[str, Any]) -> tuple[str, ...]:

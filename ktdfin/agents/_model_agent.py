@@ -6,8 +6,7 @@ from typing import Any
 from ktdfin.agents._action import Action, ActionError, parse_action
 from ktdfin.agents._decision_point import DecisionPoint
 from ktdfin.agents._prompts import opening_message, system_message
-from ktdfin.agents._sheet import render
-from ktdfin.agents._tools import SUBMIT, ToolError, call_tool, tool_schemas
+from ktdfin.agents._tools import SUBMIT, ToolError, call_tool, render, tool_schemas
 from ktdfin.agents._view import View, point_of
 from ktdfin.llm import (
     AskModel,

@@ -3,8 +3,7 @@
 import functools
 
 from ktdfin.agents._decision_point import BAR, SCREEN, DecisionPoint
-from ktdfin.agents._sheet import render, sheet
-from ktdfin.agents._tools import SUBMIT, account_sheet, metric_table, outcome_table, tool_schemas
+from ktdfin.agents._tools import SUBMIT, account_sheet, metric_table, outcome_table, render, sheet, tool_schemas
 from ktdfin.market import ALPHA9, Rules
 
 _ROLE = """\

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.agents._action import Action
-from ktdfin.agents._decision_point import BAR, METRICS, DecisionPoint, Holding
+from ktdfin.agents._decision_point import BAR, METRICS, Article, DecisionPoint, Figure, Holding
 from ktdfin.agents._episode_state import EpisodeState
-from ktdfin.agents._news import Article, Figure
 from ktdfin.agents._prompts import opening_message
-from ktdfin.agents._sheet import render
-from ktdfin.agents._tools import call_tool
+from ktdfin.agents._tools import call_tool, render
 from ktdfin.errors import UsageError
 from ktdfin.exchange import Order, Outcome
 from ktdfin.market import Security

@@ -4,13 +4,11 @@ from ktdfin.attribution._active import Active, pool_active
 from ktdfin.attribution._after_trades import HORIZONS, AfterTrades, after_trades, pool_after_trades
 from ktdfin.attribution._benchmark import BenchmarkChoice, benchmark_portfolio
 from ktdfin.attribution._brinson import against_benchmark, nav_against_benchmark
-from ktdfin.attribution._decompose import ROWS, Attribution, decompose, money_at_work, widened
+from ktdfin.attribution._decompose import ROWS, Attribution, by_period, decompose, drawdowns, money_at_work, widened
 from ktdfin.attribution._exposures import estimation_universe
-from ktdfin.attribution._leg import Leg
 from ktdfin.attribution._metrics import METRICS, benchmark_path, book_metrics, decision_metrics, return_metrics
-from ktdfin.attribution._model import FACTOR_SETS, FactorModel, factor_model
+from ktdfin.attribution._model import FACTOR_SETS, FactorModel, Leg, factor_model
 from ktdfin.attribution._nav import nav_path, regress_nav
-from ktdfin.attribution._periods import by_period, drawdowns
 from ktdfin.attribution._random import RandomPortfolios, random_portfolios
 from ktdfin.attribution._regression import FactorReturns, regress
 from ktdfin.attribution._risk import Risk, pool_risk

@@ -10,8 +10,7 @@ from ktdfin.attribution._active import CASH, INDUSTRY_COLUMNS, Active
 from ktdfin.attribution._benchmark import BenchmarkPortfolio
 from ktdfin.attribution._decompose import Attribution, money_at_work
 from ktdfin.attribution._exposures import row_blocks
-from ktdfin.attribution._leg import group_sums
-from ktdfin.attribution._model import FactorModel
+from ktdfin.attribution._model import FactorModel, group_sums
 from ktdfin.attribution._nav import NavPath
 from ktdfin.attribution._risk import forecast_risk
 from ktdfin.backtests import Books

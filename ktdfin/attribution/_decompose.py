@@ -1,4 +1,4 @@
-"""Each day's profit, split in money so that the rows add up to the compounded return."""
+"""Each day's profit, split in money so that the rows add up to the compounded return, and cut into periods."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.attribution._active import Active
-from ktdfin.attribution._leg import Leg
-from ktdfin.attribution._model import FactorModel
-from ktdfin.attribution._periods import by_period, drawdowns
+from ktdfin.attribution._model import FactorModel, Leg
 from ktdfin.attribution._risk import Risk
 from ktdfin.backtests import Books, Caveat
+from ktdfin.errors import UsageError
 from ktdfin.market import Security
 from ktdfin.stats import Estimate, estimate_mean
 from ktdfin.wording import say
 
 ROWS = ("market", "style", "industry", "selection", "timing", "costs", "other")
 _STOCK_COLUMNS = ("name", "industry", "profit", "selection")
+
+_FREQUENCIES = {"week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,3 +273,34 @@ def _split(books: Books, leg: Leg, money: np.ndarray) -> tuple[np.ndarray, np.nd
     own = np.zeros(money.shape)
     own[day, position] = np.nan_to_num(specific)
     return np.column_stack([*on_factors, on_industries]), own
+
+
+def by_period(daily: pd.DataFrame, period: str, benchmark: pd.Series | None = None) -> pd.DataFrame:
+    """`daily` has a column for each row of the attribution, in shares of the starting capital."""
+    if period not in _FREQUENCIES:
+        raise UsageError(f"The period is {period!r}. Use {', '.join(_FREQUENCIES)}.")
+    periods = daily.index.to_period(_FREQUENCIES[period]).rename(period)
+    sums = daily.groupby(periods).sum()
+    began_with = 1 + sums.sum(axis=1).cumsum().shift(fill_value=0.0)
+    table = sums.div(began_with.where(began_with > 0), axis=0)
+    table["total"] = table.sum(axis=1, skipna=False)
+    if benchmark is not None:
+        table["benchmark"] = (1 + benchmark.reindex(daily.index)).groupby(periods).prod() - 1
+        table["active"] = table["total"] - table["benchmark"]
+    return table
+
+
+def drawdowns(daily: pd.DataFrame, count: int) -> pd.DataFrame:
+    summed = np.vstack([np.zeros(daily.shape[1]), daily.cumsum()])
+    equity = 1 + summed.sum(axis=1)
+    # The starting capital is the first peak. It carries the first day's date.
+    dates = [daily.index[0], *daily.index, pd.NaT]
+    peaks = np.flatnonzero(equity >= np.maximum.accumulate(equity) - _ROUNDING)
+    falls = []
+    for peak, recovery in zip(peaks, [*peaks[1:], len(equity)], strict=True):
+        trough = peak + int(equity[peak:recovery].argmin())
+        if trough > peak:
+            rows = (summed[trough] - summed[peak]) / equity[peak]
+            falls.append((dates[peak], dates[trough], dates[recovery], rows.sum(), *rows))
+    table = pd.DataFrame(falls, columns=["peak", "trough", "recovery", "depth", *daily.columns])
+    return table.sort_values("depth", ignore_index=True).head(count)

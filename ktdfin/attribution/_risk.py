@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.attribution._exposures import row_blocks
-from ktdfin.attribution._leg import FEWEST_FOR_VARIANCE, VARIANCE_DECAY
-from ktdfin.attribution._model import FactorModel
+from ktdfin.attribution._model import FEWEST_FOR_VARIANCE, VARIANCE_DECAY, FactorModel
 
 _STOCKS_IN_JSON = 10
 _NO_RISK = 1e-16  # a daily variance below this is rounding

@@ -3,8 +3,7 @@
 from ktdfin.masking._guard import Guard, finder_for
 from ktdfin.masking._harden import WITHHELD, coarse_return, hardened, hardened_indicator
 from ktdfin.masking._mask import EXTRA_LEVELS, LEVELS, Mask, prompts_name, seeded_order
-from ktdfin.masking._substitution import shift_dates
-from ktdfin.masking._text_mask import TextMask
+from ktdfin.masking._text_mask import TextMask, shift_dates
 
 __all__ = [
     "EXTRA_LEVELS",

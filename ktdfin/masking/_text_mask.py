@@ -1,4 +1,7 @@
-"""Masking free text with an episode's labels."""
+"""Masking free text with an episode's labels.
+
+Under ``swapped`` and ``shifted``, other real names and dates stand in for the true ones.
+"""
 
 import datetime as dt
 import re
@@ -13,21 +16,27 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Security, canonical_symbol
+from ktdfin.masking._guard import finder_for
 from ktdfin.masking._mask import EXTRA_LEVELS, LEVELS, Mask, seeded_order
-from ktdfin.masking._substitution import substitute
 from ktdfin.masking.text import (
     INDICES,
     Finder,
     Labeller,
     Mention,
     RelativeCalendar,
+    Replacement,
     TextKey,
     alias,
+    apply_replacements,
+    date_bounds,
     find_dates,
+    format_date,
     is_unmistakable,
     known_securities,
     listed_securities,
+    period_style,
     rewrite_value,
+    style_of,
     unlisted_tickers,
 )
 from ktdfin.options import option
@@ -38,6 +47,8 @@ Names = Mapping[str, Sequence[str]]
 _LONGEST_TICKER_SIGN = 14
 _UNLISTED_LABELS = 5000  # numbers kept for tickers that no list knows
 _TICKER_SIGN = re.compile(r"\$$|(?:nasdaq|nyse|amex)\w{0,2} ?: ?$|(?:symbol|ticker)s?\W{1,6}$", re.IGNORECASE)
+
+_DAYS_TO_MIDDLE = {"month": 14, "quarter": 44, "half": 90, "year": 181}
 
 
 class TextMask:
@@ -139,14 +150,14 @@ class TextMask:
 
     def _masked(self, text: str, today: dt.date) -> str:
         if self._mask.level in EXTRA_LEVELS:
-            return substitute(text, self._mask, self.key.calendar, today)
+            return _substitute(text, self._mask, self.key.calendar, today)
         if self._mask.level == "bright":
             return text
         return self._labeller.label(text, self.find(text), today)
 
     def _unmasked(self, text: str) -> str:
         if self._mask.level in EXTRA_LEVELS:
-            return substitute(text, self._mask, self.key.calendar, self.key.calendar.origin, back=True)
+            return _substitute(text, self._mask, self.key.calendar, self.key.calendar.origin, back=True)
         return self.key.unmask(text)
 
     @cached_property
@@ -229,3 +240,76 @@ def _with_listed_names(market: Market) -> list[Security]:
         names = dict.fromkeys([*security.former_names, listed.name, listed.name_en, *listed.former_names])
         securities.append(replace(security, former_names=tuple(filter(None, names))))
     return securities
+
+
+def _substitute(text: str, mask: Mask, calendar: RelativeCalendar, today: dt.date, back: bool = False) -> str:
+    """The text as the episode's agent should see it, or with `back` as it really is."""
+    if mask.level == "swapped":
+        found = finder_for(mask.market).identities(text)
+        mentions = [mention for mention in found if mention.symbol in mask.market.columns]
+        return _substituted(text, mentions, [_swapped(mention, mask, back) for mention in mentions])
+    start = mask.periods.start
+    shift = int(mask.market.day_of[start + mask.shift] - mask.market.day_of[start])
+    if back:
+        return shift_dates(text, calendar, _moved(today, calendar, shift), -shift)
+    return shift_dates(text, calendar, today, shift)
+
+
+def shift_dates(text: str, calendar: RelativeCalendar, today: dt.date, shift: int, keep_style: bool = False) -> str:
+    """The text with every date moved by `shift` trading days. A date without a year is taken to lie near `today`.
+
+    Days are written in one style, as the prompts of stored runs have them. With `keep_style` each keeps its own.
+    """
+    mentions = find_dates(text)
+    return _substituted(text, mentions, [_shifted(mention, calendar, today, shift, keep_style) for mention in mentions])
+
+
+def _substituted(text: str, mentions: list[Mention], substitutes: list[str]) -> str:
+    replacements = [
+        Replacement(mention.start, mention.end, _apart_from_digits(text, mention, written), "")
+        for mention, written in zip(mentions, substitutes, strict=True)
+    ]
+    return apply_replacements(text, replacements)
+
+
+def _swapped(mention: Mention, mask: Mask, back: bool) -> str:
+    market = mask.market
+    if back:
+        partner = market.securities[mask.labels.index(mention.symbol)]
+    else:
+        partner = mask.shown[market.columns[mention.symbol]]
+    name = partner.name_en if mention.text.isascii() else partner.name
+    return name if mention.kind == "name" and name else partner.symbol
+
+
+def _shifted(mention: Mention, calendar: RelativeCalendar, today: dt.date, shift: int, keep_style: bool) -> str:
+    first, last = date_bounds(mention, today, None)
+    day_style = "%Y-%m-%d" if mention.text.isascii() else "%Y年%-m月%-d日"
+    unit = mention.precision or "day"
+    if unit == "day":
+        if keep_style and first == last and not mention.clock:
+            day_style = style_of(mention.text, first) or day_style
+        ends = [format_date(_moved(end, calendar, shift), day_style) for end in (first, last)]
+    else:
+        # The middle of a period decides which period it becomes.
+        gap = _moved(today, calendar, shift) - today
+        to_middle = dt.timedelta(_DAYS_TO_MIDDLE[unit])
+        middles = (first + to_middle, max(last - to_middle, first + to_middle))
+        style = period_style(unit, mention.fiscal, day_style)
+        ends = [format_date(middle + gap, style) for middle in middles]
+    space = " " if mention.clock[:1].isdigit() else ""
+    return "~".join(dict.fromkeys(ends)) + space + mention.clock
+
+
+def _moved(date: dt.date, calendar: RelativeCalendar, shift: int) -> dt.date:
+    offset, days_later = calendar.offset(date)
+    return calendar.date("day", offset + shift, days_later) or date
+
+
+def _apart_from_digits(text: str, mention: Mention, written: str) -> str:
+    """The substitute, with a space where its digits would run into the text's."""
+    if text[mention.start - 1 : mention.start].isdigit() and written[0].isdigit():
+        written = " " + written
+    if text[mention.end : mention.end + 1].isdigit() and written[-1].isdigit():
+        written += " "
+    return written

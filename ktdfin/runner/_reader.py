@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,20 +12,21 @@ import pandas as pd
 
 from ktdfin.agents import hardening_cost
 from ktdfin.attribution import return_metrics
-from ktdfin.backtests import Arm, Backtest, Note, Passage, fill_table, with_notes
+from ktdfin.backtests import Arm, Backtest, Caveat, Note, Passage, fill_table, with_notes
 from ktdfin.errors import DataError
-from ktdfin.llm import Tally, Usage, notes_on, read_calls
+from ktdfin.llm import Call, Tally, Usage, notes_on, read_calls
 from ktdfin.market import Market
 from ktdfin.masking import prompts_name
 from ktdfin.runner._episode import SAID, Record
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._follow import forward_notes, marked
 from ktdfin.runner._grid import Episode, Grid
-from ktdfin.runner._unanswered import unanswered_caveats, unanswered_steps
 from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, ShuffleKey, TwinKey, apply_key, apply_twin_key, market_to_audit
 from ktdfin.storage import read_journal
 from ktdfin.systems import preset_named, preset_notes, scored
 from ktdfin.wording import say
+
+_MOST_UNANSWERED = 0.2  # of an arm's steps. Past that, its returns say more of the gaps than of the model.
 
 
 def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
@@ -62,7 +63,7 @@ def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
         calls = list(read_calls(path))
         for call in calls:
             tallies[call.sent["model"]].add(call)
-        unanswered.append(unanswered_steps(backtest, calls))
+        unanswered.append(_unanswered_steps(backtest, calls))
         backtest = replace(
             backtest,
             arm=replace(backtest.arm, models=tuple(model.name for model in models), prompts=prompts),
@@ -75,7 +76,7 @@ def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
             backtest = replace(backtest, passages=partial(_passages, path, backtest.steps["time"].to_numpy()))
         backtests.append(backtest)
     shared: list[Note] = [
-        *unanswered_caveats(backtests, unanswered),
+        *_unanswered_caveats(backtests, unanswered),
         *notes_on(tallies, models),
         *_notes_over_episodes(agent, grid, backtests),
     ]
@@ -115,6 +116,38 @@ def _read_episode(folder: RunFolder, market: Market, grid: Grid, episode: Episod
         raise DataError(
             f"{path} is damaged ({error!r}). Delete it and repeat the run; no call is paid twice."
         ) from error
+
+
+def _unanswered_steps(backtest: Backtest, calls: Iterable[Call]) -> int:
+    """How many of an episode's steps failed with a reply that was filtered, cut off or left empty."""
+    if backtest.steps is None:
+        return 0
+    failed = backtest.steps["failed"].to_numpy(bool)
+    steps = {int(call.key.partition(".")[0]) for call in calls if call.reply and call.reply.unanswered}
+    return sum(bool(failed[step]) for step in steps if step < len(failed))
+
+
+def _unanswered_caveats(backtests: Sequence[Backtest], unanswered: Sequence[int]) -> list[Caveat]:
+    """For each mask with unanswered steps, how many there were. `unanswered` has a count for each backtest."""
+    caveats = []
+    for mask in dict.fromkeys(backtest.arm.mask for backtest in backtests):
+        arm = [index for index, backtest in enumerate(backtests) if backtest.arm.mask == mask]
+        missing = sum(unanswered[index] for index in arm)
+        if not missing:
+            continue
+        steps = sum(len(table) for table in (backtests[index].steps for index in arm) if table is not None)
+        text = say(
+            "Under {mask}, {n:,} of {steps:,} steps went unanswered, because the reply was filtered, cut off or "
+            "empty. The account held through them, which was no choice of the model's.",
+            mask=mask,
+            n=missing,
+            steps=steps,
+        )
+        if missing > _MOST_UNANSWERED * steps:
+            caveats.append(Caveat(text, say("Run again with another provider, or with a higher --max-tokens.")))
+        else:
+            caveats.append(Caveat(text, doubt=False))
+    return caveats
 
 
 def _notes_over_episodes(agent: Record, grid: Grid, backtests: list[Backtest]) -> list[str]:

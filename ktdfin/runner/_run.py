@@ -1,18 +1,20 @@
 """Filling a run folder."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from ktdfin.agents import Agent, AgentMaker, ModelAgent
 from ktdfin.errors import users_code
-from ktdfin.llm import AskModel, Limits, Model, Reply, Request, Session
+from ktdfin.llm import ENOUGH_CUT_OFF, AskModel, Limits, Model, Reply, Request, Session, cut_off_error
 from ktdfin.market import Market
 from ktdfin.runner._episode import Record, Recorder, open_episode, play
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._follow import follow
 from ktdfin.runner._grid import Episode, Grid
-from ktdfin.runner._unanswered import CutOffWatch
 from ktdfin.storage import Journal, read_journal
 from ktdfin.systems import WorkflowAgent, preset_named
+
+_ENOUGH_FAILED_STEPS = 3
 
 
 def run_grid(
@@ -46,7 +48,7 @@ def run_grid(
     lengths = {episode: grid.steps_in(market, episode) for episode in grid.episodes()}
     done = {episode: folder.steps_done(episode) for episode in lengths}
     session = Session(folder.path, limits, show_progress)
-    watch = CutOffWatch(folder, session, [each for each in (model, quick) if each])
+    watch = _CutOffWatch(folder, session, [each for each in (model, quick) if each])
 
     def model_agent(model: Model, ask_session: AskModel) -> Agent:
         async def ask_model(asked: Model, request: Request, key: str) -> Reply:
@@ -85,3 +87,35 @@ def run_grid(
 
     with session.progress(player.name, sum(lengths.values()), sum(done.values())) as progress:
         session.run([episode for episode in lengths if done[episode] < lengths[episode]], work)
+
+
+class _CutOffWatch:
+    """Stops a run whose model gets through its research, and is cut off whenever it comes to decide.
+
+    The session stops by itself only if no reply at all is whole.
+    """
+
+    def __init__(self, folder: RunFolder, session: Session, models: Sequence[Model]) -> None:
+        self._session = session
+        self._models = models
+        self._decided = 0
+        self._failed = 0
+        if any(session.tally(model).cut_off for model in models):
+            for episode in folder.grid().episodes():
+                for record in read_journal(folder.steps_of(episode)):
+                    self.note(record)
+
+    def note(self, record: Record) -> None:
+        """Take in a line of an episode's record."""
+        self._failed += record.get("failed") is True
+        self._decided += record.get("failed") is False
+
+    def check(self) -> None:
+        """Raise before a call that would be paid for in vain."""
+        if self._decided or self._failed < _ENOUGH_FAILED_STEPS:
+            return
+        for model in self._models:
+            cut_off = self._session.tally(model).cut_off
+            if cut_off >= ENOUGH_CUT_OFF:
+                what_happened = f"No step has been decided, and {cut_off:,} replies of {model.name} were cut off"
+                raise cut_off_error(model, what_happened)

@@ -1,6 +1,15 @@
 """What every stored folder shares: whole-file writes, append-only journals, a versioned manifest and a lock."""
 
-from ktdfin.storage._files import cannot_write, jsonable, read_json, write_json, write_text, writing
+from ktdfin.storage._files import (
+    Journal,
+    cannot_write,
+    jsonable,
+    read_journal,
+    read_json,
+    write_json,
+    write_text,
+    writing,
+)
 from ktdfin.storage._folder import (
     check_format,
     claim_folder,
@@ -11,7 +20,6 @@ from ktdfin.storage._folder import (
     refuse_strays,
     upgrade_model,
 )
-from ktdfin.storage._journal import Journal, read_journal
 
 __all__ = [
     "Journal",

@@ -13,7 +13,7 @@ from support.markets import played, tiny_market
 from ktdfin import UsageError, run
 from ktdfin.agents import View, load_agent
 from ktdfin.agents.baselines import LEARNERS, RULES
-from ktdfin.agents.baselines import _indicators as indicators
+from ktdfin.agents.baselines import _technical as indicators
 from ktdfin.agents.baselines._supervised import sample, split
 from ktdfin.market import ALPHA9, indicator
 from ktdfin.runner import Grid, open_episode

@@ -1,9 +1,15 @@
 """The field's baselines: technical rules, supervised models on the nine factors, and an outside model's scores."""
 
-from ktdfin.agents.baselines._learners import LEARNERS, estimator_learner, estimator_name, is_estimator
-from ktdfin.agents.baselines._rules import RULES
 from ktdfin.agents.baselines._scores import OutsideScores, read_scores
-from ktdfin.agents.baselines._supervised import Supervised, Trainer
+from ktdfin.agents.baselines._supervised import (
+    LEARNERS,
+    Supervised,
+    Trainer,
+    estimator_learner,
+    estimator_name,
+    is_estimator,
+)
+from ktdfin.agents.baselines._technical import RULES
 
 __all__ = [
     "LEARNERS",

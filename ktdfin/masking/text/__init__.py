@@ -1,7 +1,6 @@
 """Tickers, company names, indices, industries and dates in Chinese and English text: finding and labelling them."""
 
-from ktdfin.masking.text._calendar import RelativeCalendar, date_bounds
-from ktdfin.masking.text._date_styles import format_date, period_style, style_of
+from ktdfin.masking.text._calendar import RelativeCalendar, date_bounds, format_date, period_style, style_of
 from ktdfin.masking.text._dates import find_dates
 from ktdfin.masking.text._finder import Finder
 from ktdfin.masking.text._key import Replacement, TextKey, Unmasker, alias, apply_replacements

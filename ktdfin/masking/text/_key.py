@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ktdfin.errors import DataError
-from ktdfin.masking.text._calendar import RelativeCalendar
-from ktdfin.masking.text._date_styles import ISO, format_date, period_style
+from ktdfin.masking.text._calendar import ISO, RelativeCalendar, format_date, period_style
 from ktdfin.options import option
 from ktdfin.storage import read_manifest, write_json
 

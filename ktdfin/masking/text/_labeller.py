@@ -7,8 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from ktdfin.masking.text._calendar import date_bounds, reads_both_ways
-from ktdfin.masking.text._date_styles import declared_style, style_of
+from ktdfin.masking.text._calendar import date_bounds, declared_style, reads_both_ways, style_of
 from ktdfin.masking.text._key import Spelling, SpellingRank, TextKey, ends_an_escape
 from ktdfin.masking.text._mention import Mention
 from ktdfin.masking.text._normalized import NormalizedText

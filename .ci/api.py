@@ -1,56 +1,81 @@
-"""Write docs/api.md from the docstrings of the public names. With --check, fail if that page is out of date.
+"""Keep docs/api.md true to the code. With --check, fail where it is not, and write nothing.
 
-python .ci/api.py [--check]
+The page's first part is written by hand, since it chooses the members that users may rely on. It must have a section
+for each public class, and name no member or argument that the class lacks. The last part is written from the docstrings
+of the functions and the settings, all of whose arguments are public.
+
+    python .ci/api.py [--check]
 """
 
+import dataclasses
 import inspect
 import re
 import sys
+import typing
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from pathlib import Path
 from textwrap import dedent
 
 import ktdfin
-from ktdfin.answers import Answer
-from ktdfin.auditing import BacktestAnalysis, Finding, Verdict
-from ktdfin.auditing.ranking import Leaderboard
-from ktdfin.llm import Plan
-from ktdfin.market import DataCheck
-from ktdfin.shuffling import Shuffle, Twin
-from ktdfin.stats import Estimate
-
-# What a program builds itself, and what it meets inside results but never imports.
-BUILT_BY_USERS = ("Action", "Guess", "Limits", "Model", "Order", "Passage", "Rules", "Security", "TableOptions")
-INSIDE_RESULTS = (Answer, BacktestAnalysis, DataCheck, Estimate, Finding, Leaderboard, Plan, Shuffle, Twin, Verdict)
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
-HEAD = """\
-# Python API
-
-```python
-import ktdfin
-
-result = ktdfin.run("simulated", agent="momentum", window="W4", out="momentum")
-print(result.verdicts[0].skill.summary)
-```
-
-These names are the public interface; subpackages are internal. All of it works inside Jupyter, where results display
-as their reports. `python .ci/api.py` writes this page from the docstrings, which `help(ktdfin.NAME)` shows too.
-"""
-SECTION = re.compile(r"^(\w+)\n-{4,}\n", re.MULTILINE)
+MARK = "<!-- .ci/api.py writes the rest of this page from the docstrings. -->"
+SETTINGS = ("Limits", "Model", "TableOptions")
+DOCSTRING_SECTION = re.compile(r"^(\w+)\n-{4,}\n", re.MULTILINE)
+CLASS_SECTION = re.compile(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
+FIRST_CELL = re.compile(r"^\| ([^|]*)\|", re.MULTILINE)
 
 
-def signature(name: str, function: Callable) -> str:
+def arguments_of(function: Callable) -> list[str]:
     """Without annotations, whose spelling differs between versions of Python."""
-    given = inspect.signature(function)
-    plain = [each.replace(annotation=each.empty) for each in given.parameters.values() if each.name != "self"]
-    return name + str(inspect.Signature(plain))
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    plain = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    return str(plain)[1:-1].split(", ")
+
+
+def members_of(kind: type) -> set[str]:
+    """Its methods, properties and fields, and what its `__init__` sets."""
+    if dataclasses.is_dataclass(kind):
+        return {*dir(kind), *(field.name for field in dataclasses.fields(kind))}
+    return {*dir(kind), *re.findall(r"self\.(\w+)(?:: [^=]+)? = ", inspect.getsource(kind))}
+
+
+def fault_in_call(shown: str, function: Callable) -> str | None:
+    """A call may leave out the last arguments, which are then not public."""
+    listed = shown.partition("(")[2].removesuffix(")").split(", ")
+    actual = arguments_of(function)
+    return None if listed in ([""], actual[: len(listed)]) else f"`{shown}` takes ({', '.join(actual)})"
+
+
+def fault_in_member(kind: type, shown: str) -> str | None:
+    """`shown` is a member's name, a call of a method, or a path such as `key.start`."""
+    name, dot, rest = re.fullmatch(r"(\w*)(\.?)(.*)", shown).groups()
+    if name not in members_of(kind):
+        return f"{kind.__name__} has no `{name}`"
+    if dot:
+        return fault_in_member(typing.get_type_hints(kind)[name], rest)
+    return fault_in_call(shown, getattr(kind, name)) if rest else None
+
+
+def faults_in(by_hand: str) -> Iterator[str]:
+    sections = dict(CLASS_SECTION.findall(by_hand))
+    classes = {name for name in ktdfin.__all__ if inspect.isclass(getattr(ktdfin, name))}
+    for name in sorted(classes - {*sections, *SETTINGS}):
+        yield f"`{name}` is public, and has no section"
+    for name, text in sections.items():
+        if name not in classes:
+            yield f"`{name}` has a section, and is no public class"
+            continue
+        kind = getattr(ktdfin, name)
+        faults = [fault_in_call(call, kind) for call in re.findall(rf"^`({name}\(.*\))`$", text, re.MULTILINE)]
+        for cell in FIRST_CELL.findall(text):
+            faults += [fault_in_member(kind, member) for member in re.findall("`([^`]+)`", cell)]
+        yield from filter(None, faults)
 
 
 def markdown(docstring: str) -> Iterator[str]:
     """The blocks of a NumPy-style docstring."""
-    summary, *sections = SECTION.split(docstring.replace("``", "`"))
+    summary, *sections = DOCSTRING_SECTION.split(docstring.replace("``", "`"))
     yield summary.strip()
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         yield f"**{title}**"
@@ -64,41 +89,29 @@ def markdown(docstring: str) -> Iterator[str]:
         yield "\n".join(entries)
 
 
-def members(kind: type) -> Iterator[str]:
-    """A line for each public method and property that has a docstring."""
-    for name, member in vars(kind).items():
-        is_property = isinstance(member, property | cached_property)
-        if not name.startswith("_") and (is_property or inspect.isfunction(member)) and member.__doc__:
-            title = name if is_property else signature(name, member)
-            yield f"- `{title}`: {' '.join(next(markdown(inspect.cleandoc(member.__doc__))).split())}"
-
-
-def entry(name: str, value: Callable) -> Iterator[str]:
-    yield f"### `{name}`"
-    if inspect.isfunction(value) or name in BUILT_BY_USERS:
-        yield f"`{signature(name, value)}`"
-    yield from markdown(inspect.getdoc(value))
-    listed = "\n".join(members(value)) if inspect.isclass(value) else ""
-    if listed:
-        yield from ("**Members**", listed)
-
-
-def page() -> str:
-    blocks = [HEAD.strip()]
-    for title, belongs in (("Functions", inspect.isfunction), ("Classes", inspect.isclass)):
-        names = [name for name in ktdfin.__all__ if belongs(getattr(ktdfin, name))]
+def from_docstrings() -> str:
+    functions = [name for name in ktdfin.__all__ if inspect.isfunction(getattr(ktdfin, name))]
+    blocks = []
+    for title, names in (("Settings", SETTINGS), ("Functions", functions)):
         blocks += [f"## {title}", " · ".join(f"`{name}`" for name in names)]
-        blocks += [block for name in names for block in entry(name, getattr(ktdfin, name))]
-    blocks += [
-        "## Inside results",
-        "Results hold these. Their attributes are public, but `ktdfin` does not export their names.",
-    ]
-    blocks += [block for kind in INSIDE_RESULTS for block in entry(kind.__name__, kind)]
-    return "\n\n".join(blocks) + "\n"
+        for name in names:
+            value = getattr(ktdfin, name)
+            blocks += [f"### `{name}`", f"`{name}({', '.join(arguments_of(value))})`", *markdown(inspect.getdoc(value))]
+    return "\n\n".join(blocks)
+
+
+def main() -> None:
+    page = PAGE.read_text("utf-8")
+    by_hand = page.partition(MARK)[0]
+    faults = list(faults_in(by_hand))
+    current = f"{by_hand}{MARK}\n\n{from_docstrings()}\n"
+    if "--check" not in sys.argv:
+        PAGE.write_text(current, "utf-8", newline="\n")
+    elif page != current:
+        faults.append("Its last part is out of date. Run: python .ci/api.py")
+    if faults:
+        sys.exit("\n".join(f"docs/api.md: {fault}" for fault in faults))
 
 
 if __name__ == "__main__":
-    if "--check" not in sys.argv:
-        PAGE.write_text(page(), "utf-8", newline="\n")
-    elif PAGE.read_text("utf-8") != page():
-        sys.exit("docs/api.md is out of date. Run: python .ci/api.py")
+    main()

@@ -1,6 +1,7 @@
 """Audit LLM trading agents for memory leakage.
 
-The names listed here are the public interface. Subpackages are internal and may change in any release.
+The names listed here are the public interface, with the members that `docs/api.md` gives for each. Subpackages are
+internal and may change in any release.
 """
 
 from importlib import import_module
@@ -8,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ktdfin.agents import Action, Agent, View, rebalance
-    from ktdfin.attribution import Attribution
-    from ktdfin.auditing import Audit
+    from ktdfin.answers import Answer
+    from ktdfin.attribution import Active, Attribution, Risk
+    from ktdfin.auditing import Audit, BacktestAnalysis, Finding, Verdict
+    from ktdfin.auditing.ranking import Leaderboard
     from ktdfin.backtests import Backtest, Passage
     from ktdfin.commands._attribute import attribute
     from ktdfin.commands._market import load_market
@@ -30,18 +33,26 @@ if TYPE_CHECKING:
     from ktdfin.commands.trading_agents import trading_agents
     from ktdfin.errors import DataError, KtdfinError, LeakError, UnfinishedError, UsageError
     from ktdfin.exchange import Order
-    from ktdfin.llm import Limits, Model
-    from ktdfin.market import Market, Rules, Security
+    from ktdfin.gateway import Proxy
+    from ktdfin.llm import Limits, Model, Plan, Usage
+    from ktdfin.market import DataCheck, Market, Rules, Security
+    from ktdfin.market.fetching import Fetched
     from ktdfin.probes.identity import Attacker, Guess, Item, Probe
     from ktdfin.probes.recall import Recall
     from ktdfin.probes.replay import Replay
+    from ktdfin.runner import Waiting
+    from ktdfin.shuffling import Shuffle, Twin
+    from ktdfin.stats import Estimate
+    from ktdfin.strategies import StrategyAudit
     from ktdfin.tables import TableOptions
 
 # Imported on first use, so that `ktdfin --help` does not wait for pandas.
 _HOMES = {
     "agents": ["Action", "Agent", "View", "rebalance"],
-    "attribution": ["Attribution"],
-    "auditing": ["Audit"],
+    "answers": ["Answer"],
+    "attribution": ["Active", "Attribution", "Risk"],
+    "auditing": ["Audit", "BacktestAnalysis", "Finding", "Verdict"],
+    "auditing.ranking": ["Leaderboard"],
     "backtests": ["Backtest", "Passage"],
     "commands._attribute": ["attribute"],
     "commands._market": ["load_market"],
@@ -62,11 +73,17 @@ _HOMES = {
     "commands.trading_agents": ["trading_agents"],
     "errors": ["DataError", "KtdfinError", "LeakError", "UnfinishedError", "UsageError"],
     "exchange": ["Order"],
-    "llm": ["Limits", "Model"],
-    "market": ["Market", "Rules", "Security"],
+    "gateway": ["Proxy"],
+    "llm": ["Limits", "Model", "Plan", "Usage"],
+    "market": ["DataCheck", "Market", "Rules", "Security"],
+    "market.fetching": ["Fetched"],
     "probes.identity": ["Attacker", "Guess", "Item", "Probe"],
     "probes.recall": ["Recall"],
     "probes.replay": ["Replay"],
+    "runner": ["Waiting"],
+    "shuffling": ["Shuffle", "Twin"],
+    "stats": ["Estimate"],
+    "strategies": ["StrategyAudit"],
     "tables": ["TableOptions"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

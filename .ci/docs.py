@@ -117,6 +117,8 @@ def run_example(example: Example) -> str:
 
 
 def run_released(example: Example, link: str, has_upgrade_step: bool) -> str:
+    if re.match(r"ktdfin (run|recall) .*--model (?!.*--dry-run)", example.text):
+        example = example._replace(text=example.text.rstrip() + " --dry-run")  # so that its values are read too
     try:
         outcome = run_example(example)
     except Exception as error:

@@ -75,7 +75,7 @@ class Proxy:
     @property
     def usage(self) -> Usage:
         """The paid calls of the whole recording, with their tokens and cost."""
-        return self._relay.spending.total
+        return self._relay.account.spent
 
     @property
     def stopped(self) -> bool:

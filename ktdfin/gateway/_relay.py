@@ -19,18 +19,18 @@ import httpx
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from ktdfin.errors import DataError, KtdfinError, UnfinishedError, UsageError
+from ktdfin.errors import DataError, KtdfinError, UsageError
 from ktdfin.gateway._api_keys import KeyGuard
 from ktdfin.gateway._dating import CallDates, likeliest_day
+from ktdfin.gateway._meter import Meter
 from ktdfin.gateway._protocols import Refusal, check_maskable, route_of, texts_said, texts_seen, with_note
 from ktdfin.gateway._recording import CallWriter, Recording
 from ktdfin.gateway._reply import NOT_PASSED_ON, PendingReply, error_body, headers_of
 from ktdfin.gateway._settings import DATE_HEADER, ProxySettings
-from ktdfin.gateway._spending import Spending
 from ktdfin.gateway._stored import StoredReplies, can_be_reused, request_digest
 from ktdfin.gateway._streams import EventStream
 from ktdfin.gateway._translator import Translator
-from ktdfin.llm import CallCost
+from ktdfin.llm import Account, CallCost, Usage
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
 from ktdfin.options import option
@@ -87,7 +87,8 @@ class Relay:
         self.counts: Counter[str] = Counter()
         self.failure: KtdfinError | None = None
         self.notices_restarts = False
-        self.spending = Spending(settings)
+        self.account = Account(settings.budget, Usage())
+        self._meter = Meter(settings)
         self._key_guard = KeyGuard(settings, dict(os.environ))
         self._dates = CallDates(settings, market)
         self._last_stated_date = ""
@@ -122,10 +123,10 @@ class Relay:
                 elif can_be_reused(call) and isinstance(call.get("request"), dict):
                     self._stored.add(call.get("digest") or self._digest(call), offset, _stated_date(call))
                 if _was_paid_for(call):
-                    self.spending.add(call)
+                    self.account.add(self._meter.measure(call))
                     self._dates.note_reply(call.get("date"), call.get("said") or ())
                 elif "charge" in call:
-                    self.spending.add_charge(call["charge"])
+                    self.account.add(Usage(cost=call["charge"]))
                 # An agent that was restarted may send back replies of the earlier session.
                 if self._translator and "said_masked" in call:
                     for masked, said in zip(call["said_masked"], call["said"], strict=True):
@@ -341,29 +342,15 @@ class Relay:
 
     async def _admit(self, call: _ProxiedCall) -> None:
         """Wait until the budget has room for this call beside those in flight, or stop."""
-        budget = self._settings.budget
-        while not self.failure and call.digest:
-            call.cost = self.spending.cost_of(call.record["request"])
-            if budget is None:
-                return
-            most, needed = call.cost
-            spent = self.spending.total.cost
-            if most is None or needed is None or spent is None:
-                model = str(call.record["request"].get("model"))[:100]
-                advice = f"Give {option('--price', '`price`')}, in US dollars per million tokens in and out."
-                raise self._stop(UsageError(f"A budget needs a price, and {model} has none on the list. {advice}"))
-            reserved = [other.cost.most or 0.0 for other in self._in_flight if other.digest]
-            if spent + (sum(reserved) + most if reserved else needed) <= budget:
-                return
-            if not reserved:
-                raise self._stop(
-                    UnfinishedError(
-                        f"The next call may cost ${needed:,.4f} and pass the budget of ${budget:,.4g}, of which "
-                        f"${spent:,.4f} is spent. Start again with a larger {option('--budget', '`budget`')}: "
-                        "no reply is paid for twice."
-                    )
-                )
-            await asyncio.wait(self._in_flight.values(), return_when=asyncio.FIRST_COMPLETED)
+        while call.digest and not self.failure:
+            request = call.record["request"]
+            call.cost = self._meter.estimate(request)
+            try:
+                if self.account.reserve(str(request.get("model"))[:100], call.cost):
+                    return
+            except KtdfinError as error:
+                raise self._stop(error) from None
+            await self.account.next_release()
         if self.failure:
             raise self._stop(self.failure)
 
@@ -403,6 +390,8 @@ class Relay:
                 self._refuse(call, Refusal(reason, status=502))
         finally:
             del self._in_flight[call]
+            if call.digest:
+                self.account.release(call.cost)
 
     def _mark_hung(self, call: _ProxiedCall) -> int:
         waited = round(time.monotonic() - call.reply.started_at)
@@ -493,10 +482,12 @@ class Relay:
     def _record(self, call: _ProxiedCall, events: bytes | None = None) -> None:
         record = call.record
         if _was_paid_for(record):
-            record["cost"] = self.spending.add(record)
+            paid = self._meter.measure(record)
+            record["cost"] = paid.cost
+            self.account.add(paid)
             self._dates.note_reply(record["date"], record.get("said") or ())
         elif "charge" in record:
-            self.spending.add_charge(record["charge"])
+            self.account.add(Usage(cost=record["charge"]))
         self.counts.update(_outcomes(record))
         try:
             offset = self._writer.write(record, call.credentials, events)

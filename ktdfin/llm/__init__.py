@@ -5,14 +5,8 @@ attempt, and `_failures` says what its error means. `_record` stores it so that 
 counts what a report has to mention.
 """
 
-from ktdfin.llm._budget import CallCost
-from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, cut_off_error
-from ktdfin.llm._hosts import ISSUERS, KeyIssuer, model_at
-from ktdfin.llm._limits import Limits
-from ktdfin.llm._loop import run_blocking
-from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
-from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, retirements
-from ktdfin.llm._pricing import (
+from ktdfin.llm._budget import Account, CallCost, CallSize, ReplyLengths, cost_of
+from ktdfin.llm._catalogue import (
     count_tokens,
     expected_output,
     highest_cost,
@@ -20,6 +14,12 @@ from ktdfin.llm._pricing import (
     most_input_tokens,
     priced,
 )
+from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, cut_off_error
+from ktdfin.llm._hosts import ISSUERS, KeyIssuer, model_at
+from ktdfin.llm._limits import Limits
+from ktdfin.llm._loop import run_blocking
+from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
+from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, retirements
 from ktdfin.llm._provider import GAVE_UP
 from ktdfin.llm._record import Call, has_replies, log_path, read_calls, usage_in
 from ktdfin.llm._secrets import scrub
@@ -31,9 +31,11 @@ __all__ = [
     "ENOUGH_CUT_OFF",
     "GAVE_UP",
     "ISSUERS",
+    "Account",
     "AskModel",
     "Call",
     "CallCost",
+    "CallSize",
     "ContextFull",
     "KeyIssuer",
     "Limits",
@@ -42,6 +44,7 @@ __all__ = [
     "Plan",
     "Prompt",
     "Reply",
+    "ReplyLengths",
     "Request",
     "Session",
     "Tally",
@@ -49,14 +52,15 @@ __all__ = [
     "Usage",
     "assumptions_note",
     "call_notes",
+    "cost_of",
     "count_tokens",
     "cut_off_error",
     "expected_output",
     "has_replies",
     "highest_cost",
+    "longest_possible_reply",
     "json_objects",
     "log_path",
-    "longest_possible_reply",
     "model_at",
     "model_notes",
     "most_input_tokens",

@@ -1,17 +1,59 @@
-"""Keeping a folder's cost under its budget, however many calls are in flight."""
+"""The account of a folder's spending, which keeps it under its budget however many calls are in flight.
+
+A session and the proxy use it alike. Before a call they ask `cost_of` what it may cost, and `Account.reserve` sets that
+aside. After it they `add` what was paid, and `release` the rest.
+"""
 
 import asyncio
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ktdfin.errors import UnfinishedError, UsageError
-from ktdfin.llm._messages import Model, Request, Usage
-from ktdfin.llm._pricing import expected_output, highest_cost, longest_possible_reply, most_input_tokens
-from ktdfin.llm._provider import guess_usage
-from ktdfin.llm._tally import Tally
+from ktdfin.llm._catalogue import highest_cost, longest_possible_reply, priced
+from ktdfin.llm._messages import Model, Usage
 from ktdfin.options import option
 
-_TYPICAL_ANSWER = 500  # tokens, until a real reply has been seen
 _ROUNDING = 1e-12  # US dollars
+
+
+@dataclass
+class ReplyLengths:
+    """What the replies so far say of the next one's length.
+
+    Attributes
+    ----------
+    longest
+        In tokens, hidden reasoning included.
+    passed_limit
+        A reply was longer than its request allowed. Some providers leave reasoning out of that limit.
+    """
+
+    longest: int = 0
+    passed_limit: bool = False
+
+    def add(self, tokens: int, limit: int | None) -> None:
+        self.longest = max(self.longest, tokens)
+        if limit and tokens > limit:
+            self.passed_limit = True
+
+
+class CallSize(NamedTuple):
+    """What is known of a call's tokens before it is sent.
+
+    Attributes
+    ----------
+    most_input, likely_input
+        A bound on the request's tokens, and an estimate of them.
+    likely_output
+        A guess, which serves until a real reply has been seen.
+    replies
+        How many replies it asks for. The model's `max_tokens` limits each of them.
+    """
+
+    most_input: int
+    likely_input: int
+    likely_output: int
+    replies: int = 1
 
 
 class CallCost(NamedTuple):
@@ -31,58 +73,62 @@ class CallCost(NamedTuple):
     needed: float | None
 
 
-def cost_of(model: Model, request: Request, tally: Tally) -> CallCost:
-    input_tokens = most_input_tokens([request.messages, request.tools, request.extra_body], bool(request.tools))
-    if model.max_tokens and not tally.passed_max_tokens:
-        most = highest_cost(model, input_tokens, model.max_tokens)
+def cost_of(model: Model, size: CallSize, lengths: ReplyLengths) -> CallCost:
+    if model.max_tokens and not lengths.passed_limit:
+        most = highest_cost(model, size.most_input, size.replies * model.max_tokens)
         return CallCost(most, most)
-    most = highest_cost(model, input_tokens, max(longest_possible_reply(model), tally.longest_reply))
-    likely_reply = tally.longest_reply or expected_output(model, _TYPICAL_ANSWER)
-    return CallCost(most, guess_usage(model, request, likely_reply).cost)
+    longest = max(longest_possible_reply(model), lengths.longest)
+    most = highest_cost(model, size.most_input, size.replies * longest)
+    likely = priced(model, 1, size.likely_input, lengths.longest or size.likely_output)
+    return CallCost(most, likely.cost)
 
 
-class Budget:
-    """`spent` is what the folder has cost. `limit` is in US dollars, or None for no limit."""
+class Account:
+    """`budget` is in US dollars, or None for no limit. `spent` is what the folder has cost, earlier starts included."""
 
-    def __init__(self, limit: float | None, spent: Usage) -> None:
-        self._limit = limit
+    def __init__(self, budget: float | None, spent: Usage) -> None:
+        self._budget = budget
         self.spent = spent
         self._reserved: list[float] = []
-        self._settled = asyncio.Event()
+        self._released = asyncio.Event()
 
-    def reserve(self, model: Model, cost: CallCost, alone: bool) -> bool:
+    def reserve(self, model_name: str, cost: CallCost, alone: bool = False) -> bool:
         """Set money aside for a call, or say that it has to wait for one in flight. With `alone` it waits for all.
 
         Raises
         ------
+        UsageError
+            There is a budget, and the price of this call or of an earlier one is unknown.
         UnfinishedError
             Nothing is in flight, and the call still does not fit.
         """
-        if self._limit is not None:
+        if self._budget is not None:
             if cost.most is None or cost.needed is None or self.spent.cost is None:
                 raise UsageError(
-                    f"A budget needs the price of every call, and {model.name} has or had none. Pass "
-                    f"{option('--price IN,OUT')} in US dollars per million tokens from the folder's first call on, "
-                    f"or drop {option('--budget')}."
+                    f"A budget needs the price of every call, and {model_name} has or had none. Pass "
+                    f"{option('--price IN,OUT', 'price=(IN, OUT)')} in US dollars per million tokens from the "
+                    f"folder's first call on, or drop {option('--budget', 'the budget')}."
                 )
-            left = self._limit - self.spent.cost + _ROUNDING
+            left = self._budget - self.spent.cost + _ROUNDING
             if self._reserved and (alone or sum(self._reserved) + cost.most > left):
                 return False
             if cost.needed > left:
                 raise UnfinishedError(
-                    f"Stopped at ${self.spent.cost:,.4f} of the ${self._limit:,.4g} budget, since the next call may "
+                    f"Stopped at ${self.spent.cost:,.4f} of the ${self._budget:,.4g} budget, since the next call may "
                     f"cost ${cost.needed:,.4f}. Run the same command with a higher {option('--budget', 'budget')} "
-                    "to go on."
+                    "to go on. No reply is paid for twice."
                 )
         self._reserved.append(cost.most or 0.0)
         return True
 
-    def settle(self, cost: CallCost, paid: Usage) -> None:
-        """Replace what was set aside for a call by what it cost."""
-        self._reserved.remove(cost.most or 0.0)
+    def add(self, paid: Usage) -> None:
         self.spent += paid
-        self._settled.set()
 
-    async def next_settlement(self) -> None:
-        self._settled.clear()
-        await self._settled.wait()
+    def release(self, cost: CallCost) -> None:
+        """Give back what was set aside for a call that has ended."""
+        self._reserved.remove(cost.most or 0.0)
+        self._released.set()
+
+    async def next_release(self) -> None:
+        self._released.clear()
+        await self._released.wait()

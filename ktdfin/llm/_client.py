@@ -10,7 +10,7 @@ from typing import Any
 
 from ktdfin.errors import KtdfinError, UnfinishedError, UsageError, WriteError
 from ktdfin.llm import _litellm, _provider
-from ktdfin.llm._budget import Budget, CallCost, cost_of
+from ktdfin.llm._budget import Account, CallCost, cost_of
 from ktdfin.llm._catalogue import retirement_of
 from ktdfin.llm._failures import Failure
 from ktdfin.llm._limits import Limits
@@ -64,7 +64,7 @@ class Client:
 
     def __init__(self, limits: Limits, spent: Usage, tallies: dict[str, Tally], warn: Callable[[str], None]) -> None:
         self.limits = limits
-        self.budget = Budget(limits.budget, spent)
+        self.account = Account(limits.budget, spent)
         self.tallies = defaultdict(Tally, tallies)
         self.stopped: BaseException | None = None
         self.called: list[Model] = []
@@ -109,7 +109,7 @@ class Client:
         free = replace(reply, usage=replace(reply.usage, cost=0.0))
         call = log.add(key, digest, request, {"model": model.name, "imported": True}, free)
         self.tallies[model.name].add(call)
-        self.budget.spent += free.usage
+        self.account.add(free.usage)
         return True
 
     async def close(self) -> None:
@@ -160,7 +160,8 @@ class Client:
             result = await _provider.send(question.model, question.request, options, self.limits.timeout)
         finally:
             paid = _paid_for(result, cost)
-            self.budget.settle(cost, paid)
+            self.account.add(paid)
+            self.account.release(cost)
             result = _final_if_no_use_retrying(result, question.retry_empty)
             self._store(question, options, result, paid)
         if isinstance(result, Reply) and result.finish_reason == BROKE_OFF:
@@ -174,15 +175,16 @@ class Client:
         model = question.model
         tally = self.tallies[model.name]
         self._stop_if_nothing_is_answered(model)
+        size = _provider.size_of(model, question.request)
         while not self.stopped:
-            cost = cost_of(model, question.request, tally)
+            cost = cost_of(model, size, tally.lengths)
             try:
                 # The first reply shows whether the provider keeps to the limit on its length.
-                if self.budget.reserve(model, cost, alone=not (tally.answers or tally.cut_off)):
+                if self.account.reserve(model.name, cost, alone=not (tally.answers or tally.cut_off)):
                     return cost
             except KtdfinError as error:
                 raise self._stop(error) from None
-            await self.budget.next_settlement()
+            await self.account.next_release()
         raise self.stopped
 
     def _store(

@@ -7,9 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from ktdfin.llm._catalogue import retirement_of, settings_not_sent
+from ktdfin.llm._catalogue import (
+    count_tokens,
+    expected_output,
+    price_of,
+    priced,
+    reasoning_tokens,
+    retirement_of,
+    settings_not_sent,
+)
 from ktdfin.llm._messages import Model, Prompt, Usage
-from ktdfin.llm._pricing import count_tokens, expected_output, price_of, priced, reasoning_tokens
 from ktdfin.llm._record import stored_replies
 from ktdfin.options import option
 

@@ -6,13 +6,14 @@ import os
 from typing import Any
 
 from ktdfin.llm import _litellm
-from ktdfin.llm._catalogue import settings_not_sent
+from ktdfin.llm._budget import CallSize
+from ktdfin.llm._catalogue import expected_output, most_input_tokens, priced, settings_not_sent
 from ktdfin.llm._failures import Failure, failure_of
 from ktdfin.llm._messages import BROKE_OFF, Model, Reply, Request, Usage
-from ktdfin.llm._pricing import priced
 from ktdfin.llm._secrets import scrub
 
 _CHARACTERS_PER_TOKEN = 2.0  # tables of numbers are dense
+_TYPICAL_ANSWER = 500  # tokens
 _PREPARING = 1.0  # seconds that litellm may take before it sends
 # How DeepSeek, Zhipu, Cohere and Gemini say that they gave up in the middle of a reply. litellm reports "stop".
 GAVE_UP = ("insufficient_system_resource", "network_error", "error", "ERROR", "MALFORMED_RESPONSE")
@@ -31,9 +32,16 @@ def options_for(model: Model, request: Request) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and name not in not_sent}
 
 
-def guess_usage(model: Model, request: Request, output_tokens: int) -> Usage:
-    tokens = int(sum(len(str(message.get("content") or "")) for message in request.messages) / _CHARACTERS_PER_TOKEN)
-    return priced(model, 1, tokens, output_tokens)
+def size_of(model: Model, request: Request) -> CallSize:
+    return CallSize(
+        most_input=most_input_tokens([request.messages, request.tools, request.extra_body], bool(request.tools)),
+        likely_input=_guess_input_tokens(request),
+        likely_output=expected_output(model, _TYPICAL_ANSWER),
+    )
+
+
+def _guess_input_tokens(request: Request) -> int:
+    return int(sum(len(str(message.get("content") or "")) for message in request.messages) / _CHARACTERS_PER_TOKEN)
 
 
 async def send(model: Model, request: Request, options: dict[str, Any], timeout: float) -> Reply | Failure:
@@ -74,7 +82,7 @@ def _usage(model: Model, request: Request, response: Any, message: dict[str, Any
     counted = getattr(response, "usage", None)
     if not counted or not counted.prompt_tokens:
         guessed = int(len(str(message)) / _CHARACTERS_PER_TOKEN)
-        return guess_usage(model, request, min(guessed, model.max_tokens or guessed))
+        return priced(model, 1, _guess_input_tokens(request), min(guessed, model.max_tokens or guessed))
     # Some providers count reasoning in the total alone.
     output_tokens = max(counted.completion_tokens or 0, (counted.total_tokens or 0) - counted.prompt_tokens)
     reported = response._hidden_params  # noqa: SLF001 (where litellm documents the cost of a call)

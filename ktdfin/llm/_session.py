@@ -61,7 +61,7 @@ class Session:
     @property
     def usage(self) -> Usage:
         """Everything that the folder has paid for, earlier attempts included."""
-        return self._client.budget.spent
+        return self._client.account.spent
 
     def tally(self, model: Model) -> Tally:
         """How this model's calls have gone in the folder."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ktdfin.llm._budget import ReplyLengths
 from ktdfin.llm._messages import Model, Reply, Usage
 from ktdfin.llm._record import Call
 from ktdfin.llm._text import scan_json, without_reasoning
@@ -34,8 +35,7 @@ class Tally:
     broke_off: int = 0
     without: Counter[str] = field(default_factory=Counter)
     reasoned: bool = False
-    passed_max_tokens: bool = False
-    longest_reply: int = 0
+    lengths: ReplyLengths = field(default_factory=ReplyLengths)
 
     @property
     def replies(self) -> int:
@@ -59,9 +59,7 @@ class Tally:
             return
         if call.sent.get("imported"):
             return
-        output_tokens = reply.usage.output_tokens
-        self.longest_reply = max(self.longest_reply, output_tokens)
-        self.passed_max_tokens |= output_tokens > (call.sent.get("max_tokens") or output_tokens)
+        self.lengths.add(reply.usage.output_tokens, call.sent["max_tokens"])
         self.reasoned |= bool(reply.reasoning_tokens or reply.reasoning.strip())
         self.without.update(name for name in ("temperature", "reasoning_effort") if name not in call.sent)
         if call.request.tools and not call.sent["tools"]:
@@ -80,7 +78,7 @@ class Tally:
             notes.append(say("The model refused the effort {effort}, so its own default applied.", effort=model.effort))
         elif model.effort == "none" and self.reasoned:
             notes.append(say("The model ignored the effort none, and reasoned."))
-        if self.passed_max_tokens:
+        if self.lengths.passed_limit:
             notes.append(
                 say("The model ignored the limit on a reply's tokens, so a budget can be passed by one reply.")
             )

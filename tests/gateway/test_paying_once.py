@@ -208,8 +208,12 @@ def test_parallel_calls_overrun_the_budget_by_at_most_one(provider, tmp_path):
 
 
 def test_a_budget_without_a_price_sends_nothing(named, provider, tmp_path, monkeypatch):
-    monkeypatch.setattr("ktdfin.llm._pricing.price_of", lambda model: None)  # litellm's list takes seconds to load.
-    with pytest.raises(UsageError, match="needs a price"), proxy(named, provider.url, out=tmp_path, budget=1) as server:
+    # litellm's list takes seconds to load.
+    monkeypatch.setattr("ktdfin.llm._catalogue.price_of", lambda model: None)
+    with (
+        pytest.raises(UsageError, match="needs the price"),
+        proxy(named, provider.url, out=tmp_path, budget=1) as server,
+    ):
         HTTP.post(server.url + CHAT, json=user("x", model="no-such-model"))
     assert provider.bodies == []
 

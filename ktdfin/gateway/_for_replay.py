@@ -10,8 +10,7 @@ import numpy as np
 
 from ktdfin.errors import DataError
 from ktdfin.gateway._protocols import is_all_text
-from ktdfin.gateway._recording import Recording
-from ktdfin.gateway._stored import unpacked
+from ktdfin.gateway._recording import Recording, unpacked
 from ktdfin.llm import Message, Model, Reply, Request, Usage
 from ktdfin.probes.replay import RecordedCall
 
@@ -51,7 +50,7 @@ def replayable_calls(recording: Recording, before_open: bool = False) -> Iterato
                 message, finish = read_reply(call["reply"])
             elif "events" in call:
                 message, finish = _streamed_reply(unpacked(call["events"]))
-            else:  # Of a stream, the first release recorded only the words.
+            else:  # A stream without its events has only its words on record.
                 message, finish = {"content": said}, None
             cut_off = finish in _CUT_OFF or call.get("complete") is False
             usage = Usage(output_tokens=len(said) // _CHARACTERS_PER_TOKEN)

@@ -12,6 +12,8 @@ from typing import Any, Protocol
 from ktdfin.masking.text import distinct_keys
 
 ALLOWABLE = ("media", "search", "routes")
+MODEL_ROUTES = ("chat/completions", "completions", "responses", "messages")  # A model answers these in words.
+PAID_ROUTES = (*MODEL_ROUTES, "embeddings")
 
 _ROUTES = re.compile(
     r"/(chat/completions|completions|responses|messages/count_tokens|embeddings)/?$|^(?:/v1)*/(messages)/?$"
@@ -132,6 +134,10 @@ def as_data(value: Any, rewriter: Rewriter, own: bool = False) -> Any:
     text = json.dumps(value, ensure_ascii=False)
     new = rewriter.text(text, own)
     return value if new == text else json.loads(new, object_pairs_hook=distinct_keys)
+
+
+def as_json(body: Any) -> bytes:
+    return json.dumps(body, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
 def dicts_in(value: Any) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ from ktdfin.errors import UsageError
 from ktdfin.gateway._recording import Recording
 from ktdfin.gateway._relay import Relay
 from ktdfin.gateway._settings import ProxySettings
-from ktdfin.llm import ISSUERS, Usage
+from ktdfin.llm import Usage, issuers_in
 from ktdfin.market import Market
 from ktdfin.options import option
 from ktdfin.storage import claim_folder
@@ -63,7 +63,8 @@ class Proxy:
     def environment(self) -> dict[str, str]:
         """The variables that point an agent at this proxy."""
         address = self._settings.upstream_address
-        around_the_proxy = [name for issuer in ISSUERS for name in issuer.variables_naming(address, os.environ)]
+        issuers = issuers_in(os.environ)
+        around_the_proxy = [name for issuer in issuers for name in issuer.variables_naming(address, os.environ)]
         variables = dict.fromkeys([*_OPENAI_STYLE, *around_the_proxy], self.url)
         variables |= dict.fromkeys(_ANTHROPIC_STYLE, self.url.removesuffix("/v1"))
         direct = ",".join(filter(None, [os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1"]))

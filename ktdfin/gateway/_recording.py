@@ -1,8 +1,14 @@
-"""The proxy's record of calls. `docs/formats.md` describes it."""
+"""The proxy's record of calls: reading it, adding to it, and finding its replies again.
 
+`docs/formats.md` describes the format.
+"""
+
+import base64
 import hashlib
 import json
 import os
+import re
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -14,9 +20,8 @@ import numpy as np
 from ktdfin.backtests import Passage
 from ktdfin.errors import DataError
 from ktdfin.gateway._dating import matched_date
-from ktdfin.gateway._protocols import is_all_text, texts_seen
-from ktdfin.gateway._stored import packed
-from ktdfin.llm import scrub
+from ktdfin.gateway._protocols import dicts_in, is_all_text, texts_seen
+from ktdfin.llm import GAVE_UP, scrub
 from ktdfin.masking.text import TextKey
 from ktdfin.storage import Journal, differences, read_journal, read_manifest, refuse_changes, refuse_strays, write_json
 
@@ -25,6 +30,9 @@ _KIND = "ktdfin recording"
 _SIGNS_OF_A_KEY = ("sk-", "Bearer ", "key=", "@")
 _SECRET_FIELDS = ("api_key", "apikey", "authorization", "authorization_token", "access_token")
 _SHORTEST_SECRET = 8
+
+# These label a request for the provider's own books, often with a new session's id, and do not change the reply.
+_NO_PART_OF_THE_QUESTION = ("user", "metadata", "prompt_cache_key", "safety_identifier", "api_key")
 
 
 @dataclass(frozen=True)
@@ -54,13 +62,23 @@ class Recording:
     def key(self) -> TextKey | None:
         return TextKey.load(self.key_file) if self.key_file.exists() else None
 
+    def lines(self, wall_clock: str = "") -> Iterator[tuple[int, dict[str, Any]]]:
+        """Every call in today's format, after the offset of its line. `wall_clock` is as for `request_digest`."""
+        if not self.calls_file.exists():
+            return
+        offset = 0
+        with self.calls_file.open("rb") as file:
+            for call, line in zip(read_journal(self.calls_file), file, strict=False):
+                yield offset, upgrade(call, wall_clock)
+                offset += len(line)
+
     def calls(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each call that a model answered, with its file and line.
 
         A pattern of dates that was given only in a later session also dates the calls that were stored without one.
         """
         pattern = self.settings().get("date_pattern") if (self.path / "recording.json").exists() else None
-        for line, call in enumerate(read_journal(self.calls_file), 1):
+        for line, (_, call) in enumerate(self.lines(), 1):
             if call.get("status") == 200 and call.get("said") is not None:
                 if pattern and not call.get("date"):
                     call["date"] = matched_date(pattern, texts_seen(call.get("request")))
@@ -98,7 +116,7 @@ class Recording:
         return sum(
             call.get("status") == 200
             and not (call.get("route") and is_all_text(call["route"], call.get("request") or {}))
-            for call in read_journal(self.calls_file)
+            for _, call in self.lines()
             if call.get("route") != "embeddings"
         )
 
@@ -121,6 +139,24 @@ class Recording:
         write_json(manifest, {"format": _FORMAT, "kind": _KIND, "settings": settings | given})
 
 
+def upgrade(call: dict[str, Any], wall_clock: str = "") -> dict[str, Any]:
+    """A line of any release, with the keys that today's readers expect. The file stays as it is.
+
+    Lines of 7f71cb4 lack three:
+
+    - `digest` is worked out from the request. It is None where there is no reply to reuse.
+    - `upstream` is None, which matches any.
+    - `cost` is None, so the call is priced from its tokens.
+
+    Their streams have no `events` either. Like a stream that broke off, those keep their words and are not reused.
+    """
+    upgraded = {"digest": None, "upstream": None, "cost": None} | call
+    is_whole = isinstance(call.get("path"), str) and isinstance(call.get("request"), dict)
+    if not upgraded["digest"] and is_whole and can_be_reused(call):
+        upgraded["digest"] = request_digest(call["path"], call["request"], wall_clock)
+    return upgraded
+
+
 class CallWriter:
     """Appends calls without their credentials. Headers and query strings are never given to it."""
 
@@ -137,7 +173,7 @@ class CallWriter:
             call = self._scrubbed(call, json.dumps(call, ensure_ascii=False), secrets)
             if events is not None:
                 text = events.decode("utf-8", "replace")
-                call = call | {"events": packed(self._scrubbed(text, text, secrets).encode())}
+                call = call | {"events": _packed(self._scrubbed(text, text, secrets).encode())}
             self._journal.append(call)
         except RecursionError:
             self._journal.append({key: call.get(key) for key in ("time", "path", "status", "refused")})
@@ -163,3 +199,89 @@ def _without(value: Any, secrets: list[str]) -> Any:
     for secret in secrets if isinstance(value, str) else ():
         value = value.replace(secret, "[hidden]")
     return value
+
+
+# Replies that were paid for once, kept for an agent that asks again
+
+
+def request_digest(path: str, body: dict[str, Any], wall_clock: str = "") -> str:
+    """What makes two requests the same. `wall_clock` matches stamps that differ from one start to the next."""
+    asked = {field: value for field, value in body.items() if field not in _NO_PART_OF_THE_QUESTION}
+    text = json.dumps([re.sub(r"^(?:/v1)+", "", path), asked], sort_keys=True)
+    if wall_clock:
+        text = re.sub(wall_clock, "", text)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _packed(events: bytes) -> str:
+    """A stream's events for the record. They repeat so much that they shrink to about a twentieth."""
+    return base64.b64encode(zlib.compress(events)).decode()
+
+
+def unpacked(stored: str) -> bytes:
+    return zlib.decompress(base64.b64decode(stored))
+
+
+def can_be_reused(call: dict[str, Any]) -> bool:
+    """Whether the record holds all that the agent got, and that was no error."""
+    if call.get("status") != 200:
+        return False
+    reply = call.get("reply")
+    return "events" in call or (isinstance(reply, dict) and _is_an_answer(reply))
+
+
+def _is_an_answer(reply: dict[str, Any]) -> bool:
+    """Some providers send an error, such as a rate limit, with the status 200."""
+    if reply.get("error") or reply.get("status") == "failed":
+        return False
+    if any(choice.get("finish_reason") in GAVE_UP for choice in dicts_in(reply.get("choices"))):
+        return False
+    has_payload = any(dicts_in(reply.get(field)) for field in ("choices", "output", "content", "data"))
+    return has_payload or "stop_reason" in reply
+
+
+class StoredReplies:
+    """Finds recorded replies by their request. Only their places in the file are kept in memory.
+
+    Each reply is handed out once. An agent that sends a request three times, to take a vote or because it could not
+    read the answer, gets three different replies, and after a restart the same three in the same order.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # For each request, the offset and the market date of each of its replies.
+        self._offsets: dict[str, list[tuple[int, str | None]]] = {}
+        self._unused: dict[str, list[tuple[int, str | None]]] = {}
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._offsets
+
+    def add(self, digest: str, offset: int, date: str | None) -> None:
+        self._offsets.setdefault(digest, []).append((offset, date))
+
+    def start_over(self) -> None:
+        """Offer every reply again, as to an agent that has not had any."""
+        self._unused = {digest: list(offsets) for digest, offsets in self._offsets.items()}
+
+    def take(self, digest: str, date: str | None) -> tuple[bytes, bool] | None:
+        """The next reply to this request that the agent has not had, and whether it is a stream.
+
+        The same words on another `date` are a new question. A call that has no date matches any.
+        """
+        unused = self._unused.get(digest, [])
+        fitting = (position for position, (_, own) in enumerate(unused) if not (own and date) or own == date)
+        position = next(fitting, None)
+        if position is None:
+            return None
+        offset, _ = unused.pop(position)
+        try:
+            with self._path.open("rb") as file:
+                file.seek(offset)
+                call = json.loads(file.readline())
+            if "events" in call:
+                return unpacked(call["events"]), True
+            return json.dumps(call.get("returned", call["reply"])).encode(), False
+        except (OSError, ValueError, TypeError, KeyError, zlib.error) as error:
+            raise DataError(
+                f"The reply at byte {offset:,} of {self._path} is damaged. Restore the file, or delete that line."
+            ) from error

@@ -4,16 +4,7 @@ import asyncio
 import json
 import time
 
-import httpx
 from starlette.types import Receive, Send
-
-from ktdfin.gateway._settings import DATE_HEADER
-
-NOT_PASSED_ON = frozenset(
-    "host connection keep-alive proxy-connection proxy-authorization transfer-encoding te upgrade trailer expect "
-    f"content-length accept-encoding content-md5 {DATE_HEADER}".split()
-)
-_NOT_PASSED_BACK = NOT_PASSED_ON | {"content-encoding", "date", "server"}
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -91,11 +82,6 @@ class PendingReply:
 async def _hung_up(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-
-
-def headers_of(upstream: httpx.Response) -> Headers:
-    headers = ((name.lower(), value) for name, value in upstream.headers.raw)
-    return [(name, value) for name, value in headers if name.decode("latin-1") not in _NOT_PASSED_BACK]
 
 
 def error_body(message: str, status: int) -> bytes:

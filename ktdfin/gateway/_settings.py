@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import ALLOWABLE
+from ktdfin.llm import LOOPBACK
 from ktdfin.masking import LEVELS
 from ktdfin.options import option
 from ktdfin.systems import ProxyPreset
@@ -77,8 +78,17 @@ class ProxySettings:
         return self.date_pattern or (self.preset.date_pattern if self.preset else None)
 
     @property
+    def wall_clock(self) -> str:
+        """The preset's pattern for stamps in a request that differ from one start to the next."""
+        return self.preset.wall_clock if self.preset else ""
+
+    @property
+    def upstream_host(self) -> str:
+        return urlsplit(self.upstream).hostname or ""
+
+    @property
     def upstream_is_local(self) -> bool:
-        return urlsplit(self.upstream).hostname in ("localhost", "127.0.0.1", "::1")
+        return self.upstream_host in LOOPBACK
 
     @property
     def upstream_address(self) -> str:

@@ -15,7 +15,7 @@ from ktdfin.llm._catalogue import (
     priced,
 )
 from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, cut_off_error
-from ktdfin.llm._hosts import ISSUERS, KeyIssuer, model_at
+from ktdfin.llm._keys import ISSUERS, LOOPBACK, KeyIssuer, KeyRule, issuers_in, model_at
 from ktdfin.llm._limits import Limits
 from ktdfin.llm._loop import run_blocking
 from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
@@ -31,6 +31,7 @@ __all__ = [
     "ENOUGH_CUT_OFF",
     "GAVE_UP",
     "ISSUERS",
+    "LOOPBACK",
     "Account",
     "AskModel",
     "Call",
@@ -38,6 +39,7 @@ __all__ = [
     "CallSize",
     "ContextFull",
     "KeyIssuer",
+    "KeyRule",
     "Limits",
     "Message",
     "Model",
@@ -58,9 +60,10 @@ __all__ = [
     "expected_output",
     "has_replies",
     "highest_cost",
-    "longest_possible_reply",
+    "issuers_in",
     "json_objects",
     "log_path",
+    "longest_possible_reply",
     "model_at",
     "model_notes",
     "most_input_tokens",

@@ -10,8 +10,7 @@ import pytest
 from gateway.traffic import CHAT, HTTP, ask, echo, says, user
 
 from ktdfin import audit
-from ktdfin.gateway import ProxySettings, Recording
-from ktdfin.gateway._api_keys import KeyGuard
+from ktdfin.gateway import Recording
 from ktdfin.gateway._protocols import Refusal, check_maskable
 from ktdfin.gateway._recognition import recognition
 from ktdfin.gateway._translator import Translator
@@ -138,8 +137,11 @@ def test_a_short_reply_that_is_quoted_whole_is_no_key(translator):
 def test_a_variable_that_names_the_upstream_is_pointed_at_the_proxy(start, provider, monkeypatch):
     monkeypatch.setenv("GROQ_BASE_URL", provider.url)
     monkeypatch.setenv("XAI_BASE_URL", "http://127.0.0.1:1/v1")
+    monkeypatch.setenv("ACME_BASE_URL", provider.url)
+    monkeypatch.setenv("ACME_API_KEY", PLAIN)
     server = start()
-    assert (server.environment["GROQ_BASE_URL"], "XAI_BASE_URL" in server.environment) == (server.url, False)
+    assert server.environment["GROQ_BASE_URL"] == server.environment["ACME_BASE_URL"] == server.url
+    assert "XAI_BASE_URL" not in server.environment
 
 
 def test_tools_that_run_at_the_agent_pass(start, provider):
@@ -157,37 +159,7 @@ def test_tools_that_run_at_the_agent_pass(start, provider):
     assert "--allow search" in HTTP.post(server.url + "/responses", json=hosted).text
 
 
-OPENAI, PLAIN, OTHER = "sk-proj-" + "a" * 20, "sk-" + "b" * 32, "sk-" + "c" * 32
-
-
-@pytest.mark.parametrize(
-    ("host", "environment", "key", "passes"),
-    [
-        ("api.openai.com", {"OPENAI_API_KEY": OPENAI}, OPENAI, True),
-        ("api.deepseek.com", {}, OPENAI, False),
-        ("api.openai.com.example", {}, OPENAI, False),
-        ("api.openai.com", {"DEEPSEEK_API_KEY": PLAIN}, PLAIN, False),
-        ("api.openai.com", {}, "sk-ant-api03-xyz", False),
-        ("api.deepseek.com", {"OPENAI_API_KEY": PLAIN}, PLAIN, True),
-        ("api.deepseek.com", {"OPENAI_API_KEY": PLAIN, "DEEPSEEK_API_KEY": PLAIN}, PLAIN, True),
-        ("api.deepseek.com", {"OPENAI_API_KEY": OTHER, "DEEPSEEK_API_KEY": PLAIN}, OTHER, False),
-        ("gateway.example", {"OPENAI_BASE_URL": "https://gateway.example/v1"}, OPENAI, True),
-        ("api.deepseek.com", {"OPENAI_BASE_URL": "https://api.deepseek.com"}, OPENAI, False),
-        ("api.deepseek.com", {"OPENAI_API_KEY": PLAIN, "DEEPSEEK_API_KEY": "your_deepseek_api_key_here"}, PLAIN, True),
-        ("api.deepseek.com", {"AZURE_OPENAI_API_KEY": PLAIN}, PLAIN, False),
-        ("api.kimi.com", {"MOONSHOT_API_KEY": PLAIN}, PLAIN, True),
-        ("server.example", {"DEEPSEEK_API_KEY": "EMPTY"}, "EMPTY", True),
-        ("127.0.0.1", {"OPENAI_API_KEY": OPENAI}, OPENAI, True),
-    ],
-)
-def test_a_key_goes_only_to_its_own_provider(host, environment, key, passes):
-    """The guard only reads the URL. Nothing is called."""
-    guard = KeyGuard(ProxySettings(f"https://{host}/v1"), environment)
-    if passes:
-        guard.check([key, ""])
-    else:
-        with pytest.raises(Refusal, match="One proxy serves one provider"):
-            guard.check([key])
+OPENAI, PLAIN = "sk-proj-" + "a" * 20, "sk-" + "b" * 32
 
 
 def test_a_second_providers_key_is_not_sent(start, provider, monkeypatch):

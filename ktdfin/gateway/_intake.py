@@ -1,0 +1,205 @@
+"""An agent's request on its way in: read, checked, dated and masked. Nothing is sent on unless all of that worked."""
+
+import datetime as dt
+import json
+import os
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from starlette.requests import Request
+
+from ktdfin.errors import UsageError
+from ktdfin.gateway._dating import CallDates, likeliest_day
+from ktdfin.gateway._protocols import PAID_ROUTES, Refusal, as_json, check_maskable, route_of, texts_seen, with_note
+from ktdfin.gateway._recording import Recording, request_digest
+from ktdfin.gateway._reply import PendingReply
+from ktdfin.gateway._settings import DATE_HEADER, ProxySettings
+from ktdfin.gateway._translator import Translator
+from ktdfin.llm import CallCost, KeyRule
+from ktdfin.market import Market
+from ktdfin.masking import TextMask
+from ktdfin.options import option
+
+LARGEST_REQUEST = 64 * 2**20
+_UNPRICED = CallCost(None, None)
+_SIGNS_OF_A_CREDENTIAL = ("key", "auth", "token", "secret", "cookie")
+
+
+@dataclass(eq=False)
+class ProxiedCall:
+    """One call on its way through the proxy.
+
+    Attributes
+    ----------
+    record
+        Its line in the recording, which grows as the call goes on.
+    texts
+        What the request tells the model, before it is masked.
+    content
+        What the provider is sent.
+    cost
+        What it may cost.
+    """
+
+    credentials: list[str]
+    record: dict[str, Any]
+    texts: list[str] = field(default_factory=list)
+    content: bytes = b""
+    translator: Translator | None = None
+    cost: CallCost = _UNPRICED
+    reply: PendingReply = field(default_factory=PendingReply)
+
+    @property
+    def digest(self) -> str:
+        """Empty unless the call is one that the provider bills."""
+        return str(self.record.get("digest", ""))
+
+
+class Intake:
+    """Holds the recording's mask. `translator` is None under ``bright``, and until the mask's first day is known."""
+
+    def __init__(self, market: Market | None, settings: ProxySettings, recording: Recording, dates: CallDates) -> None:
+        self._market = market
+        self._settings = settings
+        self._recording = recording
+        self._dates = dates
+        self._key_rule = KeyRule(settings.upstream_host, dict(os.environ))
+        self._is_masking = settings.level != "bright"
+        self._seed = secrets.randbelow(10**9) if settings.seed is None else settings.seed
+        self.translator: Translator | None = None
+        key = recording.key()
+        if key or settings.as_of:
+            self._start_mask(key.calendar.origin if key else settings.as_of)
+        if market and self._is_masking:
+            # The finder takes a moment to build, which should not count against the agent's first call.
+            TextMask.on(market, settings.level, market.days[-1], names=settings.names).mask("warm 2024-05-10")
+
+    def begin(self, request: Request) -> ProxiedCall:
+        now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
+        return ProxiedCall(self._credentials(request), {"time": now, "path": request.scope["path"], "date": None})
+
+    async def prepare(self, request: Request, call: ProxiedCall) -> None:
+        """Fill in the call up to what the provider is to be sent.
+
+        Raises
+        ------
+        Refusal
+            This request must not be sent on.
+        UsageError
+            No further request must be.
+        """
+        call.content = await _read(request)
+        route = self._check_route(request, call)
+        self._check_keys(call.credentials)
+        if route == "models":
+            call.content = b""
+            return
+        try:
+            body = json.loads(call.content)
+            call.texts = texts_seen(body) if route else []
+        except (ValueError, RecursionError):
+            body = None
+        if not isinstance(body, dict):
+            if self._is_masking and route:
+                raise Refusal("its body is no JSON object, is compressed, or is nested too deeply.")
+            return
+        call.record["request"] = body
+        call.record["date"] = self._dates.stated(request.headers.get(DATE_HEADER), call.texts)
+        if route in PAID_ROUTES:
+            call.record["digest"] = request_digest(call.record["path"], body, self._settings.wall_clock)
+            inferred = None if call.record["date"] else self._dates.inferred(call.texts)
+            if inferred:
+                call.record |= {"date": inferred, "date_inferred": True}
+            call.record["upstream"] = self._settings.upstream_address
+        if self._is_masking and route:
+            self._mask(call, route, body)
+
+    def _credentials(self, request: Request) -> list[str]:
+        upstream = urlsplit(self._settings.upstream)
+        named = [*request.headers.items(), *parse_qsl(request.url.query), *parse_qsl(upstream.query)]
+        found = [upstream.password or ""]
+        for name, value in named:
+            if any(sign in name.lower() for sign in _SIGNS_OF_A_CREDENTIAL):
+                found.append(value.rpartition(" ")[2])
+        return found
+
+    def _check_route(self, request: Request, call: ProxiedCall) -> str | None:
+        path = request.scope["path"]
+        if "origin" in request.headers or ".." in path.split("/") or not path.startswith("/"):
+            raise Refusal("it comes from a web page, or its path leaves the provider's base URL.", status=403)
+        route = route_of(request.method, path)
+        call.record["route"] = route
+        if route is None and self._is_masking and "routes" not in self._settings.allow:
+            raise Refusal(f"{request.method} {path[:200]} is no route whose text it can mask.", "routes", 404)
+        return route
+
+    def _check_keys(self, credentials: list[str]) -> None:
+        """Every usual base-URL variable points at the proxy, so an agent with two providers sends both keys here."""
+        for key in credentials:
+            issuer = self._key_rule.other_issuer(key)
+            if issuer:
+                raise Refusal(
+                    f"it carries a key for {issuer.name}, and the upstream is {self._settings.upstream_host}. One "
+                    f"proxy serves one provider. If that key is meant for this upstream, set {issuer.prefix}_BASE_URL "
+                    "to the upstream's URL before you start the proxy.",
+                    status=403,
+                )
+
+    def _mask(self, call: ProxiedCall, route: str, body: dict[str, Any]) -> None:
+        settings = self._settings
+        date = call.record["date"]
+        today = dt.date.fromisoformat(date[:10]) if date else None
+        try:
+            check_maskable(route, body, settings.allow)
+            call.translator = self.translator or self._start_mask(today or likeliest_day(call.texts))
+            assert call.translator is not None
+            sent = call.translator.request(body, today)
+            noted = with_note(route, sent, settings.note) if settings.note else sent
+            call.content = as_json(noted)
+        except Refusal:
+            raise
+        except Exception as error:
+            raise Refusal(f"masking it failed ({type(error).__name__}). Please report this as a bug.") from error
+        self._check_subject(sent)
+        call.record["sent"] = noted
+
+    def _check_subject(self, sent: dict[str, Any]) -> None:
+        """A system that decides on one stock at a time may be asked about one that the mask does not know."""
+        settings = self._settings
+        if not (settings.preset and settings.preset.subject) or settings.level == "date-blind":
+            return
+        for text in texts_seen(sent):
+            subject = re.search(settings.preset.subject, text)
+            if subject and not re.match(r"(?:asset|index)_\d", subject[1]):
+                advice = f"Give {option('--market')} a market that holds it, or name it in {option('--names')}."
+                raise UsageError(f"The mask does not know {subject[1][:40]!r}. {advice}")
+
+    def _start_mask(self, origin: dt.date | None) -> Translator | None:
+        settings = self._settings
+        if self._market and self._is_masking:
+            key = self._recording.key()
+            masker = TextMask.on(
+                self._market,
+                settings.level,
+                str(origin or self._market.days[-1]),
+                key.seed if key else self._seed,
+                settings.names,
+                settings.industries,
+                key,
+                hide_gaps=True,
+            )
+            masker.key.save(self._recording.key_file)
+            self.translator = Translator(masker, settings.preset.fixed_text if settings.preset else "")
+        return self.translator
+
+
+async def _read(request: Request) -> bytes:
+    content = bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > LARGEST_REQUEST:
+            raise Refusal(f"it is larger than {LARGEST_REQUEST >> 20} MB.", status=413)
+    return bytes(content)

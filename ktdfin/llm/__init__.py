@@ -2,7 +2,7 @@
 
 Under the session, `_client` paces and retries each call, `_budget` sets money aside for it, `_provider` makes one
 attempt, and `_failures` says what its error means. `_record` stores it so that it is never paid for twice, and `_tally`
-counts what a report has to mention.
+counts what a report has to mention. `_catalogue` reads litellm's tables, and `_keys` says which key a host may get.
 """
 
 from ktdfin.llm._budget import Account, CallCost, CallSize, ReplyLengths, cost_of
@@ -14,16 +14,14 @@ from ktdfin.llm._catalogue import (
     most_input_tokens,
     priced,
 )
-from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, cut_off_error
+from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, Limits, cut_off_error
 from ktdfin.llm._keys import ISSUERS, LOOPBACK, KeyIssuer, KeyRule, issuers_in, model_at
-from ktdfin.llm._limits import Limits
-from ktdfin.llm._loop import run_blocking
 from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
 from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, retirements
 from ktdfin.llm._provider import GAVE_UP
 from ktdfin.llm._record import Call, has_replies, log_path, read_calls, usage_in
 from ktdfin.llm._secrets import scrub
-from ktdfin.llm._session import AskModel, Session, call_notes, open_session, read_settings, resumes
+from ktdfin.llm._session import AskModel, Session, call_notes, open_session, read_settings, resumes, run_blocking
 from ktdfin.llm._tally import Tally, notes_on
 from ktdfin.llm._text import json_objects, scan_json, without_reasoning
 

@@ -67,8 +67,25 @@ def settings_not_sent(model: Model) -> frozenset[str]:
     return frozenset(not_sent)
 
 
+@functools.cache
+def tool_options_not_sent(model: Model) -> frozenset[str]:
+    """Those of ``tools`` and ``tool_choice`` that litellm would refuse."""
+    function = {"name": "any", "parameters": {"type": "object", "properties": {}}}
+    tools = {"tools": [{"type": "function", "function": function}]}
+    forced = {"tool_choice": {"type": "function", "function": {"name": "any"}}}
+    if _translated(model, tools) is None:
+        return frozenset(["tools", "tool_choice"])
+    if _translated(model, tools | forced) is None:
+        return frozenset(["tool_choice"])
+    return frozenset()
+
+
 def _translated(model: Model, settings: dict[str, Any]) -> dict[str, Any] | None:
-    """The settings in the provider's own terms, or None if litellm refuses them."""
+    """The settings in the provider's own terms, or None if litellm refuses them.
+
+    This sees more than `get_supported_openai_params`, which lists a temperature for models that take only one value.
+    With `drop_params`, litellm would leave a setting out unseen, and the report could not say so.
+    """
     litellm = _litellm.load()
     provider, _, name = model.name.partition("/")
     if not name:

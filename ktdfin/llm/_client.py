@@ -13,7 +13,6 @@ from ktdfin.llm import _litellm, _provider
 from ktdfin.llm._budget import Account, CallCost, cost_of
 from ktdfin.llm._catalogue import retirement_of
 from ktdfin.llm._failures import Failure
-from ktdfin.llm._limits import Limits
 from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, Model, Reply, Request, Usage
 from ktdfin.llm._record import CallLog, digest_of
 from ktdfin.llm._tally import Tally, about
@@ -26,6 +25,45 @@ _STOP_CHECK = 0.2  # seconds that a waiting call takes to notice that all have s
 _MOST_TIMEOUTS = 3  # of one call. Each may be billed, and a reply that is too slow will be so again.
 _MOST_UNREACHABLE = 6  # attempts at a host that has never answered, which is probably mistyped
 ENOUGH_CUT_OFF = 8  # replies without an answer, after which the settings are taken to allow none
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How hard a provider is pushed. All of this may change between two attempts at a job.
+
+    Parameters
+    ----------
+    concurrency
+        Calls in flight at once.
+    rate
+        Calls started a minute.
+    budget
+        US dollars for the whole folder, earlier attempts included. If the model has `max_tokens`, it is never passed.
+        Otherwise the last reply can pass it.
+    timeout
+        Seconds to wait for the whole of one reply.
+    retries, backoff
+        How often a failed call is sent again, and the first wait in seconds, which then doubles up to a minute.
+    skip_refused
+        Count a prompt as unanswered, for good, if the provider rejects it for a reason that ktdfin does not know,
+        or keeps answering it with nothing.
+    """
+
+    concurrency: int = 8
+    rate: float | None = None
+    budget: float | None = None
+    timeout: float = 600.0
+    retries: int = 10
+    backoff: float = 0.25
+    skip_refused: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("concurrency", "rate", "timeout", "budget", "retries"):
+            value = getattr(self, name)
+            may_be_zero = name in ("budget", "retries")
+            if value is not None and not (value >= 0 if may_be_zero else value > 0):
+                named = option(f"--{name}", f"The limit `{name}`")
+                raise UsageError(f"{named} is {value}. Give a number {'from' if may_be_zero else 'above'} 0.")
 
 
 class ContextFull(UsageError):
@@ -72,8 +110,7 @@ class Client:
         self._slots = asyncio.Semaphore(limits.concurrency)
         self._next_start = 0.0
         self._answered: Counter[Model] = Counter()  # in this session
-        self._accepted: dict[Model, set[str]] = defaultdict(set)
-        self._refused: dict[Model, set[str]] = defaultdict(set)
+        self._trials: dict[Model, _provider.OptionTrials] = defaultdict(_provider.OptionTrials)
 
     async def ask(self, model: Model, request: Request, log: CallLog, key: str, retry_empty: bool = True) -> Reply:
         """The reply to a request: from the log if it is there under `key`, else from the model and into the log.
@@ -122,20 +159,23 @@ class Client:
         model = question.model
         answered_before = self._answered[model]
         failures: list[Failure] = []
-        without: set[str] = set()
+        trials = self._trials[model]
+        allowed = _provider.options_for(model, question.request)
+        suspects: set[str] = set()
         first_refusal = None
         while True:
-            options = self._options(model, question.request, without)
+            options = trials.without(allowed, suspects)
             result = await self._attempt(question, options)
             if isinstance(result, Reply):
                 if not result.filtered:
-                    self._learn(model, options, without)
+                    self._answered[model] += 1
+                    trials.note_answer(options, suspects)
                 return result
             if result.kind == "refused":
                 first_refusal = first_refusal or result
-                suspect = self._suspect(model, options, result)
+                suspect = trials.next_suspect(options, result)
                 if suspect:
-                    without.add(suspect)
+                    suspects.add(suspect)
                     continue
                 result = first_refusal
             failures.append(result)
@@ -204,27 +244,6 @@ class Client:
         for note in tally.ignored_settings(model):
             self._warn(about(model, note))
         self._stop_if_nothing_is_answered(model)
-
-    # Options that a model refuses
-
-    def _options(self, model: Model, request: Request, without: set[str]) -> dict[str, Any]:
-        dropped = without | self._refused[model]
-        if "tools" in dropped:
-            dropped.add("tool_choice")
-        return {name: value for name, value in _provider.options_for(model, request).items() if name not in dropped}
-
-    def _suspect(self, model: Model, options: dict[str, Any], failure: Failure) -> str | None:
-        """The option to go without next: the one that the error names, else any that has never worked."""
-        unproven = [name for name in options if name not in self._accepted[model]]
-        named = [name for name in unproven if name in failure.text.lower()]
-        return next(iter(named + unproven), None)
-
-    def _learn(self, model: Model, options: dict[str, Any], without: set[str]) -> None:
-        self._answered[model] += 1
-        self._accepted[model].update(options)
-        # Only the option dropped last is known to be at fault; the others are tried again by the next call.
-        if len(without) == 1 or "tools" in without:
-            self._refused[model] |= (without & {"tools"} or without) - self._accepted[model]
 
     # Waiting and giving up
 

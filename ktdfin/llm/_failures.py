@@ -1,4 +1,8 @@
-"""What a failed attempt means. Providers share no codes for this, so their words have to be read."""
+"""What a failed attempt means.
+
+The HTTP status and litellm's exception classes decide it. An error's words are read only where those cannot tell two
+meanings apart, and the comment on each pattern names the two.
+"""
 
 import datetime as dt
 import json
@@ -9,6 +13,7 @@ from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from ktdfin.llm import _litellm
+from ktdfin.llm._messages import Model
 from ktdfin.llm._secrets import scrub
 
 _LONGEST_ERROR = 600  # characters
@@ -19,6 +24,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+# A content filter comes as a 400 or a 403, like a bad option or a wrong key. litellm knows only some filters.
 _FILTERED = _any_of(
     r"content exists risk",  # DeepSeek
     r"data_?inspection_?failed|inappropriate content",  # Alibaba
@@ -29,6 +35,8 @@ _FILTERED = _any_of(
     r"violates usage guidelines|censorship_blocked",  # xAI, StepFun
 )
 _FILTERED_WITH_ANY_STATUS = _any_of(r"new_sensitive|sensitive[_ ]words[_ ]detected")  # MiniMax, resellers' gateways
+
+# Money or a day's quota that has run out comes as a 429 or a 400, like a passing rate limit or a bad option.
 _NO_FUNDS = _any_of(
     r"insufficient[_ ](quota|balance|credit)|credit balance|arrearage|余额不足|exceeded_current_quota",
     r"(key|spending|billing hard) limit|specified API usage limits",
@@ -37,8 +45,12 @@ _DAILY_QUOTA = _any_of(r"per[ _-]?day|daily (quota|limit)")
 _QUOTA = _any_of(r"exceeded your current quota")
 _QUOTA_OF_A_MINUTE = _any_of(r"per[ _-]?minute|allocated quota|#token-limit")  # Gemini and Alibaba say "quota" for it
 _RETRY_DELAY = re.compile(r"(?:retryDelay\W+|[Pp]lease (?:retry|try again) in )(\d{1,6}(?:\.\d+)?)s")
-_NO_KEY = _any_of(r"missing.{0,30}(credentials|api.?key)|api.?key.{0,40}(must be set|invalid|not valid)")
+
+# Gemini's OpenAI-compatible endpoint answers a wrong key with 400, which could be skipped as one prompt's refusal.
+_WRONG_KEY = _any_of(r"api.?key.{0,40}(invalid|not valid)")
+# OpenRouter refuses tools with 404, like an unknown model, and llama.cpp with 500, like an outage.
 _NO_TOOLS = _any_of(r"support.{0,20}tool|tool.{0,30}(support|requires)")
+# A full context is a 400, like a bad option. litellm misses Moonshot's wording, and every wording from OpenRouter.
 _TOO_LONG = _any_of(r"context (length|window|size)|too many tokens|prompt is too long|exceeded model token limit")
 
 
@@ -55,6 +67,8 @@ class Failure:
         key or name, and ``funds`` an empty account or a spent quota.
     retry_after
         The seconds that the provider asks to be left alone.
+    param
+        The field of the request that the provider blames, if it names one.
     """
 
     kind: Literal[
@@ -62,13 +76,14 @@ class Failure:
     ]
     text: str
     retry_after: float = 0.0
+    param: str | None = None
 
     @property
     def may_pass(self) -> bool:
         return self.kind in ("transient", "empty", "broken", "timeout", "unreachable")
 
 
-def failure_of(error: Exception) -> Failure:
+def failure_of(error: Exception, model: Model) -> Failure:
     """Read one of litellm's exceptions."""
     import httpx  # litellm has loaded it, and commands that call no model do without it
 
@@ -86,9 +101,24 @@ def failure_of(error: Exception) -> Failure:
         return Failure("timeout", "the reply did not come in time")
     if any(isinstance(cause, httpx.TransportError | json.JSONDecodeError) for cause in causes):
         return Failure("broken", f"the reply broke off ({text})")
-    if "the provider failed during generation" in text:  # OpenRouter's finish reason, which litellm raises
+    # litellm raises OpenRouter's finish reason "error" as it does an outage, but this reply may be billed.
+    if "the provider failed during generation" in text:
         return Failure("broken", text)
+    if _lacks_its_key(model, causes[-1]):
+        return Failure("setup", text)
     return _answered_with(error, text, getattr(error, "status_code", 500), "", {})
+
+
+def _lacks_its_key(model: Model, first_cause: BaseException) -> bool:
+    """Whether the call was never sent for want of a key. litellm gives that the status 500 on most routes."""
+    import openai  # litellm has loaded it
+
+    if type(first_cause) is openai.OpenAIError:  # Its client would not start. Every later error is of a subclass.
+        return True
+    if type(first_cause) is not ValueError:
+        return False
+    missing = _litellm.load().validate_environment(model.name)["missing_keys"]
+    return any(name.endswith("_API_KEY") for name in missing)
 
 
 def _unescaped(body: str) -> str:
@@ -119,12 +149,14 @@ def _answered_with(error: Exception, text: str, status: int, body: str, headers:
         return Failure("funds", text)
     if status in (404, 500) and _NO_TOOLS.search(text):
         return Failure("refused", text)
-    if status in (401, 403, 404) or _NO_KEY.search(text) or "LLM Provider NOT provided" in text:
+    if status in (401, 403, 404) or _WRONG_KEY.search(text):
         return Failure("setup", text)
     too_long = isinstance(error, litellm.ContextWindowExceededError) or _TOO_LONG.search(text)
     if status == 413 or (rejected and too_long):
         return Failure("too_long", text)
-    return Failure("refused", text) if rejected else Failure("transient", text, wait)
+    if rejected:
+        return Failure("refused", text, param=getattr(error, "param", None))
+    return Failure("transient", text, wait)
 
 
 def _is_spent(status: int, said: str, wait: float) -> bool:

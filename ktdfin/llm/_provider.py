@@ -1,4 +1,4 @@
-"""One attempt at a call."""
+"""One attempt at a call, and the options that it is sent with."""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ from typing import Any
 
 from ktdfin.llm import _litellm
 from ktdfin.llm._budget import CallSize
-from ktdfin.llm._catalogue import expected_output, most_input_tokens, priced, settings_not_sent
+from ktdfin.llm._catalogue import expected_output, most_input_tokens, priced, settings_not_sent, tool_options_not_sent
 from ktdfin.llm._failures import Failure, failure_of
 from ktdfin.llm._messages import BROKE_OFF, Model, Reply, Request, Usage
 from ktdfin.llm._secrets import scrub
@@ -20,7 +20,7 @@ GAVE_UP = ("insufficient_system_resource", "network_error", "error", "ERROR", "M
 
 
 def options_for(model: Model, request: Request) -> dict[str, Any]:
-    """The options that some models refuse, in the order in which they are given up."""
+    """The options that litellm lets this model have, in the order in which they are given up if it refuses them."""
     options = {
         "tool_choice": request.force and {"type": "function", "function": {"name": request.force}},
         "temperature": model.temperature,
@@ -29,7 +29,46 @@ def options_for(model: Model, request: Request) -> dict[str, Any]:
         "tools": list(request.tools) or None,
     }
     not_sent = settings_not_sent(model)
+    if request.tools:
+        not_sent |= tool_options_not_sent(model)
     return {name: value for name, value in options.items() if value is not None and name not in not_sent}
+
+
+class OptionTrials:
+    """What one model's server has accepted and refused, of the options that litellm's tables allow it.
+
+    Those tables allow everything for a model that they do not list, such as any on a local server.
+    """
+
+    def __init__(self) -> None:
+        self._accepted: set[str] = set()
+        self._refused: set[str] = set()
+
+    def without(self, options: dict[str, Any], suspects: set[str]) -> dict[str, Any]:
+        """The options less those known to be refused, and less the `suspects` of the call in hand."""
+        dropped = suspects | self._refused
+        if "tools" in dropped:
+            dropped.add("tool_choice")
+        return {name: value for name, value in options.items() if name not in dropped}
+
+    def next_suspect(self, options: dict[str, Any], failure: Failure) -> str | None:
+        """The option to go without next, of those that have never worked.
+
+        That is the one in the error's `param`, or else one that its text names, or else the first.
+        """
+        unproven = [name for name in options if name not in self._accepted]
+        if failure.param in unproven:
+            return failure.param
+        named = [name for name in unproven if name in failure.text.lower()]
+        return next(iter(named + unproven), None)
+
+    def note_answer(self, options: dict[str, Any], suspects: set[str]) -> None:
+        """A call was answered with these options, once it went without the `suspects`."""
+        self._accepted.update(options)
+        if "tools" in suspects:  # They go last, or because the error named them.
+            self._refused |= {"tools"} - self._accepted
+        elif len(suspects) == 1:  # Of several, any may be at fault, so the next call tries them again.
+            self._refused |= suspects - self._accepted
 
 
 def size_of(model: Model, request: Request) -> CallSize:
@@ -63,7 +102,7 @@ async def send(model: Model, request: Request, options: dict[str, Any], timeout:
                 **json.loads(json.dumps(options)),
             )
     except Exception as error:  # providers' failures have no common class
-        return failure_of(error)
+        return failure_of(error, model)
     choice = response.choices[0] if response.choices else None
     message = scrub(choice.message.model_dump(exclude_none=True)) if choice else {"role": "assistant"}
     details = getattr(getattr(response, "usage", None), "completion_tokens_details", None)

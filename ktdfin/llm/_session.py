@@ -11,18 +11,20 @@ One whose next prompt depends on the last reply gives `Session.run` its jobs, an
 `Session.recording`.
 """
 
+import asyncio
+import gc
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from ktdfin.errors import UsageError
-from ktdfin.llm._client import Client, ContextFull
-from ktdfin.llm._limits import Limits
-from ktdfin.llm._loop import run_jobs
+from ktdfin.errors import UnfinishedError, UsageError, WriteError
+from ktdfin.llm._client import Client, ContextFull, Limits
 from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
-from ktdfin.llm._progress import ProgressLine
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
 from ktdfin.options import option
@@ -35,6 +37,10 @@ Job = TypeVar("Job")
 AskModel = Callable[[Model, Request, str], Awaitable[Reply]]
 
 _FORMAT = 1
+
+_LOG_EVERY = 30.0  # seconds, where there is no terminal to redraw
+
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 class Session:
@@ -77,7 +83,7 @@ class Session:
         with CallLog(log_path(self.folder, log)) as call_log:
             yield lambda model, request, key: self._client.ask(model, request, call_log, key, retry_empty)
 
-    def progress(self, title: str, total: int, done: int = 0) -> ProgressLine:
+    def progress(self, title: str, total: int, done: int = 0) -> "ProgressLine":
         """A line that shows the steps done and the cost, for as long as it is entered."""
         return ProgressLine(title, done, total, lambda: self.usage, self._show_progress)
 
@@ -187,3 +193,132 @@ def read_settings(folder: Path, kind: str) -> dict[str, Any] | None:
     path = folder / "settings.json"
     stored = read_manifest(path, _FORMAT) if path.is_file() else {}
     return stored.get("settings", {}) if stored.get("kind") == kind else None
+
+
+# The line of progress
+
+
+class ProgressLine:
+    """Counts finished steps on standard error. `usage` gives what has been paid so far."""
+
+    def __init__(self, title: str, done: int, total: int, usage: Callable[[], Usage], shown: bool) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._title = title
+        self._done = done
+        self._total = total
+        self._usage = usage
+        self._shown = shown
+        self._console = Console(stderr=True, markup=False, highlight=False)
+        self._redrawn = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._live = Live(console=self._console, get_renderable=self._line, transient=True, redirect_stdout=False)
+        self._last_logged = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self._redrawn:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._redrawn:
+            self._live.stop()
+        if self._shown and self._usage().calls:
+            self._console.print(self._line(), soft_wrap=True)
+
+    def advance(self, steps: int = 1) -> None:
+        self._done += steps
+        if self._shown and not self._redrawn and time.monotonic() - self._last_logged > _LOG_EVERY:
+            self._last_logged = time.monotonic()
+            self._console.print(self._line(), soft_wrap=True)
+
+    def _line(self) -> str:
+        line = f"{self._title}: {self._done:,} of {self._total:,} steps ({self._done / max(self._total, 1):.0%})"
+        usage = self._usage()
+        return f"{line}, {usage}" if usage.calls else line
+
+
+# Running many jobs, from a script or from inside a notebook's event loop
+
+
+def run_jobs(client: Client, jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]]) -> None:
+    """Do every job, as many at a time as the client has calls in flight.
+
+    A job that raises `UnfinishedError` is left for the next attempt and the others go on. A failed write or any other
+    error stops them all. Either way the calls in flight are awaited and stored before the error is raised.
+    """
+    queue = iter(jobs)
+    paused: list[UnfinishedError] = []
+
+    async def worker() -> None:
+        for job in queue:
+            if client.stopped:
+                return
+            try:
+                await work(job)
+            except Exception as error:
+                if isinstance(error, UnfinishedError) and not isinstance(error, WriteError):
+                    paused.append(error)
+                else:
+                    client.stopped = client.stopped or error
+            # A job that calls no model never yields, and Ctrl-C would wait for all of them.
+            await asyncio.sleep(0)
+
+    async def main() -> None:
+        try:
+            # Spare workers keep the line full while others prepare a prompt or store a reply.
+            await asyncio.gather(*(worker() for _ in range(2 * client.limits.concurrency)))
+        finally:
+            await client.close()
+
+    # At the usual threshold, collections over litellm's large heap stall every call in flight.
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], _ALLOCATIONS_PER_COLLECTION) if usual[0] else 0, *usual[1:])
+    try:
+        run_blocking(main())
+    finally:
+        gc.set_threshold(*usual)
+    if client.stopped:
+        raise client.stopped
+    if paused:
+        raise paused[0]
+
+
+def run_blocking(main: Coroutine[Any, Any, None]) -> None:
+    """Run a coroutine to its end, whether or not this thread has an event loop running."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _run_beside(main)
+    return asyncio.run(main)
+
+
+def _run_beside(main: Coroutine[Any, Any, None]) -> None:
+    """Use a second thread, because a notebook's loop is already running in this one."""
+    started: Future[asyncio.Task[Any]] = Future()
+    finished: Future[None] = Future()
+
+    async def announced() -> None:
+        task = asyncio.ensure_future(main)
+        started.set_result(task)
+        await task
+
+    def target() -> None:
+        try:
+            finished.set_result(asyncio.run(announced()))
+        except BaseException as error:
+            finished.set_exception(error)
+
+    thread = threading.Thread(target=target)
+    thread.start()
+    try:
+        while thread.is_alive():
+            thread.join(0.2)
+    except KeyboardInterrupt:
+        task = started.result()
+        task.get_loop().call_soon_threadsafe(task.cancel)
+        finished.exception()
+        raise
+    finished.result()

@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import os
 import threading
 import time
 
@@ -236,6 +237,61 @@ def test_each_providers_errors_are_understood_on_every_route(name, monkeypatch):
     ]
     failures = [attempt(reply, name)[0] for reply, _, _ in expected]
     assert [(failure.kind, failure.retry_after) for failure in failures] == [each[1:] for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "litellms_class", "kind"),
+    [
+        ("openai/scripted", error(400, "API key not valid. Please pass a valid API key."), "BadRequestError", "setup"),
+        ("openrouter/a/b", error(404, "No endpoints found that support tool use."), "NotFoundError", "refused"),
+        ("openai/scripted", error(500, "tools param requires --jinja flag"), "InternalServerError", "refused"),
+        ("openrouter/a/b", error(400, "The maximum context length is 8192 tokens."), "BadRequestError", "too_long"),
+        ("moonshot/kimi-k2.5", error(400, "Your request exceeded model token limit"), "BadRequestError", "too_long"),
+    ],
+)
+def test_words_are_read_where_litellms_class_means_something_else(name, reply, litellms_class, kind, monkeypatch):
+    """Once litellm raises a class that tells one of these, its pattern can go."""
+    for provider in ("OPENROUTER", "MOONSHOT"):
+        monkeypatch.setenv(f"{provider}_API_KEY", "not-a-real-key")
+    failure, _ = attempt(reply, name)
+    assert failure.text.startswith(f"litellm.{litellms_class}")
+    assert failure.kind == kind
+
+
+@pytest.mark.parametrize(
+    "name", ["moonshot/kimi-k2.5", "gemini/gemini-2.5-flash", "anthropic/claude-haiku-4-5", "nobody/nothing"]
+)
+def test_a_missing_key_or_an_unknown_provider_stops_before_anything_is_sent(name, tmp_path, monkeypatch):
+    for variable in list(os.environ):
+        if variable.endswith(("_API_KEY", "_AUTH_TOKEN")):
+            monkeypatch.delenv(variable)
+    with ScriptedModel(lambda _: "fine") as server, pytest.raises(UsageError, match="cannot be called"):
+        prompt = prompts_to(server, 1)[0]._replace(model=Model(name, server.url))
+        Session(tmp_path).ask_all("test", [prompt])
+    assert server.requests == []
+
+
+def ask_with_a_tool(server, folder, name):
+    tool = {"type": "function", "function": {"name": "buy", "parameters": {"type": "object", "properties": {}}}}
+    request = Request([{"role": "user", "content": "question"}], [tool], force="buy")
+    Session(folder).ask_all("test", [Prompt(Model(name, server.url), request, "0", "0")])
+
+
+def test_tools_that_litellm_rules_out_take_no_attempt_and_the_report_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("MOONSHOT_API_KEY", "not-a-real-key")
+    name = "moonshot/kimi-thinking-preview"
+    with ScriptedModel(lambda _: "fine") as server:
+        ask_with_a_tool(server, tmp_path, name)
+    assert len(list(read_calls(log_path(tmp_path, "0")))) == 1
+    assert not {"tools", "tool_choice"} & server.requests[0].keys()
+    assert "refused function calls" in " ".join(call_notes(tmp_path, Model(name)))
+
+
+def test_the_option_in_an_errors_param_is_dropped_first(tmp_path):
+    refusal = Raw(400, {"error": {"message": "Not with a tool_choice.", "param": "temperature"}})
+    with ScriptedModel(lambda body: refusal if "temperature" in body else "fine") as server:
+        ask_with_a_tool(server, tmp_path, "openai/scripted")
+    assert [("temperature" in body, "tool_choice" in body) for body in server.requests] == [(True, True), (False, True)]
 
 
 @pytest.mark.parametrize("finish", ["insufficient_system_resource", "ERROR"])

@@ -18,7 +18,7 @@ from ktdfin import check_market, load_market
 from ktdfin.__main__ import main
 from ktdfin.errors import DataError, UnfinishedError, UsageError
 from ktdfin.market import fetch, fetch_command, fetch_market, find_fetched
-from ktdfin.market.fetching import _client, _downloads, _fetch, _names, _store, _universe
+from ktdfin.market.fetching import _client, _downloads, _fetch, _members, _store
 from ktdfin.market.fetching._client import Worker
 
 DAYS = pd.bdate_range("2024-03-01", "2024-03-29")
@@ -78,7 +78,7 @@ def get(what=PAIR, end="2024-03-29", **options):
 
 def with_members(monkeypatch, spells):
     table = pd.DataFrame(spells, columns=["symbol", "start", "end"]).astype({"start": "M8[s]", "end": "M8[s]"})
-    monkeypatch.setattr(_universe, "past_members", lambda key: table)
+    monkeypatch.setattr(_members, "past_members", lambda key: table)
 
 
 def many(sites, count):
@@ -176,7 +176,7 @@ def test_sources_that_are_down_are_left_alone_and_the_next_gives_the_same(sites,
 
 
 def test_many_members_take_a_request_each_and_an_update_one_a_day(sites, monkeypatch):
-    monkeypatch.setattr(_names, "_FEW", 5)
+    monkeypatch.setattr(_members, "_FEW", 5)
     codes = many(sites, 12)
     with_members(monkeypatch, [(code.upper(), "2020-01-01", None) for code in codes])
     sites.today = "2024-03-13"
@@ -195,7 +195,7 @@ def test_many_members_take_a_request_each_and_an_update_one_a_day(sites, monkeyp
 
 
 def test_yearly_lists_without_a_renaming_are_made_up_for_by_sina(sites, monkeypatch):
-    monkeypatch.setattr(_names, "_FEW", 2)
+    monkeypatch.setattr(_members, "_FEW", 2)
     for each in sites.stocks.values():
         each.renamed = 1990
     assert "former company names" in str(get(CODES[:3]).market.notes)
@@ -220,7 +220,7 @@ def test_changes_since_the_bundled_list_come_from_baostock_or_are_said_to_be_mis
     sites, monkeypatch, faults, members
 ):
     with_members(monkeypatch, [(code.upper(), "2020-01-01", None) for code in CODES[:2]])
-    monkeypatch.setattr(_universe, "known_through", lambda: pd.Timestamp("2024-03-05"))
+    monkeypatch.setattr(_members, "_known_through", lambda: pd.Timestamp("2024-03-05"))
     sites.rosters = {"2020-01-06": CODES[:2], "2024-03-18": CODES[1:3]}
     sites.members = dict.fromkeys(CODES[1:3], ("名", "Name"))
     sites.faults = faults
@@ -232,14 +232,14 @@ def test_changes_since_the_bundled_list_come_from_baostock_or_are_said_to_be_mis
 @pytest.mark.parametrize(("index", "code"), [("sp500", ".INX"), ("nasdaq100", ".NDX"), ("dow30", ".DJI")])
 def test_stale_us_membership_is_said(sites, monkeypatch, index, code):
     with_members(monkeypatch, [("AAA", "2020-01-01", None)])
-    monkeypatch.setattr(_universe, "known_through", lambda: pd.Timestamp("2024-03-20"))
+    monkeypatch.setattr(_members, "_known_through", lambda: pd.Timestamp("2024-03-20"))
     sites.reset({"AAA": stock(1, us=True)}, {code: bars(9, level=5000)})
     assert "Changes of members" not in str(get(index, end="2024-03-20").market.notes)
     assert "Changes of members after 2024-03-20 may be missing" in str(get(index).market.notes)
 
 
 def test_the_sp500_has_its_past_members():
-    spells = _universe.past_members("sp500").set_index("symbol")
+    spells = _members.past_members("sp500").set_index("symbol")
     # Uber joined on 2023-12-18, and Twitter had been taken private by November 2022.
     assert (spells.loc["UBER", "start"], spells.loc["TWTR", "end"].year) == (pd.Timestamp("2023-12-18"), 2022)
     assert fetch_command("sp500") == "ktdfin data fetch sp500"
@@ -407,8 +407,8 @@ def test_a_ticker_that_another_company_took_over_is_missing(sites, monkeypatch):
 
 
 def test_the_dow_has_its_past_members_and_their_names(sites, monkeypatch):
-    spells = _universe.past_members("dow30").query("symbol in ('AMZN', 'WBA', 'NVDA', 'INTC')")
-    monkeypatch.setattr(_universe, "past_members", lambda key: spells)
+    spells = _members.past_members("dow30").query("symbol in ('AMZN', 'WBA', 'NVDA', 'INTC')")
+    monkeypatch.setattr(_members, "past_members", lambda key: spells)
     sites.reset({"AMZN": stock(1, us=True), "INTC": stock(2, us=True)}, {".DJI": bars(9, level=39000)})
     sites.faults = {r"[.^]DJI\?": "banned"}
     result = get("dow30")  # Amazon replaced Walgreens in February 2024, and Nvidia replaced Intel in November.
@@ -561,7 +561,7 @@ def test_an_unfetched_name_gives_its_command(sites):
 
 
 def test_past_members_are_those_of_the_real_data(data_dir):
-    real, spells = load_market(data_dir / "csi300"), _universe.past_members("csi300")
+    real, spells = load_market(data_dir / "csi300"), _members.past_members("csi300")
     member = np.zeros_like(real.member)
     days = real.times >= np.datetime64("2022-01-04")
     for spell in spells.fillna({"end": pd.Timestamp("2100")}).itertuples():

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from ktdfin.market._symbols import is_a_share
-from ktdfin.market.fetching import _baostock as baostock
 from ktdfin.market.fetching._client import DataClient, RefusedError
-from ktdfin.market.fetching._history import (
+from ktdfin.market.fetching._sources import (
+    BAOSTOCK_BARS,
     NUMBERS,
+    BarSource,
     Span,
-    awaited_days,
-    bar_before,
-    merge,
-    unadjusted_days,
-    unflagged_days,
+    baostock_covers,
+    baostock_day,
+    history_from_baostock,
+    market_sources,
+    symbol_sources,
 )
-from ktdfin.market.fetching._sources import BAOSTOCK, BarSource, market_sources, symbol_sources
 from ktdfin.market.fetching._store import Download, read_history, write_download
 
 Progress = Callable[[str, int, int], None]
@@ -25,6 +25,8 @@ Progress = Callable[[str, int, int], None]
 _MAX_UNANSWERED = 10  # members in a row
 _DORMANT = pd.Timedelta(days=30)  # A former member without bars for this long is asked for only this often.
 _SYMBOLS_PER_DAY = 5  # A whole market's day is a long reply, so it must save this many requests.
+_LATE_DAYS = 3  # A hole this many trading days before the last row may still be filled.
+_DAY = pd.Timedelta(days=1)
 
 
 class BlockedError(Exception):
@@ -52,12 +54,12 @@ class Downloader:
             stored = read_history(symbol)
             if self._needs_prices(symbol, stored):
                 needed.append(symbol)
-            elif baostock.covers(symbol) and not stored.through and len(unflagged_days(stored.table)):
+            elif baostock_covers(symbol) and not stored.through and len(unflagged_days(stored.table)):
                 unflagged.append(symbol)
         self._fetch_prices(needed, symbols, of_index, progress)
         flagged = 0
         for done, symbol in enumerate(unflagged, 1):
-            if BAOSTOCK.name not in self.client.down:
+            if BAOSTOCK_BARS.name not in self.client.down:
                 flagged += self._update(symbol)
                 progress("ST flags", done, len(unflagged))
         return len(needed) + flagged
@@ -101,14 +103,14 @@ class Downloader:
                 return self.span.end - through > _DORMANT
         if history.empty:
             return True
-        return len(awaited_days(history, self.span.calendar, self.span.end)) + len(unadjusted_days(history)) > 0
+        return len(_awaited_days(history, self.span.calendar, self.span.end)) + len(unadjusted_days(history)) > 0
 
     def _needs_whole(self, stored: Download) -> bool:
         return self.refresh or not stored.since or pd.Timestamp(stored.since) > self.span.start
 
     def _open_days(self, history: pd.DataFrame, source: BarSource) -> pd.DatetimeIndex:
         """The days for which a history lacks something that this source could give."""
-        days = awaited_days(history, self.span.calendar, self.span.end)
+        days = _awaited_days(history, self.span.calendar, self.span.end)
         if source.adjusts:
             days = days.union(unadjusted_days(history))
         if source.flags:
@@ -133,14 +135,14 @@ class Downloader:
                 settled = found and symbol not in self.members and unadjusted_days(history).empty
                 if days.empty or settled:
                     continue
-                start = bar_before(history, days[0])
+                start = _bar_before(history, days[0])
             try:
                 reply = source.history(self.client, symbol, replace(self.span, start=start, end=end)).loc[since:]
             except RefusedError as error:
                 refusals[source.name] = str(error)
                 continue
             if len(reply):
-                history = merge(history, reply, self.refresh and not found)
+                history = _merge(history, reply, self.refresh and not found)
                 found = True
         self.refused.pop(symbol, None)
         # The other sources lack many delisted stocks, so their silence alone settles nothing.
@@ -157,22 +159,22 @@ class Downloader:
         calendar = self.span.calendar[self.span.calendar <= self.span.end]
         most_days = min(len(symbols) // _SYMBOLS_PER_DAY, len(calendar) - 1)
         lacking = {}  # how many of the latest days each symbol lacks, if it lacks nothing else
-        for symbol in filter(baostock.covers, symbols):
+        for symbol in filter(baostock_covers, symbols):
             stored = read_history(symbol)
             if not (self._needs_whole(stored) or stored.table.empty):
                 last = stored.table.index[-1]
                 count = int((calendar > last).sum())
-                if 0 < count <= most_days and (self._open_days(stored.table, BAOSTOCK) > last).all():
+                if 0 < count <= most_days and (self._open_days(stored.table, BAOSTOCK_BARS) > last).all():
                     lacking[symbol] = count
         if len(lacking) < _SYMBOLS_PER_DAY * max(lacking.values(), default=1):
             return set()
         try:
-            rows = pd.concat(baostock.whole_market(self.client, day) for day in calendar[-max(lacking.values()) :])
+            rows = pd.concat(baostock_day(self.client, day) for day in calendar[-max(lacking.values()) :])
         except RefusedError:
             return set()
         completed = set()
         for symbol, own_rows in rows[rows["symbol"].isin(lacking)].groupby("symbol"):
-            added = baostock.history_from(own_rows)[list(NUMBERS)].assign(source=BAOSTOCK.name)
+            added = history_from_baostock(own_rows)[list(NUMBERS)].assign(source=BAOSTOCK_BARS.name)
             days = calendar[-lacking[symbol] :]
             if days.isin(added.index).all():
                 stored = read_history(symbol)
@@ -180,3 +182,49 @@ class Downloader:
                 write_download(symbol, Download(history, stored.since, f"{self.span.end:%Y-%m-%d}"))
                 completed.add(symbol)
         return completed
+
+
+# What a history lacks, and how a reply is added to it
+
+
+def unadjusted_days(history: pd.DataFrame) -> pd.DatetimeIndex:
+    """Days on which a dividend or split would go unseen."""
+    return history["pre_close"][history["close"].notna()].iloc[1:].loc[lambda values: values.isna()].index
+
+
+def unflagged_days(history: pd.DataFrame) -> pd.DatetimeIndex:
+    """Days with a bar and no ST flag."""
+    return history.index[history["close"].notna() & history["is_st"].isna()]
+
+
+def _awaited_days(history: pd.DataFrame, calendar: pd.DatetimeIndex, last: pd.Timestamp) -> pd.DatetimeIndex:
+    """Days up to `last` whose bars may yet come: holes shortly before the last row, and the day after it."""
+    recent = calendar[(calendar > history.index[0]) & (calendar < history.index[-1])][-_LATE_DAYS:]
+    days = recent.difference(history.index).union([history.index[-1] + _DAY])
+    return days[days <= last]
+
+
+def _bar_before(history: pd.DataFrame, day: pd.Timestamp) -> pd.Timestamp:
+    """Where a request for `day` starts: the bar before it gives it a previous close."""
+    earlier = history.index[history["close"].notna() & (history.index < day)]
+    return earlier[-1] if len(earlier) else min(day, history.index[0])
+
+
+def _merge(old: pd.DataFrame, new: pd.DataFrame, refresh: bool) -> pd.DataFrame:
+    """Add a reply to a history.
+
+    A source may correct its own rows. Another's it only completes, unless `refresh`: sources round differently, and
+    a change of source should not revise the past.
+    """
+    if old.empty:
+        return new
+    if refresh:
+        retracted = (old.index > new.index[0]) & (old.index < new.index[-1]) & ~old.index.isin(new.index)
+        old = old[~retracted]
+    stored = old.reindex(new.index)
+    # The bar after one that was lacking had a previous close from further back.
+    lacked = stored["close"][new["close"].notna()].isna()
+    follows_lacked = lacked.shift(fill_value=False).reindex(new.index, fill_value=False)
+    replaces = (stored["source"] == new["source"]) | follows_lacked | refresh
+    days = old.index.union(new.index)
+    return new[replaces].reindex(days).fillna(old).fillna(new)

@@ -1,27 +1,25 @@
 """Fetch or update a data set, and store it as a new version."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ktdfin.errors import DataError, UnfinishedError, UsageError
 from ktdfin.market._market import Market
-from ktdfin.market.fetching import _members as members
+from ktdfin.market._symbols import is_a_share
 from ktdfin.market.fetching import _store as store
-from ktdfin.market.fetching import _tables as tables
 from ktdfin.market.fetching._client import DataClient, RefusedError
-from ktdfin.market.fetching._downloads import BlockedError, Downloader, Progress
-from ktdfin.market.fetching._history import Span
-from ktdfin.market.fetching._names import securities
-from ktdfin.market.fetching._notes import Shortfalls
+from ktdfin.market.fetching._downloads import BlockedError, Downloader, Progress, unadjusted_days, unflagged_days
+from ktdfin.market.fetching._members import membership, securities, todays_roster
 from ktdfin.market.fetching._request import FETCHABLE, Day, FetchRequest, Wanted, parse_request
-from ktdfin.market.fetching._sources import fetch_index
-from ktdfin.market.fetching._versions import store_version
+from ktdfin.market.fetching._sources import EXTRAS, Span, fetch_index
+from ktdfin.market.fetching._store import Shortfalls
 from ktdfin.options import option
 from ktdfin.storage import lock_file
 
@@ -29,6 +27,8 @@ DEFAULT_START = "2022-01-01"
 LOOK_BACK_YEARS = 2  # The slowest factor needs 252 trading days, and the probe looks further back than that.
 _LONGEST_WAIT = 3600  # seconds
 _INDEX_OVERLAP = pd.Timedelta(days=14)  # An update fills any hole in these days.
+
+Histories = Mapping[str, pd.DataFrame]
 
 
 @dataclass(frozen=True, repr=False)
@@ -183,13 +183,13 @@ def _fetch(client: DataClient, request: FetchRequest, refresh: bool, progress: P
         raise _no_trading_day(request, until)
     last = index.index[-1]
     shortfalls = Shortfalls()
-    roster = members.todays_roster(client, request)
-    spells = members.membership(client, request, roster, last, shortfalls)
+    roster = todays_roster(client, request)
+    spells = membership(client, request, roster, last, shortfalls)
     symbols = sorted(set(spells["symbol"]))
     current = set(spells["symbol"][~(spells["end"] < last)])
     downloader = Downloader(client, Span(since, last, levels.index), current, refresh)
     downloaded = downloader.download(symbols, not request.symbols, progress)
-    histories = tables.histories(spells, index.index)
+    histories = _stored_histories(spells, index.index)
     if not histories and downloader.refused:
         raise BlockedError(next(iter(downloader.refused.values())))
     if not histories:
@@ -197,14 +197,14 @@ def _fetch(client: DataClient, request: FetchRequest, refresh: bool, progress: P
             f"No source has bars for {', '.join(symbols[:5])} from {since:%Y-%m-%d} to {last:%Y-%m-%d}. "
             "Check the symbols and dates."
         )
-    if last == levels.index[-1] and last > start and tables.is_incomplete(histories, current, index.index):
+    if last == levels.index[-1] and last > start and _is_incomplete(histories, current, index.index):
         shortfalls.held_back = f"{last:%Y-%m-%d}"
         index = index.iloc[:-1]
     shortfalls.missing = [symbol for symbol in symbols if symbol not in histories]
-    shortfalls.behind = tables.behind(histories, current, index.index[-1])
+    shortfalls.behind = _behind(histories, current, index.index[-1])
     sources = {symbol: history["source"].iloc[-1] for symbol, history in histories.items()}
     made = {
-        "bars": tables.bars(histories, index.index, shortfalls),
+        "bars": _bars_table(histories, index.index, shortfalls),
         "membership": spells,
         "index": index.reset_index().assign(symbol=request.index.code),
         "securities": securities(client, list(sources), roster, shortfalls, progress),
@@ -215,7 +215,7 @@ def _fetch(client: DataClient, request: FetchRequest, refresh: bool, progress: P
         "sources": sorted({source for history in histories.values() for source in history["source"].unique()}),
         **vars(shortfalls),
     }
-    version, revised, changed = store_version(request.name, made, record)
+    version, revised, changed = store.store_version(request.name, made, record)
     reading = store.read_fetched(request.name)
     assert reading is not None
     return Fetched(
@@ -259,3 +259,49 @@ def _index(
         covered = min(covered, stored.since)
     store.write_levels(code, store.Download(table, covered))
     return table
+
+
+# A data set's bars, made from the downloaded histories
+
+
+def _stored_histories(spells: pd.DataFrame, calendar: pd.DatetimeIndex) -> Histories:
+    """The history of each symbol that has bars on the calendar's days, up to the last of them.
+
+    Bars that begin after a member left are those of another company, which took over its ticker.
+    """
+    found = {}
+    for symbol, left in spells["end"].fillna(calendar[-1]).groupby(spells["symbol"]).max().items():
+        history = store.read_history(symbol).table.loc[: calendar[-1]]
+        days = history.index[history["close"].notna()].intersection(calendar)
+        if len(days) and days[0] <= left:
+            found[symbol] = history
+    return found
+
+
+def _is_incomplete(histories: Histories, members: Collection[str], calendar: pd.DatetimeIndex) -> bool:
+    """Whether a member is accounted for on the day before the last and not on the last, as when its bar is late."""
+    ends = {history.index[-1] for symbol, history in histories.items() if symbol in members}
+    return not ends.isdisjoint(calendar[-2:-1])
+
+
+def _behind(histories: Histories, members: Collection[str], last: pd.Timestamp) -> list[str]:
+    """The members for which no source has stated a bar or a suspension on the last day."""
+    return [symbol for symbol, history in histories.items() if symbol in members and last not in history.index]
+
+
+def _bars_table(histories: Histories, calendar: pd.DatetimeIndex, shortfalls: Shortfalls) -> pd.DataFrame:
+    """One table of all the symbols' bars on the calendar's days."""
+    parts = []
+    for symbol, history in histories.items():
+        table = history[history["close"].notna()].loc[: calendar[-1]]
+        ratio = (table["close"].shift() / table["pre_close"].where(table["pre_close"] > 0)).loc[calendar[0] :]
+        is_unadjusted = unadjusted_days(table).isin(calendar).any()
+        if is_unadjusted:
+            shortfalls.unadjusted.append(symbol)
+        if is_a_share(symbol) and unflagged_days(table).isin(calendar).any():
+            shortfalls.unflagged.append(symbol)
+        factor = np.nan if is_unadjusted and ratio.isna().all() else ratio.fillna(1).cumprod()
+        table = table.drop(columns=["pre_close", "source"]).assign(symbol=symbol, adj_factor=factor)
+        parts.append(table[table.index.isin(calendar)].reset_index())
+    whole = pd.concat(parts, ignore_index=True)
+    return whole.drop(columns=[name for name in EXTRAS if whole[name].isna().all()])

@@ -1,21 +1,21 @@
-"""Who was in an index when, and whether that is known up to the data's last day."""
+"""Which securities a data set has: who was in an index when, what they are called, and their industries."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from datetime import date
+from functools import cache, partial
 from itertools import pairwise
 
 import pandas as pd
 
 from ktdfin.errors import UsageError
-from ktdfin.market._symbols import canonical_symbol
-from ktdfin.market.fetching import _baostock as baostock
-from ktdfin.market.fetching import _universe as universe
+from ktdfin.market._symbols import canonical_symbol, is_a_share
 from ktdfin.market.fetching._client import DataClient, DataSource, RefusedError
-from ktdfin.market.fetching._downloads import BlockedError
-from ktdfin.market.fetching._notes import Shortfalls
+from ktdfin.market.fetching._downloads import BlockedError, Progress
 from ktdfin.market.fetching._request import FetchRequest
-from ktdfin.market.fetching._store import read_answer, remembered, write_answer
+from ktdfin.market.fetching._sources import baostock_roster, baostock_stock_list
+from ktdfin.market.fetching._store import Shortfalls, read_answer, remembered, write_answer
 
 Roster = Mapping[str, list[str]]  # each member's Chinese and English name
 DatedRosters = dict[pd.Timestamp, set[str]]
@@ -26,6 +26,24 @@ _QUARTER = pd.Timedelta(weeks=13)
 _A_MONDAY = pd.Timestamp("2001-01-01")
 _SIZES = {"csi300": 300, "csi500": 500, "sp500": 500, "nasdaq100": 100, "dow30": 30}
 _NEARLY_ALL = 0.98
+
+_FIRST_YEAR = 2010
+_FEW = 50  # Up to this many symbols, a request for each costs about as much as the yearly lists.
+# Shenwan's 2021 industries, by the first two digits of their codes.
+_INDUSTRIES = {
+    "11": "农林牧渔", "22": "基础化工", "23": "钢铁", "24": "有色金属", "27": "电子", "28": "汽车", "33": "家用电器",
+    "34": "食品饮料", "35": "纺织服饰", "36": "轻工制造", "37": "医药生物", "41": "公用事业", "42": "交通运输",
+    "43": "房地产", "45": "商贸零售", "46": "社会服务", "48": "银行", "49": "非银金融", "51": "综合", "61": "建筑材料",
+    "62": "建筑装饰", "63": "电力设备", "64": "机械设备", "65": "国防军工", "71": "计算机", "72": "传媒", "73": "通信",
+    "74": "煤炭", "75": "石油石化", "76": "环保", "77": "美容护理",
+}  # fmt: skip
+
+# index-constitution has one review a week early, and two mergers on days other than the delistings.
+_CORRECTIONS = {"csi300": {"2025-12-08": "2025-12-15", "2025-02-16": "2025-03-04", "2025-08-04": "2025-09-05"}}
+_WITH_HISTORY = ("csi300", "csi500", "sp500", "nasdaq100", "dow30")
+
+
+# Membership, and whether it is known up to the data's last day
 
 
 def todays_roster(client: DataClient, request: FetchRequest) -> Roster:
@@ -49,9 +67,9 @@ def membership(
         return _undated(request.symbols)
     key = request.index.key
     start = pd.Timestamp(request.start)
-    if key in universe.WITH_HISTORY:
-        spells = universe.past_members(key)
-        known = universe.known_through()
+    if key in _WITH_HISTORY:
+        spells = past_members(key)
+        known = _known_through()
         rosters = _dated_rosters(client, key, known, last) if request.chinese and known < last else {}
     else:
         rosters = _dated_rosters(client, key, start, last)
@@ -117,7 +135,7 @@ def _dated_rosters(client: DataClient, key: str, start: pd.Timestamp, last: pd.T
     quarters = pd.date_range(_on_grid(start, _QUARTER) + _QUARTER, last_monday, freq=_QUARTER)
     rosters = {day: symbols for day, symbols in stored.items() if first_monday <= day <= last_monday}
     wanted = sorted({first_monday, *quarters, last_monday} - set(rosters))
-    ask = partial(baostock.roster, client, key)
+    ask = partial(baostock_roster, client, key)
     with suppress(RefusedError):
         while day := wanted.pop(0) if wanted else _undated_change(rosters):
             symbols = ask(day)
@@ -155,3 +173,149 @@ def _with_changes(spells: pd.DataFrame, rosters: DatedRosters) -> pd.DataFrame:
         if joined:
             spells = pd.concat([spells, _undated(joined).assign(start=day)], ignore_index=True)
     return spells
+
+
+# Names, now and formerly, and industries
+
+
+def securities(
+    client: DataClient, symbols: Sequence[str], roster: Roster, shortfalls: Shortfalls, progress: Progress
+) -> pd.DataFrame:
+    """Names and industries. They are worth having but not worth failing for, so what is absent is only noted."""
+    names = _bundled_names(symbols)
+    english = {symbol: known[-1] for symbol, known in names.items() if known}
+    industries: Mapping[str, str] = {}
+    if is_a_share(symbols[0]):
+        english = {symbol: both[1] for symbol, both in roster.items()}
+        industries = _industries(client)
+        former = _former_names(client, symbols, shortfalls, progress)
+        current = {symbol: both[0] for symbol, both in roster.items()}
+        if len(symbols) > _FEW or any(not names[symbol] and symbol not in current for symbol in symbols):
+            current = _listed_names(client) | current
+        for symbol in symbols:
+            names[symbol] += [*former[symbol], current.get(symbol, "")]
+    if not industries:
+        shortfalls.lacking.append("industries")
+    rows = []
+    for symbol in symbols:
+        *earlier, name = list(filter(None, names[symbol])) or [""]
+        former_names = "|".join(dict.fromkeys(earlier))
+        rows.append((symbol, name, english.get(symbol, ""), industries.get(symbol, ""), former_names))
+    return pd.DataFrame(rows, columns=["symbol", "name", "name_en", "industry", "former_names"])
+
+
+def _former_names(
+    client: DataClient, symbols: Sequence[str], shortfalls: Shortfalls, progress: Progress
+) -> dict[str, list[str]]:
+    """Each A-share's names, oldest first: from baostock's yearly lists if there are many, else from Sina."""
+    yearly = _yearly_names(client, progress) if len(symbols) > _FEW else {}
+    # Lists in which no stock is ever renamed carry today's names. Sina then makes up for them, a few at each fetch.
+    are_dated = any(len(names) > 1 for names in yearly.values())
+    uncovered = [symbol for symbol in symbols if not (are_dated and symbol in yearly)]
+    if yearly:
+        uncovered_and_new = [symbol for symbol in uncovered if read_answer(f"names-{symbol}") is None]
+        to_ask = uncovered_and_new[:_FEW]
+    else:
+        to_ask = uncovered
+    for done, symbol in enumerate(to_ask, 1):
+        remembered(f"names-{symbol}", partial(_name_history, client, symbol), may_be_empty=True)
+        progress("Names", done, len(to_ask))
+    at_sina = {symbol: answer.value for symbol in symbols if (answer := read_answer(f"names-{symbol}"))}
+    if any(symbol not in at_sina for symbol in uncovered):
+        shortfalls.lacking.append("former_names")
+    return {symbol: [*at_sina.get(symbol, ()), *yearly.get(symbol, ())] for symbol in symbols}
+
+
+def _yearly_names(client: DataClient, progress: Progress) -> dict[str, list[str]]:
+    """The names that each stock had at the turn of a year, oldest first. Empty unless baostock gave every list."""
+    years = range(_FIRST_YEAR, date.today().year)
+    names: dict[str, list[str]] = {}
+    for done, year in enumerate(years, 1):
+        ask = partial(baostock_stock_list, client, f"{year}-12-31")
+        stocks = remembered(f"stocks-{year}", ask, may_be_empty=True, days=math.inf)
+        if stocks is None:
+            return {}
+        for symbol, (name, _) in stocks.items():
+            if name not in names.setdefault(symbol, [])[-1:]:
+                names[symbol].append(name)
+        progress("Yearly names", done, len(years))
+    return names
+
+
+def _name_history(client: DataClient, symbol: str) -> list[str]:
+    reply = client.ask(DataSource("Sina's names"), "stock_info_change_name", symbol=symbol[2:])
+    return [name for name in reply.get("name", ()) if name.strip("- ")]
+
+
+def _listed_stocks(client: DataClient) -> dict[str, list[str]]:
+    return remembered("stocks", partial(baostock_stock_list, client)) or {}
+
+
+def _listed_names(client: DataClient) -> dict[str, str]:
+    def at_the_exchanges() -> dict[str, str]:
+        reply = client.ask(DataSource("The exchanges' lists"), "stock_info_a_code_name")
+        return {canonical_symbol(row["code"]): row["name"] for row in reply.to_dict("records")}
+
+    names = {symbol: name for symbol, (name, _) in _listed_stocks(client).items()}
+    return names or remembered("names", at_the_exchanges) or {}
+
+
+def _industries(client: DataClient) -> dict[str, str]:
+    """Each stock's latest industry: Shenwan's, or else the CSRC's. The two are never mixed."""
+
+    def at_shenwan() -> dict[str, str]:
+        reply = client.ask(DataSource("Shenwan"), "stock_industry_clf_hist_sw")
+        rows = sorted(reply.to_dict("records"), key=lambda row: row["start_date"])
+        return {canonical_symbol(row["symbol"]): _INDUSTRIES.get(row["industry_code"][:2], "") for row in rows}
+
+    shenwan = remembered("industries", at_shenwan)
+    return shenwan or {symbol: industry for symbol, (_, industry) in _listed_stocks(client).items() if industry}
+
+
+# What the package index-constitution knows, without a request
+
+
+def past_members(key: str) -> pd.DataFrame:
+    """Every spell in the index: symbol, start and end, both included. A current member's end is NaT."""
+    import index_constitution
+
+    history = index_constitution.history(key)
+
+    def effective(dates: pd.Series) -> pd.Series:
+        for given, right in _CORRECTIONS.get(key, {}).items():
+            dates = dates.mask(dates == given, pd.Timestamp(right))
+        # CSI's regular reviews are dated on the Friday after whose close they apply.
+        review = dates.dt.month.isin((6, 12)) & (dates.dt.day_of_week == 4) & key.startswith("csi")
+        return dates.mask(review, dates + _DAY)
+
+    start = effective(history["opt-in"])
+    end = effective(history["opt-out"]) - _DAY
+    return pd.DataFrame({"symbol": history["symbol"].map(canonical_symbol), "start": start, "end": end})
+
+
+def _known_through() -> pd.Timestamp:
+    """The day up to which the members are known. The package states none, so it is that of its latest change."""
+    import index_constitution
+
+    return max(index_constitution.history(key)["opt-in"].max() for key in _WITH_HISTORY)
+
+
+def _bundled_names(symbols: Iterable[str]) -> dict[str, list[str]]:
+    """The names that index-constitution knows for each symbol, oldest first."""
+    return {symbol: list(_all_names().get(symbol, ())) for symbol in symbols}
+
+
+@cache
+def _all_names() -> dict[str, list[str]]:
+    import index_constitution
+
+    events = index_constitution.events()
+    pairs = [*zip(events["new_symbol"].fillna(events["old_symbol"]), events["old_name"], strict=True)]
+    for key in _WITH_HISTORY:
+        history = index_constitution.history(key).sort_values("opt-in")
+        pairs += zip(history["symbol"], history["name"], strict=True)
+    names: dict[str, list[str]] = {}
+    for symbol, name in pairs:
+        if isinstance(name, str):
+            names.setdefault(symbol, []).append(name)
+    return names

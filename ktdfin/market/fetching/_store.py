@@ -8,32 +8,37 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ktdfin.errors import DataError, UsageError
+from ktdfin.market._market import BAR_FIELDS, Market
+from ktdfin.market.checks import moment
 from ktdfin.market.fetching._client import RefusedError
-from ktdfin.market.fetching._history import NUMBERS, no_history
-from ktdfin.market.fetching._notes import version_notes
 from ktdfin.market.fetching._request import NAME
+from ktdfin.market.fetching._sources import NUMBERS, no_history
 from ktdfin.market.files import MarketReading, read_market
 from ktdfin.storage import check_format, read_manifest, write_json, writing
 from ktdfin.tables import TableOptions
+from ktdfin.wording import say
 
 T = TypeVar("T")
 
-FORMAT = 1
+_FORMAT = 1
 _DOWNLOAD_FORMAT = 2
-KEPT_VERSIONS = 10
+_KEPT_VERSIONS = 10
 _FRESH_DAYS = 30
+
+_MOST_NAMED = 10
 
 
 def cache_folder() -> Path:
@@ -51,6 +56,9 @@ def market_folder(name: str) -> Path:
 
 def stored_names() -> list[str]:
     return sorted(path.parent.name for path in (cache_folder() / "markets").glob("*/manifest.json"))
+
+
+# Downloads
 
 
 @dataclass(frozen=True)
@@ -88,9 +96,11 @@ def _read_parquet(key: str) -> tuple[pd.DataFrame, dict[str, Any]] | None:
 def read_history(symbol: str) -> Download:
     """The symbol's download, which is empty if it has none."""
     stored = _read_parquet(symbol)
-    if stored is None:
-        return Download(no_history())
-    table, about = stored
+    return Download(no_history()) if stored is None else upgrade_history(*stored)
+
+
+def upgrade_history(table: pd.DataFrame, about: Mapping[str, Any]) -> Download:
+    """A symbol's file of any release, as today's readers expect it."""
     if about["format"] == 1:  # It has one source for all rows, and neither baostock nor Yahoo was asked.
         return Download(table.reindex(columns=list(NUMBERS)).assign(source=about["source"]), about["since"])
     return Download(table, about["since"], about["through"])
@@ -123,13 +133,13 @@ class StoredAnswer:
 
 def read_answer(key: str) -> StoredAnswer | None:
     with suppress(DataError):
-        stored = read_manifest(_download_path(key, ".json"), FORMAT)
+        stored = read_manifest(_download_path(key, ".json"), _FORMAT)
         return StoredAnswer(stored["value"], date.fromisoformat(stored["day"]))
     return None
 
 
 def write_answer(key: str, value: Any) -> None:
-    write_json(_download_path(key, ".json"), {"format": FORMAT, "day": date.today().isoformat(), "value": value})
+    write_json(_download_path(key, ".json"), {"format": _FORMAT, "day": date.today().isoformat(), "value": value})
 
 
 def remembered(key: str, ask: Callable[[], T], may_be_empty: bool = False, days: float = _FRESH_DAYS) -> T | None:
@@ -144,30 +154,43 @@ def remembered(key: str, ask: Callable[[], T], may_be_empty: bool = False, days:
     return None if stored is None else stored.value
 
 
+# The versions of a data set
+
+
 def versions(name: str) -> list[dict[str, Any]]:
     """What is recorded about each stored version, oldest first."""
     path = market_folder(name) / "manifest.json"
-    return read_manifest(path, FORMAT)["versions"] if NAME.fullmatch(name) and path.is_file() else []
+    if not (NAME.fullmatch(name) and path.is_file()):
+        return []
+    return [upgrade_version(record) for record in read_manifest(path, _FORMAT)["versions"]]
 
 
-def write_tables(name: str, version: int, tables: Mapping[str, pd.DataFrame]) -> MarketReading:
+def upgrade_version(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A version's record of any release, with the keys that today's readers expect.
+
+    Those of 7f71cb4 have no `sources`, since all came through akshare, and of the shortfalls only `lacking`.
+    """
+    return {"sources": [], **vars(Shortfalls()), **record}
+
+
+def _write_tables(name: str, version: int, tables: Mapping[str, pd.DataFrame]) -> MarketReading:
     """Write a version that no manifest names yet, and read it back."""
     folder = market_folder(name) / f"v{version}"
-    discard(name, version)
+    _discard(name, version)
     for key, table in tables.items():
         with writing(folder / f"{key}.parquet") as file:
             table.to_parquet(file, index=False, compression="zstd")
     return read_market(folder, TableOptions(), True, name)
 
 
-def publish(name: str, record: dict[str, Any]) -> None:
+def _publish(name: str, record: dict[str, Any]) -> None:
     records = [*versions(name), record]
-    write_json(market_folder(name) / "manifest.json", {"format": FORMAT, "versions": records[-KEPT_VERSIONS:]})
-    for old in records[:-KEPT_VERSIONS]:
-        discard(name, old["version"])
+    write_json(market_folder(name) / "manifest.json", {"format": _FORMAT, "versions": records[-_KEPT_VERSIONS:]})
+    for old in records[:-_KEPT_VERSIONS]:
+        _discard(name, old["version"])
 
 
-def discard(name: str, version: int) -> None:
+def _discard(name: str, version: int) -> None:
     shutil.rmtree(market_folder(name) / f"v{version:d}", ignore_errors=True)
 
 
@@ -187,4 +210,190 @@ def read_fetched(source: str) -> MarketReading | None:
     if not folder.is_dir():
         raise DataError(f"{folder} is gone. Run `ktdfin data fetch {name}` to make it again.")
     reading = read_market(folder, TableOptions(), True, name)
-    return replace(reading, notes=(*version_notes(name, records[version]), *reading.notes))
+    return replace(reading, notes=(*_version_notes(name, records[version]), *reading.notes))
+
+
+# Storing a new version if its tables differ from the last, and finding what they revised
+
+
+def store_version(
+    name: str, made: Mapping[str, pd.DataFrame], record: dict[str, Any]
+) -> tuple[int, dict[str, str], bool]:
+    """The newest version's number, what it revised, and whether it was made just now."""
+    records = versions(name)
+    before = None
+    version = records[-1]["version"] + 1 if records else 1
+    with suppress(DataError):  # A damaged version is simply followed by a whole one.
+        before = read_fetched(name)
+    market = _write_tables(name, version, made).market
+    if before is not None and _same(before.market, market) and _same_shortfalls(records[-1], record):
+        _discard(name, version)
+        return version - 1, {}, False
+    revised = {} if before is None else _revisions(before.market, market)
+    _publish(name, record | {"version": version, "day": date.today().isoformat(), "revised": revised})
+    return version, revised, True
+
+
+def _same(old: Market, new: Market) -> bool:
+    if old.fingerprint() != new.fingerprint() or old.securities != new.securities:
+        return False
+    # The fingerprint leaves out ST flags and valuations.
+    arrays = old.arrays()
+    return all(np.array_equal(arrays.get(name, ()), array, equal_nan=True) for name, array in new.arrays().items())
+
+
+def _same_shortfalls(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    return all(old[key] == new[key] for key in vars(Shortfalls()))
+
+
+def _revisions(old: Market, new: Market) -> dict[str, str]:
+    """The first day on which each symbol's bars, ex-dates or membership differ, within the span that both cover."""
+    days = np.union1d(old.times, new.times)
+    days = days[(days >= max(old.times[0], new.times[0])) & (days <= min(old.times[-1], new.times[-1]))]
+    if not len(days):
+        return {}
+    symbols = sorted({*old.symbols, *new.symbols})
+
+    def aligned(market: Market, name: str) -> np.ndarray:
+        values = np.where(market.traded, getattr(market, name), np.nan)
+        return pd.DataFrame(values, market.times, market.symbols).reindex(index=days, columns=symbols).to_numpy()
+
+    differs = np.zeros((len(days), len(symbols)), bool)
+    for name in (*BAR_FIELDS, "ex_ratio", "member", "market_value"):
+        if getattr(old, name) is not None and getattr(new, name) is not None:
+            changed = ~np.isclose(aligned(old, name), aligned(new, name), rtol=1e-9, atol=0, equal_nan=True)
+            first = int(name == "ex_ratio")  # A market's first day has no ex-date.
+            differs[first:] |= changed[first:]
+    # A new member's look-back is an addition, and changes nothing that was there.
+    added = ~np.isin(symbols, old.symbols) & ~(aligned(new, "member") == 1).any(axis=0)
+    revised = {symbols[i]: moment(days[differs[:, i].argmax()]) for i in np.flatnonzero(differs.any(axis=0) & ~added)}
+    levels = [pd.Series(m.benchmark.close, m.times).reindex(days).to_numpy() for m in (old, new)]
+    moved = ~np.isclose(levels[0], levels[1], rtol=1e-9)
+    if moved.any():
+        revised[new.benchmark.name] = moment(days[moved.argmax()])
+    return revised
+
+
+# What a version falls short in, and the notes that say so in every report on it
+
+
+@dataclass
+class Shortfalls:
+    """Gathered during a fetch, and stored in the version's record.
+
+    Attributes
+    ----------
+    lacking
+        Keys of the kinds of data that are absent.
+    missing, behind, unadjusted, unflagged
+        The symbols without any bars, the last day's bar, some adjustment factors, and some ST flags.
+    members_through
+        The day after which changes of members may be missing.
+    held_back
+        The newest trading day, if it was left out for being incomplete.
+    """
+
+    lacking: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    behind: list[str] = field(default_factory=list)
+    unadjusted: list[str] = field(default_factory=list)
+    unflagged: list[str] = field(default_factory=list)
+    members_through: str = ""
+    held_back: str = ""
+
+
+def _version_notes(name: str, record: Mapping[str, Any]) -> list[str]:
+    """Where the version came from, what it revised, and its shortfalls."""
+    notes = [_origin(name, record)]
+    revised = record["revised"]
+    if revised:
+        notes.append(
+            say(
+                "This version revised the past of {count:,} series, first {symbol} from {day}, "
+                "so results may differ from those on the version before.",
+                count=len(revised),
+                symbol=min(revised, key=revised.get),
+                day=min(revised.values()),
+            )
+        )
+    shortfalls = Shortfalls(**{key: record[key] for key in vars(Shortfalls())})
+    return [*notes, *_bar_notes(shortfalls), *_member_notes(shortfalls)]
+
+
+def _origin(name: str, record: Mapping[str, Any]) -> str:
+    facts = {"version": record["version"], "name": name, "day": record["day"]}
+    if not record["sources"]:
+        return say("The data are version {version} of {name}, fetched through akshare on {day}.", **facts)
+    sources = ", ".join(record["sources"])
+    return say("The data are version {version} of {name}, fetched from {sources} on {day}.", sources=sources, **facts)
+
+
+def _bar_notes(shortfalls: Shortfalls) -> list[str]:
+    notes = []
+    if shortfalls.missing:
+        notes.append(
+            say("No source gave bars for {symbols}, which the data leave out.", symbols=_some(shortfalls.missing))
+        )
+    if shortfalls.held_back:
+        notes.append(
+            say(
+                "{day} is left out, because some of its bars had not come. Fetch again for it.",
+                day=shortfalls.held_back,
+            )
+        )
+    if shortfalls.behind:
+        notes.append(
+            say(
+                "No source had a bar or a suspension on the last day for {symbols}. "
+                "They count as not trading after their last bars, and the next fetch asks again.",
+                symbols=_some(shortfalls.behind),
+            )
+        )
+    if shortfalls.unadjusted:
+        notes.append(
+            say(
+                "Bars of {symbols} came without adjustment factors, so a dividend or split there looks like a loss. "
+                "Fetch again for them.",
+                symbols=_some(shortfalls.unadjusted),
+            )
+        )
+    if "latest_factors" in shortfalls.lacking:  # in records that do not name the symbols
+        notes.append(say("The newest bars of some securities came without adjustment factors. Fetch again for them."))
+    if shortfalls.unflagged:
+        notes.append(
+            say(
+                "Bars of {symbols} did not come from Baostock, and have no ST flags or valuations.",
+                symbols=_some(shortfalls.unflagged),
+            )
+        )
+    return notes
+
+
+def _member_notes(shortfalls: Shortfalls) -> list[str]:
+    notes = []
+    lacking = shortfalls.lacking
+    if "past_members" in lacking:
+        notes.append(say("Past members are not known, so today's stand in for them, which flatters every return."))
+    if "early_members" in lacking:
+        notes.append(say("Not all of the index's members at the start are known, which may flatter returns."))
+    if shortfalls.members_through:
+        notes.append(
+            say(
+                "Changes of members after {day} may be missing. Upgrade index-constitution and fetch again for them.",
+                day=shortfalls.members_through,
+            )
+        )
+    if "latest_members" in lacking:  # in records that do not give the day
+        notes.append(say("The index's latest changes of members are missing. Upgrade index-constitution for them."))
+    if "former_names" in lacking:
+        notes.append(say("Some former company names could not be fetched, so a mask cannot find them in text."))
+    if "industries" in lacking:
+        notes.append(say("The data have no industries, so returns cannot be attributed to them."))
+    return notes
+
+
+def _some(symbols: Sequence[str]) -> str:
+    named = ", ".join(symbols[:_MOST_NAMED])
+    if len(symbols) <= _MOST_NAMED:
+        return named
+    return say("{symbols} and {count:,} more", symbols=named, count=len(symbols) - _MOST_NAMED)

@@ -1,4 +1,8 @@
-"""A recording's calls in the layout of chat completions, whichever of the three protocols the agent spoke."""
+"""A recording's calls in the layout of chat completions, whichever of the three protocols the agent spoke.
+
+litellm's adapters do not serve here. They keep the model's earlier reasoning, which names the real stocks, and they
+write Chinese in a tool's arguments as escapes, in which no name would be found and replaced.
+"""
 
 import json
 import zlib

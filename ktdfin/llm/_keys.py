@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
@@ -95,8 +96,10 @@ class KeyRule:
             key = issuer.key_in(environment)
             if not _PLACEHOLDER.search(key):
                 self._holders.setdefault(key, []).append(issuer)
+        holders = chain.from_iterable(self._holders.values())
+        is_named = any(holder.is_called_at(host, environment) for holder in holders)
         # Loopback has many servers, so a key that is named for it may be another one's.
-        self._has_named_key = host not in LOOPBACK and any(map(self._is_named, self._holders))
+        self._has_named_key = is_named and host not in LOOPBACK
         self._first_key: str | None = None
 
     def other_issuer(self, key: str) -> KeyIssuer | None:

@@ -75,6 +75,20 @@ def test_a_date_pattern_that_was_forgotten_costs_nothing(named, provider, tmp_pa
     assert len(provider.bodies) == 1
 
 
+def test_lines_without_a_digest_an_upstream_or_a_cost_are_reused_and_priced(provider, tmp_path):
+    """Release 7f71cb4 wrote such lines. Each call costs 1,000 tokens at $100 and 1,000 at $900 a million."""
+    provider.script = numbering()
+    with proxy(None, provider.url, mask="bright", out=tmp_path) as server:
+        ask(server, "x")
+    (line,) = calls_in(tmp_path)
+    for key in ("digest", "upstream", "cost"):
+        del line[key]
+    (tmp_path / "calls.jsonl").write_text(json.dumps(line) + "\n", "utf-8")
+    with proxy(None, provider.url, mask="bright", out=tmp_path, price=(100, 900)) as server:
+        assert ask(server, "x") == "reply 1 to x"
+    assert (len(provider.bodies), server.usage.cost) == (1, pytest.approx(1.0))
+
+
 def test_an_agent_that_starts_over_under_a_waiting_proxy(start, provider, monkeypatch, caplog):
     provider.script = numbering()
     server = start(date_pattern=r"Today is (\S+)")
@@ -205,6 +219,24 @@ def test_parallel_calls_overrun_the_budget_by_at_most_one(provider, tmp_path):
         list(pool.map(lambda n: HTTP.post(server.url + CHAT, json=user(str(n), max_tokens=4000)), range(10)))
     assert server.usage.cost == pytest.approx(4 * len(provider.bodies))
     assert 8 <= server.usage.cost <= 12
+
+
+def test_a_call_that_fails_gives_back_what_was_set_aside_for_it(provider, tmp_path):
+    """The budget has room for one call of $1 at a time, so a reservation that was kept would block the next."""
+    replies = iter([(500, {}, b"down"), (429, {}, b"busy"), says("Now")])
+    provider.script = lambda body: next(replies)
+    with proxy(None, provider.url, mask="bright", out=tmp_path, budget=1.5, price=(0, 1000)) as server:
+        answers = [HTTP.post(server.url + CHAT, json=user("x", max_tokens=1000), timeout=10) for _ in range(3)]
+    assert [answer.status_code for answer in answers] == [500, 429, 200]
+
+
+def test_each_of_several_replies_to_one_request_counts_against_the_budget(provider, tmp_path):
+    with (
+        pytest.raises(UnfinishedError, match=r"may cost \$3\.0000"),
+        proxy(None, provider.url, mask="bright", out=tmp_path, budget=2.5, price=(0, 1000)) as server,
+    ):
+        HTTP.post(server.url + CHAT, json=user("x", max_tokens=1000, n=3))
+    assert provider.bodies == []
 
 
 def test_a_budget_without_a_price_sends_nothing(named, provider, tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ LEAKS = {
     "the URL was changed and the key was not": (DEEPSEEK_HOST, {"OPENAI_BASE_URL": f"https://{DEEPSEEK_HOST}"}, OPENAI),
     "a key in the wrong variable": (DEEPSEEK_HOST, {"DEEPSEEK_API_KEY": OPENAI}, OPENAI),
     "the upstream has its own key": (DEEPSEEK_HOST, {"OPENAI_API_KEY": OTHER, "DEEPSEEK_API_KEY": PLAIN}, OTHER),
+    "its own key is wrong": (DEEPSEEK_HOST, {"OPENAI_API_KEY": OTHER, "DEEPSEEK_API_KEY": OPENAI}, OTHER),
     "the key is for a gateway": (DEEPSEEK_HOST, {"OPENAI_API_KEY": PLAIN, "OPENAI_BASE_URL": GATEWAY}, PLAIN),
     "the gateway has its own key": (
         GATEWAY_HOST,

@@ -25,7 +25,6 @@ from ktdfin.commands.shuffle import shuffle_command
 from ktdfin.commands.strategy import strategy_command
 from ktdfin.commands.trading_agents import trading_agents_command
 from ktdfin.errors import DISK_FULL, KtdfinError, LeakError, UnfinishedError, is_from_users_code
-from ktdfin.options import command_line
 from ktdfin.wording import printable
 
 _JOBS: dict[str, dict[str, click.Command]] = {
@@ -81,17 +80,16 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        with command_line():
-            try:
-                app.main(arguments, prog_name="ktdfin", standalone_mode=False)
-            finally:
-                sys.stdout.flush()
+        try:
+            app.main(arguments, prog_name="ktdfin", standalone_mode=False)
+        finally:
+            sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         sys.exit(_BAD_INPUT)
     except KtdfinError as error:
         unfinished = isinstance(error, UnfinishedError | LeakError)
-        _exit(f"{type(error).__name__}: {error}", _UNFINISHED if unfinished else _BAD_INPUT)
+        _exit(f"{type(error).__name__}: {error.message}", _UNFINISHED if unfinished else _BAD_INPUT)
     except click.Abort as stop:
         if isinstance(stop.__cause__, EOFError):  # click takes it for Ctrl-D, but ktdfin never prompts.
             _crashed(stop.__cause__)

@@ -4,12 +4,24 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ktdfin.options import in_python
+
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _IN_USERS_CODE = "This was raised while ktdfin ran your own code."
 
 
 class KtdfinError(Exception):
-    """Base of every error that says what was found, where, and what to do."""
+    """Base of every error that says what was found, where, and what to do.
+
+    `message` names options by their flags. The error's text spells them as a Python caller writes them.
+    """
+
+    @property
+    def message(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return in_python(self.message)
 
 
 class DataError(KtdfinError):

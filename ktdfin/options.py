@@ -1,63 +1,48 @@
-"""How an error names an option: as a flag on the command line, and as a keyword to a Python caller."""
+"""How an option is spelled: as a flag on the command line, and as a keyword in Python.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+A message names an option by its flag, in backticks, with or without a value: ``Pass `--fill close`.``
+The command line prints that as it stands, and `in_python` respells it for a Python caller.
+"""
 
-# Flags whose keyword is not simply their name.
-KEYWORDS = {
-    "--api-base": "Model(api_base=...)",
-    "--arm": "arms=...",
-    "--budget": "Limits(budget=...)",
-    "--effort": "Model(effort=...)",
-    "--max-tokens": "Model(max_tokens=...)",
-    "--no-fundamentals": "fundamentals=False",
-    "--no-model": "model_free=True",
-    "--no-news": "news=False",
-    "--price": "Model(price=...)",
-    "--quick-price": "quick_model=Model(price=...)",
-    "--skip-refused": "Limits(skip_refused=True)",
-    "--temperature": "Model(temperature=...)",
-    "--timeout": "Limits(timeout=...)",
+import re
+
+_FLAGS = {"arms": "--arm", "cohorts": "--cohort", "model_free": "--no-model"}
+_KEYWORDS = {flag: keyword for keyword, flag in _FLAGS.items()}
+
+# Options that a Python caller passes inside an object.
+_HOLDERS = {
+    "Model": ("api_base", "effort", "max_tokens", "price", "temperature"),
+    "Limits": ("budget", "concurrency", "rate", "retries", "skip_refused", "timeout"),
 }
+_OPTION = re.compile(r"`(--[a-z][a-z-]*)(?: ([^`]+))?`")
 
-_on_command_line = False
+
+def flag_for(keyword: str) -> str:
+    """How a keyword is typed, as ``--as-of`` for `as_of`."""
+    return _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
 
 
-def option(flag: str, in_python: str | None = None) -> str:
-    """Name an option in the caller's own terms.
-
-    Parameters
-    ----------
-    flag
-        The option as it is typed, with or without a value.
-    in_python
-        What a Python caller writes, where that does not follow from `flag`.
+def in_python(message: str) -> str:
+    """The message with its flags spelled as keywords.
 
     Examples
     --------
-    >>> option("--fill close"), option("--as-of"), option("--budget")
-    ("fill='close'", '`as_of`', 'Limits(budget=...)')
+    >>> in_python("Pass `--fill close`, `--as-of` or `--budget`.")
+    "Pass fill='close', `as_of` or Limits(budget=...)."
     """
-    if _on_command_line:
-        return flag
-    if in_python is not None:
-        return in_python
-    name, _, value = flag.partition(" ")
-    if name in KEYWORDS:
-        return KEYWORDS[name]
-    if name == "--columns" and "=" in value:
-        role, _, header = value.partition("=")
-        return f"columns={{{role!r}: {header!r}}}"
-    keyword = name.removeprefix("--").replace("-", "_")
-    return f"{keyword}={value!r}" if value else f"`{keyword}`"
+    return _OPTION.sub(lambda match: _as_keyword(match[1], match[2]), message)
 
 
-@contextmanager
-def command_line() -> Iterator[None]:
-    """Inside, `option` gives flags. It holds for every thread, since a command's workers raise errors too."""
-    global _on_command_line
-    _on_command_line = True
-    try:
-        yield
-    finally:
-        _on_command_line = False
+def _as_keyword(flag: str, value: str | None) -> str:
+    keyword = _KEYWORDS.get(flag, flag.removeprefix("--").replace("-", "_"))
+    if keyword.startswith("no_"):
+        return f"{keyword.removeprefix('no_')}=False"
+    for holder, keywords in _HOLDERS.items():
+        if keyword in keywords:
+            return f"{holder}({keyword}=...)"
+    if value is None:
+        return f"`{keyword}`"
+    if keyword == "columns":
+        pairs = (pair.partition("=") for pair in re.split(r",(?=\w+=)", value))
+        return f"columns={ {role: header for role, _, header in pairs} }"
+    return f"{keyword}={value}" if value.isdigit() else f"{keyword}={value!r}"

@@ -13,7 +13,7 @@ from support.commands import audit_json, command
 import ktdfin
 from ktdfin.__main__ import app
 from ktdfin.commands._reading import ReadingKeywords
-from ktdfin.options import option
+from ktdfin.options import in_python
 
 REFERENCE = set(
     re.findall(
@@ -40,8 +40,8 @@ def test_every_keyword_that_an_error_names_exists():
     keywords = {name for taker in takers for name in inspect.signature(taker).parameters}
     keywords |= ReadingKeywords.__annotations__.keys()
     sources = [path.read_text("utf-8") for path in Path(ktdfin.__file__).parent.rglob("*.py")]
-    flags = {flag for source in sources for flag in re.findall(r"""option\(['"](--[^'"]+)['"]\)""", source)}
-    named = {re.search(r"`(\w+)`|(\w+)=", option(flag))[0].strip("`=") for flag in flags}
+    flags = {flag for source in sources for flag in re.findall(r"(?<!`)`--[a-z][^`{]*`", source)}
+    named = {re.search(r"`(\w+)`|(\w+)=", in_python(flag))[0].strip("`=") for flag in flags}
     assert len(named) > 20 and named - keywords == set()
 
 

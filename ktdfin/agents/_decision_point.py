@@ -13,7 +13,6 @@ from ktdfin.errors import LeakError, UsageError
 from ktdfin.exchange import Exchange, Order, Outcome
 from ktdfin.market import ALPHA9, Security, period_bounds, published_by
 from ktdfin.masking import TextMask
-from ktdfin.options import option
 
 WHOLE_MARKET = -1  # in place of a column
 _LONGEST_TITLE = 200
@@ -136,8 +135,8 @@ class NewsFeed:
     def refuse_if_hardened(self) -> None:
         if self._episode.harden and self._episode.dated:
             raise UsageError(
-                f"News and fundamentals quote the prices and sizes that {option('--harden')} hides. Drop "
-                f"{option('--harden')}, or pass {option('--no-news')} and {option('--no-fundamentals')}."
+                "News and fundamentals quote the prices and sizes that `--harden` hides. Drop "
+                "`--harden`, or pass `--no-news` and `--no-fundamentals`."
             )
 
     @cached_property
@@ -243,7 +242,7 @@ class DecisionPoint:
 
     def require_mode(self, *modes: str) -> None:
         if self.mode not in modes:
-            wanted = option(f"--mode {modes[-1]}")
+            wanted = f"`--mode {modes[-1]}`"
             raise UsageError(f"A {self.mode} agent has no such data. Check view.mode, or run with {wanted}.")
 
     def metric(self, name: str, stock_ids: Sequence[str] | None = None) -> np.ndarray:

@@ -29,7 +29,6 @@ from ktdfin.agents.baselines import (
 )
 from ktdfin.errors import UsageError, users_code
 from ktdfin.market import Market
-from ktdfin.options import option
 
 REFERENCE: dict[str, Callable[[], Any]] = {
     "random": Random,
@@ -124,7 +123,7 @@ def imported(source: str, flag: str = "--agent", method: str = "decide(view)") -
         raise UsageError(f"Unknown agent {source!r}. Use {names}, or your own as module:object or file.py:object.")
     is_file = where.endswith(".py")
     if is_file and not Path(where).is_file():
-        raise UsageError(f"There is no file {where}. Check the path in {option(flag)}.")
+        raise UsageError(f"There is no file {where}. Check the path in `{flag}`.")
     # As `python file.py` and `python -m module` do, so that the agent can import what lies beside it.
     folder = str(Path(where).resolve().parent if is_file else Path.cwd())
     if folder not in sys.path:
@@ -157,7 +156,7 @@ def _made_by(function: Callable[[], Any]) -> Any:
     agent = function()
     if is_estimator(agent):
         raise UsageError(
-            f"The function gave a {type(agent).__name__}. Pass the estimator itself, or name it in {option('--agent')}."
+            f"The function gave a {type(agent).__name__}. Pass the estimator itself, or name it in `--agent`."
         )
     return agent
 

@@ -12,7 +12,6 @@ from ktdfin.attribution._exposures import estimation_universe, row_blocks, size_
 from ktdfin.attribution._metrics import benchmark_path
 from ktdfin.errors import DataError
 from ktdfin.market import Market, index_named
-from ktdfin.options import option
 from ktdfin.wording import percent, say
 
 _LATEST_FIRST_WEIGHTS = pd.Timedelta(days=31)  # after the backtest's start; index weights come monthly
@@ -136,7 +135,7 @@ def _drifting(choice: BenchmarkChoice, market: Market, days: range) -> tuple[Wei
     if dates[0] > first_day + _LATEST_FIRST_WEIGHTS:
         raise DataError(
             f"The weights in {choice.name} begin on {dates[0]:%Y-%m-%d}, and the backtest on {first_day:%Y-%m-%d}. "
-            f"Give earlier weights, or a later {option('--start')}."
+            f"Give earlier weights, or a later `--start`."
         )
     if dates[0] > first_day:
         notes.append(say("Its first weights, of {day}, stand in for the days before.", day=dates[0].date()))
@@ -172,7 +171,7 @@ def _on_market(choice: BenchmarkChoice, table: pd.DataFrame, market: Market) -> 
     if share.max() > _MOST_UNPRICED:
         raise DataError(
             f"{market.name} has no prices for {percent(share.max(), False, 0)} of the weights in {choice.name}, such "
-            f"as {names}. Give a {option('--market')} that has them, or give the benchmark as a series."
+            f"as {names}. Give a `--market` that has them, or give the benchmark as a series."
         )
     note = say(
         "The market has no prices for up to {share} of the benchmark, such as {names}. The rest is scaled up.",
@@ -195,7 +194,7 @@ def _series_path(
         raise DataError(
             f"{choice.name} has no level on {len(missing):,} of the backtest's {len(needed):,} days, the first being "
             f"{missing[0]:%Y-%m-%d}. Give a daily series from {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}, or change "
-            f"{option('--start')} and {option('--end')}."
+            f"`--start` and `--end`."
         )
     notes = []
     if len(missing):

@@ -9,7 +9,6 @@ from ktdfin.attribution._decompose import ROWS, Attribution
 from ktdfin.attribution._model import FactorModel
 from ktdfin.backtests import Backtest, Caveat, Note, caveats_in, texts_of
 from ktdfin.errors import DataError
-from ktdfin.options import option
 from ktdfin.wording import percent, say
 
 _PERIODS_PER_COEFFICIENT = 4
@@ -43,8 +42,7 @@ def nav_path(backtest: Backtest) -> NavPath:
     values = values[(at >= 0) & (dates <= backtest.end)].sort_values("exact", kind="stable").groupby("at").last()
     if values.empty or not backtest.cash > 0:
         raise DataError(
-            f"{backtest.name} has no value on a trading day of {market.name}. Check {option('--market')} and "
-            f"{option('--start')}."
+            f"{backtest.name} has no value on a trading day of {market.name}. Check `--market` and `--start`."
         )
     ends = values.index.to_numpy()
     return NavPath(days[: ends[-1] + 1], ends, np.r_[backtest.cash, values["equity"]])

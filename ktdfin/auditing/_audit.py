@@ -19,7 +19,6 @@ from ktdfin.auditing.skill import judge_skill, selection_tests, skill_arm
 from ktdfin.backtests import Backtest
 from ktdfin.display import notebook_html
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.stats import holm_adjust
 from ktdfin.storage import jsonable
 
@@ -117,7 +116,7 @@ def count_tries(tried: int | None, given: int) -> int:
     if tried is None:
         return given
     if not isinstance(tried, Integral):
-        raise UsageError(f"{option('--tried')} is {tried!r}. Give a whole number.")
+        raise UsageError(f"`--tried` is {tried!r}. Give a whole number.")
     if not given <= tried <= _MOST_TRIED:
-        raise UsageError(f"{option('--tried')} is {tried}. Count every agent that you tried, these {given} included.")
+        raise UsageError(f"`--tried` is {tried}. Count every agent that you tried, these {given} included.")
     return int(tried)

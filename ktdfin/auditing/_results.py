@@ -12,7 +12,6 @@ from ktdfin.attribution import Active, AfterTrades, Attribution, BenchmarkChoice
 from ktdfin.auditing.measures import CutoffSplit, OwnList, Positions
 from ktdfin.backtests import Backtest, Caveat
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.probes.replay import ReplayFinding
 
 Key = TypeVar("Key", bound=Hashable)
@@ -62,9 +61,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not 0 < self.effect <= 1:
-            raise UsageError(
-                f"{option('--effect')} is {self.effect}. Give a yearly return as a fraction: 0.1 is ten percent."
-            )
+            raise UsageError(f"`--effect` is {self.effect}. Give a yearly return as a fraction: 0.1 is ten percent.")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import pandas as pd
 from ktdfin.backtests._backtest import Backtest
 from ktdfin.errors import DataError
 from ktdfin.market import Market, clock, fill_forward
-from ktdfin.options import option
 
 _NEAR = 0.003  # a fill with no time of day that is this close to the open or the close was made there
 _OPENING_MINUTES = 1
@@ -82,7 +81,7 @@ class Books:
 def rebuild(backtest: Backtest) -> Books:
     """Rebuild the books. A fill dated on a day without trading counts on the next trading day."""
     if backtest.market is None:
-        raise DataError(f"{backtest.name} has no prices. Pass {option('--market')}.")
+        raise DataError(f"{backtest.name} has no prices. Pass `--market`.")
     market = backtest.market.daily
     fills = backtest.fills
     changes = backtest.adjustments
@@ -90,7 +89,7 @@ def rebuild(backtest: Backtest) -> Books:
     if not days:
         raise DataError(
             f"{backtest.name} runs from {backtest.start} to {backtest.end}, and {market.name} from {market.days[0]} to "
-            f"{market.days[-1]}: they share no trading day. Pass a {option('--market')} that covers the backtest."
+            f"{market.days[-1]}: they share no trading day. Pass a `--market` that covers the backtest."
         )
     names = pd.Index(sorted({*fills["symbol"].unique(), *changes["symbol"].unique(), *backtest.opening} - {""}))
     columns = np.array([market.columns.get(symbol, -1) for symbol in names], int)
@@ -133,7 +132,7 @@ def rebuild(backtest: Backtest) -> Books:
     cash = np.cumsum(flows + (fractions * marks).sum(axis=1))
     equity = cash + (shares * marks).sum(axis=1)
     if not equity[0] > 0:
-        raise DataError(f"{backtest.name} starts with a capital of {equity[0]:,.2f}. Pass {option('--cash')}.")
+        raise DataError(f"{backtest.name} starts with a capital of {equity[0]:,.2f}. Pass `--cash`.")
     return Books(backtest, market, days, names.to_numpy(), columns, shares, marks, cash, equity, trades, adjustments)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from ktdfin.backtests._backtest import Backtest, voided
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.shuffling import Shuffle, Twin
 from ktdfin.wording import say
 
@@ -22,9 +21,7 @@ def on_shown_market(backtest: Backtest, shown: Shuffle | Twin) -> Backtest:
     key = shown.key
     name = backtest.name
     if backtest.served:
-        raise DataError(
-            f"{name} was made by `ktdfin run`, which keeps its own key. Audit its folder without {option('--arm')}."
-        )
+        raise DataError(f"{name} was made by `ktdfin run`, which keeps its own key. Audit its folder without `--arm`.")
     if backtest.market is None or backtest.market.close is not shown.market.close:
         raise DataError(
             f"{name} does not fit {_title(shown)}: its securities or days are others, or it was read with other "
@@ -35,7 +32,7 @@ def on_shown_market(backtest: Backtest, shown: Shuffle | Twin) -> Backtest:
         # The look-back leads up to each stock's real price, which memory could foresee.
         raise DataError(
             f"{name} trades on {days.min()}, before the window of {_title(shown)} begins on {key.start}. Run it from "
-            f"that day, or shuffle again with an earlier {option('--window')}."
+            f"that day, or shuffle again with an earlier `--window`."
         )
     outside = sorted(set(backtest.fills["symbol"].unique()) - set(key.universe)) if key.universe else []
     if outside:

@@ -10,7 +10,6 @@ from ktdfin.backtests._backtest import fill_table
 from ktdfin.errors import UsageError
 from ktdfin.exchange import Exchange, Moment, Order
 from ktdfin.market import Market
-from ktdfin.options import option
 
 Fill = Literal["next-open", "open", "close"]
 
@@ -27,7 +26,7 @@ class Execution(NamedTuple):
 
 def check_fill(fill: str) -> None:
     if fill not in get_args(Fill):
-        raise UsageError(f"{option('--fill')} is {fill!r}. Use {', '.join(get_args(Fill))}.")
+        raise UsageError(f"`--fill` is {fill!r}. Use {', '.join(get_args(Fill))}.")
 
 
 def fills_from_weights(weights: pd.DataFrame, market: Market, cash: float, fill: str = "next-open") -> pd.DataFrame:

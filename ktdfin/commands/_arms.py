@@ -14,7 +14,6 @@ from ktdfin.commands._flags import Folder
 from ktdfin.commands._sources import Source
 from ktdfin.errors import DataError, NoRowsError, UsageError
 from ktdfin.market import Market, canonical_symbol
-from ktdfin.options import option
 from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, Twin, market_to_audit, read_shuffle, read_twin
 from ktdfin.wording import say
 
@@ -195,7 +194,7 @@ def _shown(level: str, given: Shown, market: Market | None) -> Shuffle | Twin:
     if level == SHUFFLED:
         return read_shuffle(Path(given).expanduser())
     if market is None:
-        raise UsageError(f"A twin is scored by real prices. Give the {option('--market')} that it was made from.")
+        raise UsageError("A twin is scored by real prices. Give the `--market` that it was made from.")
     return read_twin(Path(given).expanduser(), market)
 
 
@@ -204,7 +203,7 @@ def _market_of_twins(given: Market | None, twins: Sequence[Twin]) -> Market:
     for real in dict.fromkeys(twin.real for twin in twins):
         if real is not market and (real.name != market.name or not same_closes(market, real)):
             raise DataError(
-                f"A twin was made from other prices than {market.name}. Give the {option('--market')} that all the "
+                f"A twin was made from other prices than {market.name}. Give the `--market` that all the "
                 "twins were made from."
             )
     return market
@@ -228,7 +227,7 @@ def _real_market(given: Market | None, shuffles: list[Shuffle]) -> Market:
     for each in shuffles:
         if each.real.name != first.real.name or not same_closes(given, each.real):
             raise DataError(
-                f"The key of {each!r} was made from other prices than {given.name}. Give the {option('--market')} that "
+                f"The key of {each!r} was made from other prices than {given.name}. Give the `--market` that "
                 "was shuffled, or leave it out."
             )
     return given

@@ -12,7 +12,6 @@ from ktdfin.attribution import BenchmarkChoice
 from ktdfin.backtests.tabular import ROLES, symbol_of
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.tables import Table, TableOptions, listed, read_table, shown
 from ktdfin.wording import percent, say
 
@@ -57,7 +56,7 @@ def read_benchmark(source: BenchmarkSource | None, market: Market | None, option
         name = source.name
         if not os.path.exists(source):  # noqa: PTH110  Path.exists raises on a long name.
             raise UsageError(
-                f"{option('--benchmark')} is {shown(str(source))}, and there is no such file. Give index, "
+                f"`--benchmark` is {shown(str(source))}, and there is no such file. Give index, "
                 "equal-weight, or a file of weights or of daily levels."
             )
     elif isinstance(source, pd.Series | Mapping):

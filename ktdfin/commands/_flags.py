@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import click
 
 import ktdfin
+from ktdfin.options import flag_for
 
 if TYPE_CHECKING:
     from datetime import date
@@ -33,7 +34,6 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "Folder": (PATH, "DIR"),
     "Day": (str, "DATE"),
 }
-_OTHER_SPELLINGS = {"arms": "--arm", "cohorts": "--cohort", "model_free": "--no-model"}
 
 _PARAMETERS = re.compile(r"^Parameters\n-+\n(.*?)(?=^\w+\n-+$|\Z)", re.MULTILINE | re.DOTALL)
 _REFERENCE = re.compile(r"As for `(\w+)`\.")
@@ -78,11 +78,6 @@ class Flag:
     @property
     def spelling(self) -> str:
         return flag_for(f"no_{self.keyword}" if self.default is True else self.keyword)
-
-
-def flag_for(keyword: str) -> str:
-    """How a keyword is typed, as ``--as-of`` for `as_of`."""
-    return _OTHER_SPELLINGS.get(keyword, "--" + keyword.replace("_", "-"))
 
 
 def flags_of(function: Callable[..., Any]) -> list[Flag]:

@@ -10,7 +10,6 @@ from ktdfin.errors import UsageError
 from ktdfin.market import Market, simulate_market
 from ktdfin.market.fetching import FETCHABLE, read_fetched, stored_names
 from ktdfin.market.files import MarketReading, read_market
-from ktdfin.options import option
 from ktdfin.runner import RunFolder, is_run_folder
 from ktdfin.systems import system_market, with_system_caches
 from ktdfin.tables import TableOptions
@@ -76,6 +75,4 @@ def find_market(source: MarketSource, options: TableOptions | None, strict: bool
             f"{name} has not been fetched yet. Run `ktdfin data fetch {name}` once; it then works offline."
         )
     known = ", ".join(["simulated", *stored_names()])
-    raise UsageError(
-        f"There is no market at {text}. Give {option('--market')} a file of bars, a folder, or one of: {known}."
-    )
+    raise UsageError(f"There is no market at {text}. Give `--market` a file of bars, a folder, or one of: {known}.")

@@ -16,9 +16,9 @@ from ktdfin.agents import BUILT_IN
 from ktdfin.agents.baselines import LEARNERS
 from ktdfin.auditing import Audit, NextStep, Settings, Summary, Verdict, on_real_dates, open_experiments
 from ktdfin.backtests import Backtest
-from ktdfin.commands._flags import flag_for
 from ktdfin.llm import Model
 from ktdfin.market.fetching import stored_names
+from ktdfin.options import flag_for
 from ktdfin.runner import Grid, RunFolder, is_run_folder
 from ktdfin.shuffling import planned_twins
 from ktdfin.systems import ai_trader, stockbench

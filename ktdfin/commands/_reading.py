@@ -12,7 +12,6 @@ from ktdfin.commands._command import Values
 from ktdfin.commands._flags import Day, Flag, described_flag
 from ktdfin.commands._shared import values_of
 from ktdfin.errors import DataError, UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     from ktdfin.backtests import Backtest
@@ -128,7 +127,7 @@ def read_backtests(
             f"There is no option {unknown[0]!r}. Reading takes {', '.join(ReadingKeywords.__annotations__)}."
         )
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    start, end = (parse_day(given[name], option(f"--{name}")) if name in given else None for name in ("start", "end"))
+    start, end = (parse_day(given[name], f"`--{name}`") if name in given else None for name in ("start", "end"))
     ignore = given.get("ignore", ())
     reading = ReadOptions(
         start=start,
@@ -148,7 +147,7 @@ def _under_rules(backtests: Sequence[Backtest], stated: RulesSource) -> list[Bac
 
     if any(backtest.served for backtest in backtests):
         raise UsageError(
-            f"{option('--rules')} applies to other systems' files, and a run has its own. To audit one under other "
+            "`--rules` applies to other systems' files, and a run has its own. To audit one under other "
             "rules, export its trades with `ktdfin export` and audit those."
         )
     restated = cache(lambda market: market and with_rules(market, stated))

@@ -14,7 +14,6 @@ from ktdfin.backtests import Backtest, Caveat, Note, with_notes
 from ktdfin.backtests.tabular import ReadOptions, TableSource, open_table, table_backtest
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, fetch_command, fetch_market, find_fetched, with_rules
-from ktdfin.options import option
 from ktdfin.runner import RunFolder, is_run_folder, read_run
 from ktdfin.systems import read_system
 from ktdfin.wording import say
@@ -46,7 +45,7 @@ def read_sources(
         fixed = [isinstance(source, Backtest) or each[0].served for source, (_, each) in zip(given, read, strict=True)]
         if all(fixed):
             raise UsageError(
-                f"{option('--start')}, {option('--end')} and {option('--cash')} apply to other systems' files, and a "
+                "`--start`, `--end` and `--cash` apply to other systems' files, and a "
                 "run has its own. To audit a part of one, export its trades with `ktdfin export` and audit those."
             )
         whole = say("--start, --end and --cash do not apply to this run, which is audited whole.")
@@ -102,10 +101,7 @@ def _with_prices(
     lacking = say("No prices are at hand, so what needs them is untested.")
     if not symbols:
         if fetch:
-            raise UsageError(
-                f"The backtest names no symbols for {option('--fetch')}. Pass the {option('--market')} that it traded "
-                "in."
-            )
+            raise UsageError("The backtest names no symbols for `--fetch`. Pass the `--market` that it traded in.")
         index = say("Pass the --market that it traded in, such as csi300 after: ktdfin data fetch csi300")
         return _noted(read(None), Caveat(lacking, index))
     wanted = sorted(symbols), start, end

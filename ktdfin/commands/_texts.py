@@ -10,7 +10,6 @@ from typing import TypeAlias
 
 from ktdfin.commands._flags import File
 from ktdfin.errors import DataError, UsageError
-from ktdfin.options import option
 from ktdfin.tables import decode
 
 Names: TypeAlias = Mapping[str, str | Sequence[str]]
@@ -39,7 +38,7 @@ def as_text(name: str, data: bytes, encoding: str | None) -> str:
     try:
         return decode(name, data, encoding)[0] if data else ""
     except LookupError:
-        raise UsageError(f"{option('--encoding')} is {encoding!r}. Give one such as utf-8 or gb18030.") from None
+        raise UsageError(f"`--encoding` is {encoding!r}. Give one such as utf-8 or gb18030.") from None
 
 
 def read_names(names: Names | File | None) -> dict[str, list[str]]:

@@ -12,7 +12,6 @@ from ktdfin.backtests import Backtest, Universe
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Window, canonical_symbol
 from ktdfin.market.files import read_symbols
-from ktdfin.options import option
 from ktdfin.runner import split_list
 from ktdfin.tables import TABLE_SUFFIXES
 
@@ -34,7 +33,7 @@ def read_universe(source: UniverseSource) -> Universe:
         spellings = []
     if not spellings:
         raise UsageError(
-            f"{option('--universe')} is {source!r}. Give members, symbols separated by commas, or a file of symbols."
+            f"`--universe` is {source!r}. Give members, symbols separated by commas, or a file of symbols."
         )
     return tuple(sorted({canonical_symbol(spelling) for spelling in spellings}))
 
@@ -57,8 +56,7 @@ def check_traded(universe: tuple[str, ...], market: Market, window: Window) -> N
     idle = [symbol for symbol in universe if not traded[:, market.columns[symbol]].any()]
     if idle:
         raise UsageError(
-            f"{market.name} has no bar of {idle[0]} from {window.start} to {window.end}. Take it out of "
-            f"{option('--universe')}."
+            f"{market.name} has no bar of {idle[0]} from {window.start} to {window.end}. Take it out of `--universe`."
         )
 
 
@@ -66,8 +64,8 @@ def check_listed(universe: tuple[str, ...], market: Market) -> None:
     unknown = [symbol for symbol in universe if symbol not in market.columns]
     if unknown:
         raise UsageError(
-            f"{option('--universe')} has {len(unknown):,} symbols that {market.name} lacks, such as "
-            f"{', '.join(unknown[:_NAMED])}. Correct them, or give a {option('--market')} that has them."
+            f"`--universe` has {len(unknown):,} symbols that {market.name} lacks, such as "
+            f"{', '.join(unknown[:_NAMED])}. Correct them, or give a `--market` that has them."
         )
 
 
@@ -84,7 +82,7 @@ def with_universe(backtest: Backtest, universe: Universe) -> Backtest:
         outside = sorted(set(backtest.fills["symbol"].unique()) - set(universe))
         if outside:
             raise UsageError(
-                f"{backtest.name} trades {', '.join(outside[:_NAMED])}, which {option('--universe')} lacks. Give all "
+                f"{backtest.name} trades {', '.join(outside[:_NAMED])}, which `--universe` lacks. Give all "
                 "the stocks that the agent could choose from."
             )
     return replace(backtest, universe=universe)

@@ -15,7 +15,6 @@ from ktdfin.commands.probe import load_probe
 from ktdfin.commands.recall import load_recall
 from ktdfin.commands.replay import load_replay
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -180,7 +179,7 @@ def audit_settings(
 
     return Settings(
         effect,
-        None if cutoff is None else parse_day(cutoff, option("--cutoff")),
+        None if cutoff is None else parse_day(cutoff, "`--cutoff`"),
         model_free,
         checked_exposures(exposures),
     )

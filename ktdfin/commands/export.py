@@ -13,7 +13,6 @@ from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import READING, ReadingKeywords, read_backtests
 from ktdfin.commands._shared import AS_PATHS
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -55,13 +54,11 @@ def export_trades(
     backtests = [backtest for backtest in read_backtests(given, market, **options) if not backtest.arm.twin]
     target = Path(out).expanduser()
     if target.suffix.lower() == ".csv" and len(backtests) > 1:
-        raise UsageError(
-            f"There are {len(backtests):,} backtests, and {target} names one file. Give {option('--out')} a folder."
-        )
+        raise UsageError(f"There are {len(backtests):,} backtests, and {target} names one file. Give `--out` a folder.")
     paths = [target] if target.suffix.lower() == ".csv" else _files(target, [backtest.name for backtest in backtests])
     lost = {os.path.realpath(path) for path in paths} & {os.path.realpath(each) for each in inputs}
     if lost:
-        raise UsageError(f"The export would replace its own source, {min(lost)}. Use another {option('--out')}.")
+        raise UsageError(f"The export would replace its own source, {min(lost)}. Use another `--out`.")
     for path, table in zip(paths, list(map(statement, backtests)), strict=True):
         # The mark tells Excel that the file is UTF-8.
         write_text(path, "\ufeff" + table.to_csv(index=False, lineterminator="\r\n"))

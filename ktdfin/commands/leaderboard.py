@@ -13,7 +13,6 @@ from ktdfin.commands._reading import READING
 from ktdfin.commands._shared import AS_PATHS, LANG
 from ktdfin.commands.audit import audit
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     from ktdfin.auditing import Audit
@@ -92,14 +91,14 @@ def leaderboard(
 
 def _checked(folder: Path, sources: Sequence[Path | None]) -> Path:
     if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file. Give {option('--out')} a folder.")
+        raise UsageError(f"{folder} is a file. Give `--out` a folder.")
     other = next((name for name in _OTHER_REPORTS if (folder / name).exists()), None)
     if other:
-        raise UsageError(f"{folder} holds {other}, whose report would be replaced. Use another {option('--out')}.")
+        raise UsageError(f"{folder} holds {other}, whose report would be replaced. Use another `--out`.")
     written = {os.path.realpath(folder / name) for name in _OWN_FILES}
     lost = [path for path in sources if path and os.path.realpath(path) in written]
     if lost:
-        raise UsageError(f"The leaderboard would replace its own source, {lost[0]}. Use another {option('--out')}.")
+        raise UsageError(f"The leaderboard would replace its own source, {lost[0]}. Use another `--out`.")
     return folder
 
 

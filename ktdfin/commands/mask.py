@@ -12,7 +12,6 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import PATH, Day, File, Flag
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ def mask(
 
     prices = load_market(market)
     path = Path(key).expanduser()
-    day = None if as_of is None else parse_day(as_of, option("--as-of")).item()
+    day = None if as_of is None else parse_day(as_of, "`--as-of`").item()
     with _locked(path):
         # An empty file is what a caller's temporary file starts as.
         stored = TextKey.load(path) if path.exists() and path.stat().st_size else None
@@ -94,8 +93,8 @@ def _as_stored(key: Path, flag: str, stored: T, given: T | None) -> T:
     """The key's own value of an option, which the caller may repeat but not change."""
     if given is not None and given != stored:
         raise UsageError(
-            f"{key} was made with {option(f'{flag} {stored}')}, and text masked with it still needs it. "
-            f"Leave {option(flag)} out to go on with its labels, or give {option('--key')} a new file."
+            f"{key} was made with `{flag} {stored}`, and text masked with it still needs it. "
+            f"Leave `{flag}` out to go on with its labels, or give `--key` a new file."
         )
     return stored
 
@@ -125,10 +124,10 @@ def _locked(key: Path) -> Iterator[None]:
     from ktdfin.storage import lock_file
 
     if key.is_dir():
-        raise UsageError(f"{key} is a folder. Give {option('--key')} a file name.")
+        raise UsageError(f"{key} is a folder. Give `--key` a file name.")
     for folder in key.parents:
         if folder.is_file():
-            raise UsageError(f"{folder} is a file, so it cannot hold {key.name}. Give {option('--key')} another path.")
+            raise UsageError(f"{folder} is a file, so it cannot hold {key.name}. Give `--key` another path.")
     with lock_file(key.with_name(f".{key.name}.lock")):
         yield
 

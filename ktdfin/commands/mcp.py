@@ -15,7 +15,6 @@ from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._shared import CONFIG
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ def mcp_server(
     from ktdfin.gateway._mcp import McpEpisode, server_for
 
     if not 0 <= seed < 10_000:
-        raise UsageError(f"{option('--seed')} is {seed}. Give a number from 0 to 9999.")
+        raise UsageError(f"`--seed` is {seed}. Give a number from 0 to 9999.")
     prices = load_market(market)
     limits: dict[str, Any] = {
         "cash": cash,
@@ -84,7 +83,7 @@ def mcp_server(
     }
     grid = Grid.parse(prices, mask, "open-research", window, seeds=seed + 1, harden=harden, **limits)
     if len(grid.masks) * len(grid.windows) > 1:
-        raise UsageError(f"An MCP server has one episode. Give one {option('--mask')} and one {option('--window')}.")
+        raise UsageError("An MCP server has one episode. Give one `--mask` and one `--window`.")
     episode = grid.episodes()[-1]
     folder = RunFolder(Path(out).expanduser())
     before = folder.stored_grid()

@@ -13,7 +13,6 @@ from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._shared import CONFIG, LANG, LIMITS, MODEL, limits_from, model_from, print_report_path
 from ktdfin.errors import DataError, UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -167,9 +166,7 @@ def load_probe(source: Probe | Folder) -> dict[str, Any]:
     path = Path(source).expanduser()
     path = path if path.is_file() else path / "probe.json"
     if not path.is_file():
-        raise DataError(
-            f"{source} has no probe.json. Give {option('--probe')} the folder of a finished `ktdfin probe`."
-        )
+        raise DataError(f"{source} has no probe.json. Give `--probe` the folder of a finished `ktdfin probe`.")
     return read_probe(path)
 
 
@@ -186,7 +183,7 @@ def _carry_out(
     if out is None and not attack.models:
         return attack.run()
     if is_run_folder(folder):
-        raise UsageError(f"{folder} holds a run, whose report would be replaced. Use a new {option('--out')}.")
+        raise UsageError(f"{folder} holds a run, whose report would be replaced. Use a new `--out`.")
     with open_session(folder, "probe", attack.stored_settings(), limits, progress) as session:
         result = attack.run(session)
         save_report(folder, probe_page(result), "probe.json", result.to_dict())

@@ -14,7 +14,6 @@ from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._shared import AS_PRICE, CONFIG
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -106,7 +105,7 @@ def proxy(
     from ktdfin.runner import split_list
     from ktdfin.systems import proxy_preset_named
 
-    day = None if as_of is None else dt.date.fromisoformat(str(parse_day(as_of, option("--as-of"))))
+    day = None if as_of is None else dt.date.fromisoformat(str(parse_day(as_of, "`--as-of`")))
     system = proxy_preset_named(preset) if preset else None
     settings = ProxySettings(
         upstream.strip(),
@@ -135,12 +134,10 @@ def default_market(preset: str | None, mask: str, command: Sequence[str] = ()) -
     if mask == "bright" and not (system and system.date_from_prices):
         return None
     if system is None:
-        raise UsageError(
-            f"A mask needs the agent's stocks and days. Give {option('--market')} or {option('--preset')}."
-        )
+        raise UsageError("A mask needs the agent's stocks and days. Give `--market` or `--preset`.")
     market = system.default_market(command)
     if isinstance(market, Path) and not market.exists():
-        raise UsageError(f"There is no {market} here. Start from the folder of {preset}, or give {option('--market')}.")
+        raise UsageError(f"There is no {market} here. Start from the folder of {preset}, or give `--market`.")
     return market
 
 

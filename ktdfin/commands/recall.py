@@ -21,7 +21,6 @@ from ktdfin.commands._shared import (
     print_report_path,
 )
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -102,7 +101,7 @@ def recall(
     from ktdfin.runner import split_list
 
     if questions and answers:
-        raise UsageError(f"Give {option('--questions')} first, and {option('--answers')} once the model has replied.")
+        raise UsageError("Give `--questions` first, and `--answers` once the model has replied.")
     effect = Settings(effect).effect
     prices = load_market(market)
     folder = Path(out).expanduser()
@@ -118,7 +117,7 @@ def recall(
     elif asked:
         answered = ask_model(folder, survey, asked, limits, progress)
     else:
-        raise UsageError(f"Name the model with {option('--model')}, or write the prompts with {option('--questions')}.")
+        raise UsageError("Name the model with `--model`, or write the prompts with `--questions`.")
     result = judge_recall(answered, effect)
     save_report(folder, recall_page(result), "recall.json", result.to_dict())
     return result

@@ -23,7 +23,6 @@ from ktdfin.commands._shared import (
     print_report_path,
 )
 from ktdfin.errors import DataError, UsageError, users_code
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -162,9 +161,7 @@ def load_replay(source: Replay | Folder) -> ReplayFinding:
     path = Path(source).expanduser()
     path = path if path.is_file() else path / "replay.json"
     if not path.is_file():
-        raise DataError(
-            f"{source} has no replay.json. Give {option('--replay')} the folder of a finished `ktdfin replay`."
-        )
+        raise DataError(f"{source} has no replay.json. Give `--replay` the folder of a finished `ktdfin replay`.")
     return read_finding(path)
 
 
@@ -187,7 +184,7 @@ def _read_source(source: Path, market: MarketSource | None, before_open: bool) -
             "Record the agent with `ktdfin proxy --mask bright`."
         )
     if market is None:
-        raise UsageError(f"A recording holds no prices. Give the {option('--market')} that the agent traded in.")
+        raise UsageError("A recording holds no prices. Give the `--market` that the agent traded in.")
     preset = recording.settings().get("preset")
     before_open = before_open or bool(preset and proxy_preset_named(preset).decides_before_open)
     return load_market(market).daily, list(replayable_calls(recording, before_open))
@@ -227,11 +224,11 @@ def _own_reader(decision: str | DecisionReader | None) -> DecisionReader | None:
     from ktdfin.agents import imported
 
     if isinstance(decision, str) and ":" not in decision:
-        raise UsageError(f"{option('--decision')} is {decision!r}. Write module:function or file.py:function.")
+        raise UsageError(f"`--decision` is {decision!r}. Write module:function or file.py:function.")
     reader = imported(decision, "--decision", "__call__(message)") if isinstance(decision, str) else decision
     if reader is not None and not callable(reader):
-        raise UsageError(f"{option('--decision')} must be a function of one reply, and is a {type(reader).__name__}.")
-    return reader and users_code(option("--decision"))(reader)
+        raise UsageError(f"`--decision` must be a function of one reply, and is a {type(reader).__name__}.")
+    return reader and users_code("`--decision`")(reader)
 
 
 def _name_of(recorded: list[RecordedCall]) -> str:
@@ -244,13 +241,13 @@ def _name_at(recorded: Model, upstream: str | None) -> str:
     from ktdfin.llm import model_at
 
     if upstream is None:
-        raise UsageError(f"The folder does not say where {recorded.name} was called. Give its {option('--upstream')}.")
+        raise UsageError(f"The folder does not say where {recorded.name} was called. Give its `--upstream`.")
     protocol, _, name = recorded.name.partition("/")
     known = model_at(upstream, name, protocol)
     if known is None:
         raise UsageError(
-            f"ktdfin cannot tell which key belongs to that {option('--upstream')}, and sends none by guess. Pass "
-            f"{option(f'--model {recorded.name}')} to send {protocol.upper()}_API_KEY there, "
+            f"ktdfin cannot tell which key belongs to that `--upstream`, and sends none by guess. Pass "
+            f"`--model {recorded.name}` to send {protocol.upper()}_API_KEY there, "
             "or give the model's own litellm name."
         )
     return known

@@ -14,7 +14,6 @@ from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, LIMITS, MODEL, conclude, limits_from, model_from
 from ktdfin.commands.audit import audit_settings, save_audit
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -181,15 +180,9 @@ def run(
     from ktdfin.storage import claim_folder
 
     if [model is not None, agent is not None, scores is not None].count(True) != 1:
-        raise UsageError(
-            f"Give either {option('--model NAME', '`model`')} or {option('--agent NAME', '`agent`')}, "
-            f"or else {option('--scores FILE', '`scores`')}."
-        )
+        raise UsageError("Give either `--model NAME` or `--agent NAME`, or else `--scores FILE`.")
     if (quick_model is not None or rounds is not None) and (preset != "trading-agents" or model is None):
-        raise UsageError(
-            f"{option('--quick-model')} and {option('--rounds')} belong to {option('--preset trading-agents')} "
-            f"with a {option('--model')}."
-        )
+        raise UsageError("`--quick-model` and `--rounds` belong to `--preset trading-agents` with a `--model`.")
     chosen = None if preset is None else preset_named(preset)
     settings = audit_settings(cutoff, model_free, effect, exposures)
     prices = load_market(market)
@@ -233,13 +226,13 @@ def run(
         for each in grid.windows:
             check_traded(offered, prices, each)
     if deep and preset and grid.modes != ("open-research",):
-        raise UsageError(f"{option(f'--preset {preset}')} decides what a model is shown. Leave out {option('--mode')}.")
+        raise UsageError(f"`--preset {preset}` decides what a model is shown. Leave out `--mode`.")
     player = deep or load_agent(source, grid.played(prices), grid.members(prices))
     if mask is None and isinstance(player, AgentMaker) and player.masks:
         grid = replace(grid, masks=player.masks)
     obstacle = _obstacle_to_twins(player, grid, prices)
     if twins and obstacle:
-        raise UsageError(f"{obstacle} Leave out {option('--twins')}.")
+        raise UsageError(f"{obstacle} Leave out `--twins`.")
     if mask is None and twins is None and not stored and not obstacle:
         grid = replace(grid, twins=twins_for(prices, grid))
     if dry_run:
@@ -261,13 +254,13 @@ def _obstacle_to_twins(player: Model | AgentMaker, grid: Grid, market: Market) -
     from ktdfin.agents import AgentMaker
 
     if grid.follow:
-        return f"{option('--follow')} trades the real days to come, which have no twins."
+        return "`--follow` trades the real days to come, which have no twins."
     if len(market.symbols) < 2:
         return f"{market.name} has one security, and a twin shows it under another's ticker."
     if isinstance(player, AgentMaker) and player.masks:
         return "Scores belong to real tickers and dates. Make them again on the bars of `ktdfin shuffle --twin`."
     if isinstance(player, AgentMaker) and player.learns and grid.universe:
-        return f"A baseline learns from all members, and a twin has only those of {option('--universe')}."
+        return "A baseline learns from all members, and a twin has only those of `--universe`."
     return ""
 
 

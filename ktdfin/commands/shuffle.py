@@ -11,7 +11,6 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -90,16 +89,14 @@ def shuffle(
 
     writers = {"table": write_table, **SHUFFLE_WRITERS}
     if format not in writers:
-        raise UsageError(f"{option('--format')} is {format!r}. Use {', '.join(writers)}.")
+        raise UsageError(f"`--format` is {format!r}. Use {', '.join(writers)}.")
     folder = None if out is None else Path(out).expanduser()
     if folder and isinstance(market, str | os.PathLike):
         _refuse_inside(folder, Path(market).expanduser())
     real = load_market(market)
     windows = parse_windows(split_list(window), real)
     if len(windows) > 1:
-        raise UsageError(
-            f"A shuffle has one window. Give one {option('--window')}, and another {option('--out')} for each."
-        )
+        raise UsageError("A shuffle has one window. Give one `--window`, and another `--out` for each.")
     listed = "members" if universe is None else read_universe(universe)
     symbols = listed if isinstance(listed, tuple) else None
     if symbols:
@@ -120,8 +117,7 @@ def shuffle(
 def _refuse_inside(folder: Path, market: Path) -> None:
     if os.path.isdir(market) and folder.resolve().is_relative_to(market.resolve()):  # noqa: PTH112
         raise UsageError(
-            f"{folder} is inside the market's own folder, where it would be read as real. Use another "
-            f"{option('--out')}."
+            f"{folder} is inside the market's own folder, where it would be read as real. Use another `--out`."
         )
 
 

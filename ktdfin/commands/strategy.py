@@ -28,7 +28,6 @@ from ktdfin.commands._shared import (
 )
 from ktdfin.commands.audit import audit_settings
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.wording import say
 
 if TYPE_CHECKING:
@@ -117,7 +116,7 @@ def strategy(
     StrategyAudit
         Each strategy's gates and the audit of its trades. With `tasks`, also the model's pass rates.
     Plan
-        With `dry_run`, the cost if every task passed at once (``least``), and if all took every round (``most``).
+        With `dry_run`, the cost if every task passed at once (``least``), and if all took every round (``total``).
 
     Raises
     ------
@@ -144,21 +143,19 @@ def strategy(
     for_tasks = {"--model": model, "--rounds": rounds != 1, "--any-data": any_data, "--dry-run": dry_run}
     _check_usage(paths, tasks, for_tasks, {"--description": description, "--no-model": model_free})
     if not 1 <= rounds <= parts.MOST_ROUNDS:
-        raise UsageError(f"{option('--rounds')} is {rounds}. Give 1 for one shot, or up to {parts.MOST_ROUNDS}.")
+        raise UsageError(f"`--rounds` is {rounds}. Give 1 for one shot, or up to {parts.MOST_ROUNDS}.")
     if description and not judge:
-        raise UsageError(f"{option('--description')} is read only by a judge. Name one with {option('--judge')}.")
+        raise UsageError("`--description` is read only by a judge. Name one with `--judge`.")
     sources = parts.read_sources(paths, parts.read_description(description))
     wanted = parts.read_tasks(Path(tasks).expanduser()) if tasks else []
     settings = audit_settings(cutoff, model_free, effect)
     prices = load_market(market)
-    first = None if start is None else parse_day(start, option("--start"))
-    last = None if end is None else parse_day(end, option("--end"))
+    first = None if start is None else parse_day(start, "`--start`")
+    last = None if end is None else parse_day(end, "`--end`")
     if symbol is None and len(prices.symbols) == 1:
         symbol = prices.symbols[0]
     if symbol is None and (sources or any_data):
-        raise UsageError(
-            f"Give {option('--symbol')}: the security of {prices.name} to trade, such as {prices.symbols[0]}."
-        )
+        raise UsageError(f"Give `--symbol`: the security of {prices.name} to trade, such as {prices.symbols[0]}.")
 
     @functools.cache
     def bars_in(source: Market, name: str) -> StrategyFeed:
@@ -223,13 +220,13 @@ def _check_usage(
 ) -> None:
     """`for_tasks` and `for_files` are the options that only one way of using the command takes, by flag."""
     if bool(paths) == bool(tasks):
-        raise UsageError(f"Give either the strategies' files, or {option('--tasks')} with {option('--model')}.")
+        raise UsageError("Give either the strategies' files, or `--tasks` with `--model`.")
     if tasks and not for_tasks["--model"]:
-        raise UsageError(f"{option('--tasks')} needs {option('--model')}, the model that writes the strategies.")
+        raise UsageError("`--tasks` needs `--model`, the model that writes the strategies.")
     for flag, given in (for_files if tasks else for_tasks).items():
         if given:
-            hint = f" To name the model that judges the code, use {option('--judge')}." if flag == "--model" else ""
-            raise UsageError(f"{option(flag)} applies only {'without' if tasks else 'with'} {option('--tasks')}.{hint}")
+            hint = " To name the model that judges the code, use `--judge`." if flag == "--model" else ""
+            raise UsageError(f"`{flag}` applies only {'without' if tasks else 'with'} `--tasks`.{hint}")
 
 
 def _judge_settings(judge: Model, folder: Path) -> dict[str, object]:

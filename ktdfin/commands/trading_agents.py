@@ -11,7 +11,6 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._shared import CONFIG
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -85,13 +84,13 @@ def trading_agents(
         universe = key.universe
     symbols = () if universe is None else read_universe(universe)
     if not isinstance(symbols, tuple) or not symbols:
-        raise UsageError(f"TradingAgents decides on one stock at a time. List them in {option('--universe')}.")
+        raise UsageError("TradingAgents decides on one stock at a time. List them in `--universe`.")
     check_listed(symbols, prices)
     windows = [Window("", key.start, key.end)] if key and not window else parse_windows(split_list(window), prices)
     if len(windows) > 1 or (key and windows[0].start < key.start):
-        raise UsageError(f"Give one {option('--window')}. On a shuffled market it must lie inside that market's own.")
+        raise UsageError("Give one `--window`. On a shuffled market it must lie inside that market's own.")
     if every < 1:
-        raise UsageError(f"{option('--every')} is {every}. Give a number of trading days, at least 1.")
+        raise UsageError(f"`--every` is {every}. Give a number of trading days, at least 1.")
 
     if not dry_run:
         run_loop(prices, symbols, windows[0], every, Path(out).expanduser(), os.fspath(python))

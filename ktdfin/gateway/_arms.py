@@ -13,7 +13,6 @@ from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway._recognition import recognition
 from ktdfin.gateway._recording import Recording
 from ktdfin.masking import LEVELS
-from ktdfin.options import option
 from ktdfin.shuffling import SHUFFLED, TWIN
 from ktdfin.wording import say
 
@@ -62,8 +61,7 @@ def as_arm(backtest: Backtest, agent: str, level: str, seed: int, recording: Pat
     made = recorded.settings()["mask"]
     if made != expected:
         raise UsageError(
-            f"{recording} was recorded with {option(f'--mask {made}')}, but {option('--arm')} calls it {level}. "
-            "Check the order."
+            f"{recording} was recorded with `--mask {made}`, but `--arm` calls it {level}. Check the order."
         )
     notes, gaps, models = _review(arm, recorded)
     seen_through = recognition(recorded, backtest.market) if backtest.market and made != "bright" else ""
@@ -98,7 +96,7 @@ def _review(backtest: Backtest, recording: Recording) -> tuple[list[str], list[s
         raise DataError(
             f"The calls in {recording.path} are dated {dated[0]} to {dated[-1]}, but the trades beside it run from "
             f"{backtest.start} to {backtest.end}. Give this run's own recording, and check the proxy's "
-            f"{option('--date-pattern')}."
+            f"`--date-pattern`."
         )
     values = {"name": backtest.name, "calls": counts["calls"]}
     notes = []

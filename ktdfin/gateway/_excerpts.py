@@ -14,7 +14,6 @@ from ktdfin.gateway._recording import Recording
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
 from ktdfin.masking.text import TextKey, find_dates
-from ktdfin.options import option
 
 _ALIAS = re.compile(r"asset_\d+")
 
@@ -31,9 +30,7 @@ def draw_texts(recording: Recording, market: Market, most: int, seed: int) -> li
     Prompts take turns, and each is asked about the stock that has been asked about least.
     """
     if recording.settings()["mask"] == "bright":
-        raise UsageError(
-            f"{recording.path} was recorded with {option('--mask bright')}, which hides nothing. Give a masked one."
-        )
+        raise UsageError(f"{recording.path} was recorded with `--mask bright`, which hides nothing. Give a masked one.")
     key = recording.key()
     # A recording can be far larger than memory, so it is read once to choose and once to fetch.
     unasked = [sorted(prompt.aliases) for prompt in _prompts(recording, key, market)] if key else []

@@ -21,7 +21,6 @@ from ktdfin.gateway._translator import Translator
 from ktdfin.llm import CallCost, KeyRule
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
-from ktdfin.options import option
 
 LARGEST_REQUEST = 64 * 2**20
 _UNPRICED = CallCost(None, None)
@@ -174,7 +173,7 @@ class Intake:
         for text in texts_seen(sent):
             subject = re.search(settings.preset.subject, text)
             if subject and not re.match(r"(?:asset|index)_\d", subject[1]):
-                advice = f"Give {option('--market')} a market that holds it, or name it in {option('--names')}."
+                advice = "Give `--market` a market that holds it, or name it in `--names`."
                 raise UsageError(f"The mask does not know {subject[1][:40]!r}. {advice}")
 
     def _start_mask(self, origin: dt.date | None) -> Translator | None:

@@ -68,7 +68,7 @@ class McpEpisode:
                 return self._recorder.state.guard.check(text), failed
         except KtdfinError as error:
             self.failure = error
-            _log.error(printable(str(error)))
+            _log.error(printable(error.message))
         return _STOPPED, True
 
     def _answer(self, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:

@@ -23,7 +23,6 @@ from ktdfin.gateway._relay import Relay
 from ktdfin.gateway._settings import ProxySettings
 from ktdfin.llm import Usage, issuers_in
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.storage import claim_folder
 
 _OPENAI_STYLE = (
@@ -144,9 +143,7 @@ class Proxy:
         if counts["incomplete"]:
             lines.append(f"{counts['incomplete']:,} were streams that ended without a finish.")
         if counts["undated"]:
-            lines.append(
-                f"{counts['undated']:,} have no market date, which look-ahead needs. See {option('--date-pattern')}."
-            )
+            lines.append(f"{counts['undated']:,} have no market date, which look-ahead needs. See `--date-pattern`.")
         return " ".join(lines)
 
     def __enter__(self) -> Self:
@@ -271,8 +268,6 @@ def _listen(port: int) -> socket.socket:
     try:
         listener = socket.create_server(("127.0.0.1", port), backlog=2048)
     except (OSError, OverflowError) as error:
-        raise UsageError(
-            f"Cannot listen on port {port} ({error}). Give another {option('--port')}, or 0 for any."
-        ) from error
+        raise UsageError(f"Cannot listen on port {port} ({error}). Give another `--port`, or 0 for any.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

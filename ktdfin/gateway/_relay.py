@@ -25,7 +25,6 @@ from ktdfin.gateway._settings import ProxySettings
 from ktdfin.gateway._upstream import Upstream
 from ktdfin.llm import Account, Usage
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 _RETRIES_WAIT = 120  # seconds for which retries wait on a call that the agent gave up, before one is sent anew
@@ -95,7 +94,7 @@ class Relay:
         for other, count in other_upstreams.items():
             _log.warning(
                 f"{count:,} stored replies came from {printable(other)} and are not reused for {upstream}. "
-                f"Give that {option('--upstream')} to go on from them, or a new {option('--out')} for another model."
+                f"Give that `--upstream` to go on from them, or a new `--out` for another model."
             )
         self._stored.start_over()
 
@@ -158,7 +157,7 @@ class Relay:
         if date < self._last_stated_date and call.digest in self._stored and not self._agents_waiting:
             _log.warning(
                 f"The agent went back to {date} and repeated a request, so it gets its stored replies again. "
-                f"An independent run needs a new {option('--out')}."
+                f"An independent run needs a new `--out`."
             )
             self.start_over()
         self._last_stated_date = date
@@ -225,7 +224,7 @@ class Relay:
     def _stop(self, failure: KtdfinError) -> Refusal:
         self.failure = self.failure or failure
         self._on_failure()
-        return Refusal(str(failure), status=402)
+        return Refusal(failure.message, status=402)
 
     async def _forward(self, request: Request, call: ProxiedCall) -> None:
         """This is a task of its own, so that the reply is read and stored even if the agent hangs up."""

@@ -11,7 +11,6 @@ from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import ALLOWABLE
 from ktdfin.llm import LOOPBACK
 from ktdfin.masking import LEVELS
-from ktdfin.options import option
 from ktdfin.systems import ProxyPreset
 
 DATE_HEADER = "x-ktdfin-date"
@@ -42,29 +41,27 @@ class ProxySettings:
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:
-            raise UsageError(f"{option('--mask')} is {self.level!r}. A proxy takes one of {', '.join(LEVELS)}.")
+            raise UsageError(f"`--mask` is {self.level!r}. A proxy takes one of {', '.join(LEVELS)}.")
         for allowed in self.allow:
             if allowed not in ALLOWABLE:
-                raise UsageError(f"{option('--allow')} has {allowed!r}. Use {', '.join(ALLOWABLE)}.")
+                raise UsageError(f"`--allow` has {allowed!r}. Use {', '.join(ALLOWABLE)}.")
         if self.as_of and not 1920 <= self.as_of.year < 2100:
-            raise UsageError(f"{option('--as-of')} is {self.as_of}. Give a day from 1920 to 2099.")
+            raise UsageError(f"`--as-of` is {self.as_of}. Give a day from 1920 to 2099.")
         if self.budget is not None and not 0 <= self.budget < math.inf:
-            raise UsageError(f"{option('--budget', '`budget`')} is {self.budget}. Give a number of US dollars.")
+            raise UsageError(f"The budget is {self.budget}. Give a number of US dollars.")
         if self.price is not None and not (len(self.price) == 2 and all(0 <= part < math.inf for part in self.price)):
-            raise UsageError(f"{option('--price', '`price`')} needs US dollars per million tokens in and out.")
+            raise UsageError("The price needs US dollars per million tokens in and out.")
         try:
             parts = urlsplit(self.upstream)
             sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
             sound = False
         if not sound or re.search(r"\s", self.upstream):
-            raise UsageError(
-                f"{option('--upstream')} is no URL. Give the provider's base URL, such as https://api.openai.com/v1."
-            )
+            raise UsageError("`--upstream` is no URL. Give the provider's base URL, such as https://api.openai.com/v1.")
         try:
             re.compile(self.date_pattern or "")
         except (re.error, RecursionError, OverflowError) as error:
-            raise UsageError(f"{option('--date-pattern')} is no regular expression: {error}.") from None
+            raise UsageError(f"`--date-pattern` is no regular expression: {error}.") from None
 
     @property
     def note(self) -> str:

@@ -14,7 +14,6 @@ from ktdfin.gateway._protocols import MODEL_ROUTES, PAID_ROUTES, Refusal, as_jso
 from ktdfin.gateway._reply import Headers, error_body
 from ktdfin.gateway._settings import DATE_HEADER, ProxySettings
 from ktdfin.gateway._streams import EventStream
-from ktdfin.options import option
 
 _LONGEST_SILENCE = 3600  # seconds, after which the provider is taken to hang
 _NOT_PASSED_ON = frozenset(
@@ -73,14 +72,14 @@ class Upstream:
             if not call.reply.done:
                 if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
                     _charge(call)
-                reason = f"the call to {host} failed ({type(error).__name__}). Check {option('--upstream')}."
+                reason = f"the call to {host} failed ({type(error).__name__}). Check `--upstream`."
                 raise Refusal(reason, status=502) from None
 
     async def _read_whole(self, upstream: httpx.Response, call: ProxiedCall) -> None:
         content = await upstream.aread()
         if upstream.has_redirect_location and call.translator:
             # The agent's client would follow it, with the unmasked request.
-            reason = f"the provider redirects it. Give {option('--upstream')} the final URL."
+            reason = "the provider redirects it. Give `--upstream` the final URL."
             raise Refusal(reason, status=502)
         route = call.record["route"]
         if upstream.status_code != 200:

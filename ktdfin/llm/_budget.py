@@ -11,7 +11,6 @@ from typing import NamedTuple
 from ktdfin.errors import UnfinishedError, UsageError
 from ktdfin.llm._catalogue import highest_cost, longest_possible_reply, priced
 from ktdfin.llm._messages import Model, Usage
-from ktdfin.options import option
 
 _ROUNDING = 1e-12  # US dollars
 
@@ -106,8 +105,8 @@ class Account:
             if cost.most is None or cost.needed is None or self.spent.cost is None:
                 raise UsageError(
                     f"A budget needs the price of every call, and {model_name} has or had none. Pass "
-                    f"{option('--price IN,OUT', 'price=(IN, OUT)')} in US dollars per million tokens from the "
-                    f"folder's first call on, or drop {option('--budget', 'the budget')}."
+                    f"`--price IN,OUT` in US dollars per million tokens from the "
+                    f"folder's first call on, or drop `--budget`."
                 )
             left = self._budget - self.spent.cost + _ROUNDING
             if self._reserved and (alone or sum(self._reserved) + cost.most > left):
@@ -115,7 +114,7 @@ class Account:
             if cost.needed > left:
                 raise UnfinishedError(
                     f"Stopped at ${self.spent.cost:,.4f} of the ${self._budget:,.4g} budget, since the next call may "
-                    f"cost ${cost.needed:,.4f}. Run the same command with a higher {option('--budget', 'budget')} "
+                    f"cost ${cost.needed:,.4f}. Run the same command with a higher `--budget` "
                     "to go on. No reply is paid for twice."
                 )
         self._reserved.append(cost.most or 0.0)

@@ -16,7 +16,6 @@ from ktdfin.llm._failures import Failure
 from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, Model, Reply, Request, Usage
 from ktdfin.llm._record import CallLog, digest_of
 from ktdfin.llm._tally import Tally, about
-from ktdfin.options import option
 
 _LONGEST_BACKOFF = 60.0  # seconds
 _LONGEST_WAIT = 600.0  # seconds. A provider that asks for more is left for another attempt.
@@ -62,8 +61,7 @@ class Limits:
             value = getattr(self, name)
             may_be_zero = name in ("budget", "retries")
             if value is not None and not (value >= 0 if may_be_zero else value > 0):
-                named = option(f"--{name}", f"The limit `{name}`")
-                raise UsageError(f"{named} is {value}. Give a number {'from' if may_be_zero else 'above'} 0.")
+                raise UsageError(f"`--{name}` is {value}. Give a number {'from' if may_be_zero else 'above'} 0.")
 
 
 class ContextFull(UsageError):
@@ -278,19 +276,19 @@ class Client:
         if not tally.answers and tally.cut_off >= ENOUGH_CUT_OFF:
             self._stop(cut_off_error(model, f"All {tally.cut_off:,} replies of {model.name} were cut off"))
         elif not tally.answers and tally.silent >= ENOUGH_CUT_OFF:
-            advice = f"Check the model and its server, then use a new {option('--out')}."
+            advice = "Check the model and its server, then use a new `--out`."
             self._stop(UnfinishedError(f"All {tally.silent:,} replies of {model.name} were empty. {advice}"))
 
     def _give_up(self, model: Model, failure: Failure, others_answered: bool) -> KtdfinError:
         if failure.kind == "too_long":
             return ContextFull(
                 f"The prompt is too long for {model.name}. Ask for less at a time, for instance with "
-                f"{option('--universe 30', 'universe=30')}. The provider said: {failure.text}"
+                f"`--universe 30`. The provider said: {failure.text}"
             )
         works = bool(self._answered[model] or self.tallies[model.name].answers)
         if failure.kind == "setup" or (failure.kind == "refused" and not works):
             cause = retirement_of(model) or (
-                f"Check the name (provider/model, or openai/NAME with {option('--api-base')}), "
+                "Check the name (provider/model, or openai/NAME with `--api-base`), "
                 "its settings, and the provider's key in the environment."
             )
             return self._stop(UsageError(f"{model.name} cannot be called. {cause} The provider said: {failure.text}"))
@@ -306,8 +304,8 @@ def cut_off_error(model: Model, what_happened: str) -> UnfinishedError:
     limit = f"{model.max_tokens:,} tokens" if model.max_tokens else "the provider's limit on their length"
     return UnfinishedError(
         f"{what_happened} at {limit} before they gave an answer, so no more are paid for. Hidden reasoning counts "
-        f"towards that limit. Raise {option('--max-tokens')} or lower {option('--effort')}, "
-        f"and use a new {option('--out')}."
+        f"towards that limit. Raise `--max-tokens` or lower `--effort`, "
+        f"and use a new `--out`."
     )
 
 
@@ -315,9 +313,9 @@ def _remedy(failure: Failure) -> str:
     if failure.kind == "funds":
         return "The account's money or quota is used up. Once it is back, run the same command again to go on."
     if failure.kind == "timeout":
-        return f"Run the same command again to go on, with a longer {option('--timeout')} if the model is slow."
+        return "Run the same command again to go on, with a longer `--timeout` if the model is slow."
     if failure.kind in ("refused", "empty"):
-        skip = option("--skip-refused")
+        skip = "`--skip-refused`"
         return f"Run the same command again to go on, or add {skip} to count such prompts as unanswered."
     if failure.retry_after > _LONGEST_WAIT:
         return f"Run the same command again in {failure.retry_after / 60:,.0f} minutes, as the provider asks."

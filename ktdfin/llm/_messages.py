@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 Message = dict[str, Any]
 
@@ -47,15 +46,15 @@ class Model:
 
     def __post_init__(self) -> None:
         if self.api_base and not self.api_base.startswith(("http://", "https://")):
-            raise UsageError(f"{option('--api-base')} must be a URL such as http://127.0.0.1:8000/v1.")
+            raise UsageError("`--api-base` must be a URL such as http://127.0.0.1:8000/v1.")
         if self.max_tokens is not None and self.max_tokens < 1:
-            raise UsageError(f"{option('--max-tokens')} is {self.max_tokens}. Give a number above 0, or leave it out.")
+            raise UsageError(f"`--max-tokens` is {self.max_tokens}. Give a number above 0, or leave it out.")
         if self.temperature is not None and not 0 <= self.temperature < math.inf:
-            raise UsageError(f"{option('--temperature')} is {self.temperature}. Give a number from 0.")
+            raise UsageError(f"`--temperature` is {self.temperature}. Give a number from 0.")
         if self.price is not None and not all(0 <= rate < math.inf for rate in self.price):
-            raise UsageError(f"{option('--price')} is {self.price}. Give two numbers from 0.")
+            raise UsageError(f"`--price` is {self.price}. Give two numbers from 0.")
         if self.effort is not None and self.effort not in EFFORTS:
-            raise UsageError(f"{option('--effort')} is {self.effort!r}. Use {', '.join(EFFORTS)}.")
+            raise UsageError(f"`--effort` is {self.effort!r}. Use {', '.join(EFFORTS)}.")
 
     def settings(self) -> dict[str, Any]:
         """What decides the replies. A server may move and a price may change without a stored run being refused."""

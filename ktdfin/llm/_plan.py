@@ -18,7 +18,6 @@ from ktdfin.llm._catalogue import (
 )
 from ktdfin.llm._messages import Model, Prompt, Usage
 from ktdfin.llm._record import stored_replies
-from ktdfin.options import option
 
 
 @dataclass(frozen=True)
@@ -68,15 +67,10 @@ class Plan:
     def total(self) -> Usage:
         return sum(self.usage.values(), Usage())
 
-    @property
-    def most(self) -> Usage:
-        """The same as `total`. For `strategy`, that is the usage if every task took every round."""
-        return self.total
-
     def to_frame(self) -> pd.DataFrame:
         """A row for each part of `usage`. `recall` has a single row, and `strategy` has ``least`` and ``most``."""
         if self.least is not None:
-            return pd.DataFrame([vars(self.least), vars(self.most)], ["least", "most"])
+            return pd.DataFrame([vars(self.least), vars(self.total)], ["least", "most"])
         if self.periods is not None:
             return pd.DataFrame([{"periods": self.periods} | vars(self.total)])
         frame = pd.DataFrame.from_dict({part: vars(usage) for part, usage in self.usage.items()}, orient="index")
@@ -142,10 +136,10 @@ def model_notes(model: Model, price_flag: str = "--price") -> list[str]:
     if reasoning:
         notes.append(
             f"{model.name} reasons, so {reasoning:,} hidden tokens are added to each reply. That is a guess, and the "
-            f"real number can be several times as high. {option('--effort')} sets how long it reasons."
+            f"real number can be several times as high. `--effort` sets how long it reasons."
         )
         if model.max_tokens and model.max_tokens <= reasoning:
-            notes.append(f"With {option('--max-tokens')} at {model.max_tokens:,}, its replies may be cut off.")
+            notes.append(f"With `--max-tokens` at {model.max_tokens:,}, its replies may be cut off.")
     else:
         notes.append(f"No hidden reasoning is assumed for {model.name}.")
     not_sent = settings_not_sent(model)
@@ -154,6 +148,7 @@ def model_notes(model: Model, price_flag: str = "--price") -> list[str]:
     if "reasoning_effort" in not_sent:
         notes.append(f"{model.name} does not take the effort {model.effort}, so its own default will apply.")
     if price_of(model) is None:
-        how = option(f"{price_flag} IN,OUT", "Model(price=(IN, OUT))")
-        notes.append(f"The price of {model.name} is unknown. Pass {how} in US dollars per million tokens.")
+        notes.append(
+            f"The price of {model.name} is unknown. Pass `{price_flag} IN,OUT` in US dollars per million tokens."
+        )
     return notes

@@ -27,7 +27,6 @@ from ktdfin.llm._client import Client, ContextFull, Limits
 from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
-from ktdfin.options import option
 from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, write_json
 from ktdfin.wording import printable
 
@@ -171,7 +170,7 @@ def open_session(
         if has_replies(folder):
             stored = read_settings(folder, kind)
             if stored is None:
-                raise UsageError(f"{folder} holds the calls of another command. Use a new {option('--out')}.")
+                raise UsageError(f"{folder} holds the calls of another command. Use a new `--out`.")
             refuse_changes(folder, kind, differences(stored, settings))
         write_json(folder / "settings.json", {"format": _FORMAT, "kind": kind, "settings": settings})
         yield Session(folder, limits, show_progress, spent)

@@ -10,7 +10,6 @@ from ktdfin.errors import DataError
 from ktdfin.market._clock import next_time
 from ktdfin.market._dated import with_dated
 from ktdfin.market._market import VENDOR_FIELDS, Market
-from ktdfin.options import option
 from ktdfin.wording import say
 
 # The arrays that newer data must agree on, each with its name in an error.
@@ -38,7 +37,7 @@ def continued(stored: Market, newer: Market) -> Market:
     if not len(ours) or newer.times[-1] < stored.times[-1]:
         raise DataError(
             f"{newer.name} runs from {newer.days[0]} to {newer.days[-1]}, and must include the stored run's last bar, "
-            f"{_shown(stored.times[-1])}. Give {option('--market')} data that do."
+            f"{_shown(stored.times[-1])}. Give `--market` data that do."
         )
     unshared = np.setxor1d(stored.times[ours], newer.times[theirs])
     if len(unshared):
@@ -141,7 +140,7 @@ def _refuse_restated(stored: pd.DataFrame | None, newer: Market) -> None:
 def _revised(newer: Market, change: str) -> DataError:
     return DataError(
         f"{newer.name} revises history: {change}. The stored decisions rest on the old data. "
-        f"Restore it, or start again in a new {option('--out')}."
+        f"Restore it, or start again in a new `--out`."
     )
 
 

@@ -16,7 +16,6 @@ from ktdfin.errors import DataError
 from ktdfin.market._market import DATED, Benchmark, Market
 from ktdfin.market._rules import Amendment, Rules
 from ktdfin.market._symbols import Security
-from ktdfin.options import option
 from ktdfin.storage import check_format, jsonable, writing
 from ktdfin.wording import sentence_from_json, sentence_to_json
 
@@ -55,7 +54,7 @@ def read_snapshot(path: Path) -> Market:
         about = json.loads(table.schema.metadata[b"ktdfin"])
         dated = {name: _unpacked(table[name][0].as_py()) for name in DATED if name in table.column_names}
     except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
-        advice = f"Restore it, or pass {option('--market')}."
+        advice = "Restore it, or pass `--market`."
         raise DataError(f"Cannot read the stored market {path} ({error}). {advice}") from error
     check_format(about, _FORMAT, path)
     about = upgrade(about)

@@ -11,7 +11,6 @@ import numpy as np
 from ktdfin.errors import UsageError
 from ktdfin.market._market import Market
 from ktdfin.market._rules import A_SHARE, CRYPTO, UNKNOWN, US, Rules
-from ktdfin.options import option
 from ktdfin.wording import percent, say, sentences
 
 RulesSource: TypeAlias = Rules | str
@@ -50,14 +49,14 @@ def stated_rules(source: RulesSource, inferred: Rules) -> Rules:
     if isinstance(source, Rules):
         return source
     if not isinstance(source, str) or not source.strip():
-        raise UsageError(f"{option('--rules')} is {source!r}. Give a `Rules`, or text such as {_EXAMPLE}.")
+        raise UsageError(f"`--rules` is {source!r}. Give a `Rules`, or text such as {_EXAMPLE}.")
     parts = [part.strip() for part in re.split("[,，]", source)]
     rules = inferred if "=" in parts[0] else _named(parts.pop(0), inferred)
     for part in parts:
         key, _, text = part.partition("=")
         rules = _changed(rules, key.strip().lower().replace("-", "_"), text.strip())
     if rules.opens >= rules.closes:
-        raise UsageError(f"{option('--rules')} opens at {rules.opens} and closes at {rules.closes}. Give both times.")
+        raise UsageError(f"`--rules` opens at {rules.opens} and closes at {rules.closes}. Give both times.")
     return rules
 
 
@@ -68,7 +67,7 @@ def _named(name: str, inferred: Rules) -> Rules:
         return Rules(_NONE, **{each: getattr(inferred, each) for each in kept})
     if plain not in _NAMED:
         raise UsageError(
-            f"{option('--rules')} names {name[:40]!r}, and the known rules are {', '.join(_NAMED)} and {_NONE}. For "
+            f"`--rules` names {name[:40]!r}, and the known rules are {', '.join(_NAMED)} and {_NONE}. For "
             f"another market, add its rules to {_NONE}, as in {_NONE},lot=100,fee=10bp."
         )
     return _NAMED[plain]
@@ -77,7 +76,7 @@ def _named(name: str, inferred: Rules) -> Rules:
 def _changed(rules: Rules, key: str, text: str) -> Rules:
     if key not in _SETTINGS:
         known = get_close_matches(key, _SETTINGS) or _SETTINGS
-        raise UsageError(f"{option('--rules')} has no setting {key[:40]!r}. Use {', '.join(known)}, as in {_EXAMPLE}.")
+        raise UsageError(f"`--rules` has no setting {key[:40]!r}. Use {', '.join(known)}, as in {_EXAMPLE}.")
     value = _value(key, text)
     values: dict[str, Any] = {key: value}
     if key == "fee":
@@ -93,7 +92,7 @@ def _changed(rules: Rules, key: str, text: str) -> Rules:
 
 def _value(key: str, text: str) -> float | bool | str:
     def wrong(advice: str) -> UsageError:
-        return UsageError(f"{option('--rules')} has {key}={text[:40]}. {advice}")
+        return UsageError(f"`--rules` has {key}={text[:40]}. {advice}")
 
     if key in _SWITCHES:
         if text.lower() not in _TRUTHS:

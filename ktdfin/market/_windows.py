@@ -8,7 +8,6 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market._market import Market
-from ktdfin.options import option
 
 _NAMED = {
     "W1": ("2024-04-01", "2024-06-05"),
@@ -64,7 +63,7 @@ def parse_windows(names: Sequence[str], market: Market) -> list[Window]:
     for window in windows:
         fault = _fault(window, market)
         if fault:
-            advice = f"Choose another {option('--window')}."
+            advice = "Choose another `--window`."
             raise UsageError(f"Window {window.name} ({window.start} to {window.end}) {fault}. {advice}")
     return windows
 
@@ -75,7 +74,7 @@ def _parse(name: str) -> Window:
         raise UsageError(
             f"Unknown window {name!r}. Use W1 to W10, short, long, or START:END as in 2024-01-02:2024-06-28."
         )
-    start, end = (parse_day(day, option("--window")) for day in ends)
+    start, end = (parse_day(day, "`--window`") for day in ends)
     return Window(name if name in _NAMED else f"{start}:{end}", start, end)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Security, canonical_symbol
-from ktdfin.options import option
 
 LEVELS = ("bright", "stock-blind", "date-blind", "blinded")
 EXTRA_LEVELS = ("swapped", "shifted")
@@ -152,9 +151,7 @@ class Mask:
         shifts = shifts[shifts % per_day == 0]
         largest = np.abs(shifts).max(initial=0)
         if largest < _SMALLEST_SHIFT * per_day:
-            raise UsageError(
-                f"{market.name} has no other dates to show for this window. Use a shorter {option('--window')}."
-            )
+            raise UsageError(f"{market.name} has no other dates to show for this window. Use a shorter `--window`.")
         wanted = max(len(periods), _SMALLEST_SHIFT * per_day)
         far_enough = shifts[np.abs(shifts) >= min(wanted, largest)]
         order = seeded_order([str(shift) for shift in far_enough], "shift", *self._key)

@@ -39,7 +39,6 @@ from ktdfin.masking.text import (
     style_of,
     unlisted_tickers,
 )
-from ktdfin.options import option
 
 T = TypeVar("T")
 Names = Mapping[str, Sequence[str]]
@@ -102,7 +101,7 @@ class TextMask:
             raise UsageError(f"Text cannot be masked as {level!r}. Use {', '.join(LEVELS)}.")
         day = np.datetime64(str(as_of), "D")
         if not np.datetime64("1920") <= day < np.datetime64("2100"):
-            raise UsageError(f"{option('--as-of')} is {day}. Give a day from 1920 to 2099.")
+            raise UsageError(f"`--as-of` is {day}. Give a day from 1920 to 2099.")
         period = min(market.periods(day, day).start, len(market.times) - 1)
         mask = Mask(market, level, range(period, period + 1), seed, "text")
         if key is None:

@@ -12,7 +12,6 @@ from ktdfin.errors import DataError, UsageError, users_code
 from ktdfin.exchange import Exchange, Order
 from ktdfin.market import Market
 from ktdfin.masking import Mask
-from ktdfin.options import option
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import Twin, TwinKey
 from ktdfin.storage import jsonable
@@ -87,7 +86,7 @@ class Recorder:
     def replay(self, record: Record) -> None:
         if abs(self.trade(self.view(), self.action_in(record))["equity"] / record["equity"] - 1) > _REPLAY_TOLERANCE:
             raise DataError(
-                f"The stored orders of {record['time']} no longer give the stored account. Use a new {option('--out')}."
+                f"The stored orders of {record['time']} no longer give the stored account. Use a new `--out`."
             )
 
     def action_in(self, record: Record) -> Action:

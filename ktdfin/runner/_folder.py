@@ -9,7 +9,6 @@ from typing import Any
 from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Model, has_replies, log_path
 from ktdfin.market import Market, read_snapshot, write_snapshot
-from ktdfin.options import option
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
 from ktdfin.storage import (
@@ -139,9 +138,7 @@ class RunFolder:
         twins = [episode for episode in grid.episodes() if episode.mask == TWIN]
         market = self.market() if twins else None
         if market and any(self.steps_done(episode) < grid.steps_in(market, episode) for episode in twins):
-            raise UsageError(
-                f"{self.path} has unfinished twins. Repeat the command without {option('--follow')} first."
-            )
+            raise UsageError(f"{self.path} has unfinished twins. Repeat the command without `--follow` first.")
 
     def _refuse_changes(self, market: dict[str, Any], grid: Grid, agent: dict[str, Any], extend: bool) -> None:
         """The grid's axes may grow if `extend` allows it. Nothing else may change."""
@@ -165,7 +162,7 @@ class RunFolder:
         if only_grows and extend:
             return
         changes += differences(_described(before), axes)
-        other_way = f"pass {option('--extend', 'extend=True')} to add the new episodes to it" if only_grows else ""
+        other_way = "pass `--extend` to add the new episodes to it" if only_grows else ""
         refuse_changes(self.path, "run", changes, other_way)
 
 

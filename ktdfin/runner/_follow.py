@@ -11,7 +11,6 @@ from ktdfin.agents import Agent
 from ktdfin.backtests import Backtest
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Window, continued, cut, from_utc, one_ahead, parse_windows, period_bounds
-from ktdfin.options import option
 from ktdfin.runner._episode import ORDER_FIELDS, Record, Recorder, decision_of
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._grid import Episode
@@ -76,8 +75,7 @@ def followed(folder: RunFolder, market: Market, windows: Sequence[str]) -> tuple
         chosen = [Window(f"from-{first}", first, first)]
     if len(chosen) > 1:
         raise UsageError(
-            f"{option('--follow')} extends one window, and this run has several. "
-            f"Give one {option('--window')}, and a new {option('--out')}."
+            "`--follow` extends one window, and this run has several. Give one `--window`, and a new `--out`."
         )
     return market, replace(chosen[0], end=one_ahead(market).days[-1])
 

@@ -12,7 +12,6 @@ from ktdfin.agents import MODES, largest_members, parse_mode
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Rules, Window, one_ahead, parse_windows
 from ktdfin.masking import EXTRA_LEVELS, LEVELS
-from ktdfin.options import option
 from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, Twin, shuffle_market, twin_market
 from ktdfin.systems import preset_named
 
@@ -89,18 +88,14 @@ class Grid:
             value = getattr(self, name)
             if not isinstance(value, tuple | None) and not low <= value <= high:
                 flag = "--" + name.replace("_", "-")
-                raise UsageError(f"{option(flag)} is {value}. Give a number from {low:g} to {high:g}.")
+                raise UsageError(f"`{flag}` is {value}. Give a number from {low:g} to {high:g}.")
         if self.follow and SHUFFLED in self.masks:
-            raise UsageError(
-                f"{option('--follow')} trades the real days to come, so it cannot go with {option('--mask shuffled')}."
-            )
+            raise UsageError("`--follow` trades the real days to come, so it cannot go with `--mask shuffled`.")
         if self.twins and "bright" not in self.masks:
-            raise UsageError(f"Twins are compared with the real run. Add bright to {option('--mask')}.")
+            raise UsageError("Twins are compared with the real run. Add bright to `--mask`.")
         if self.follow and (self.harden or "shifted" in self.masks):
-            other = option("--harden" if self.harden else "--mask shifted")
-            raise UsageError(
-                f"What {other} shows depends on where the data end, so it cannot go with {option('--follow')}."
-            )
+            other = "`--harden`" if self.harden else "`--mask shifted`"
+            raise UsageError(f"What {other} shows depends on where the data end, so it cannot go with `--follow`.")
 
     @classmethod
     def parse(

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, cut, read_snapshot, write_snapshot
-from ktdfin.options import option
 from ktdfin.shuffling._bars import rows_needed
 from ktdfin.shuffling._key import ShuffleKey
 from ktdfin.shuffling._shuffle import Shuffle, apply_key
@@ -131,10 +130,10 @@ def _holds(folder: Path, shuffle: Shuffle | Twin, layout: str) -> bool:
     if not taken:
         return False
     if not _kind_of(folder):
-        raise UsageError(f"{folder} already holds {taken[0]}, which would be replaced. Use a new {option('--out')}.")
+        raise UsageError(f"{folder} already holds {taken[0]}, which would be replaced. Use a new `--out`.")
     stored = read_manifest(folder / _KEY, _FORMAT)
     if stored.get("key") != jsonable(shuffle.key) or stored.get("layout") != layout:
-        raise UsageError(f"{folder} holds another shuffle, whose key would be lost. Use a new {option('--out')}.")
+        raise UsageError(f"{folder} holds another shuffle, whose key would be lost. Use a new `--out`.")
     return True
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.shuffling._donors import NO_DONOR
 
 Spells = dict[str, list[tuple[int, str]]]
@@ -18,7 +17,7 @@ _LARGEST_SEED = 2**32 - 1
 def random_stream(seed: int, start: int) -> np.random.RandomState:
     """The draws for a window that begins in row `start`. RandomState's stream is the same under any NumPy."""
     if not isinstance(seed, int | np.integer) or not 0 <= seed <= _LARGEST_SEED:
-        raise UsageError(f"{option('--seed')} is {seed}. Give a whole number from 0 to {_LARGEST_SEED:,}.")
+        raise UsageError(f"`--seed` is {seed}. Give a whole number from 0 to {_LARGEST_SEED:,}.")
     return np.random.RandomState([seed, start])
 
 

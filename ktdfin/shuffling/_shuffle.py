@@ -7,7 +7,6 @@ import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, Window
-from ktdfin.options import option
 from ktdfin.shuffling._bars import LOOK_BACK_DAYS, digest_of, shown_market
 from ktdfin.shuffling._donors import deal_donors
 from ktdfin.shuffling._key import ShuffleKey, donor_spells, random_stream
@@ -106,7 +105,7 @@ def shuffle_market(real: Market, window: Window, seed: int = 0, lag_days: int | 
     if members < _FEWEST_SECURITIES:
         raise UsageError(
             f"{real.name} has {members} members on the window's first day, and a shuffle needs {_FEWEST_SECURITIES}. "
-            f"Give a wider {option('--market')}, and name the agent's own stocks with {option('--universe')}."
+            f"Give a wider `--market`, and name the agent's own stocks with `--universe`."
         )
     # Every seed has the same lag, so a day of history has one date under all of them and is never counted twice.
     lag = _lag(real, periods.start, lag_days) if lag_days else lag_outside(real, window)

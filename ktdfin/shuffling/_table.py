@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, lagged
-from ktdfin.options import option
 from ktdfin.shuffling._shuffle import Shuffle
 from ktdfin.shuffling._twin import Twin
 
@@ -37,7 +36,7 @@ def write_table(shuffle: Shuffle | Twin, folder: Path) -> Path:
 def require_opens(market: Market, system: str) -> None:
     if not np.isfinite(market.open).any():
         raise UsageError(
-            f"{system} trades at the open, and {market.name} has no opens. Give a {option('--market')} that has them."
+            f"{system} trades at the open, and {market.name} has no opens. Give a `--market` that has them."
         )
 
 

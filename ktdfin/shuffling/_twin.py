@@ -10,7 +10,6 @@ import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import DAY, Market, Rules, Window
-from ktdfin.options import option
 from ktdfin.shuffling._bars import Scales, digest_of, shown_market, usual_amount
 from ktdfin.shuffling._disguise import calendar_of, contrary_shift, draw_labels, later_shift, year_moves
 from ktdfin.shuffling._key import random_stream
@@ -162,7 +161,7 @@ def twin_market(
     if daily.traded.any(axis=0).sum() < 2:
         raise UsageError(
             f"{real.name} has one security, and a twin shows it under another's ticker. Give a wider "
-            f"{option('--market')}, and name the agent's own stocks with {option('--universe')}."
+            f"`--market`, and name the agent's own stocks with `--universe`."
         )
     columns = np.arange(len(real.symbols)) if symbols is None else np.array([real.columns[name] for name in symbols])
     columns = np.sort(columns[daily.traded[: days.stop, columns].any(axis=0)])
@@ -199,7 +198,7 @@ def apply_twin_key(real: Market, key: TwinKey) -> Twin:
         if digest_of(shown) == key.digest and shown.days[-1] == key.end:
             return Twin(shown, real, key)
     raise DataError(
-        f"The twin of seed {key.seed} was not made from these prices of {real.name}. Give the {option('--market')} "
+        f"The twin of seed {key.seed} was not made from these prices of {real.name}. Give the `--market` "
         "that it was made from."
     )
 

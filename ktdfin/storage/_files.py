@@ -13,7 +13,6 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from ktdfin.errors import DISK_FULL, DataError, KtdfinError, UsageError, WriteError
-from ktdfin.options import option
 from ktdfin.wording import printable
 
 # `write_text` would escape these in Python's way, which is not JSON's.
@@ -27,9 +26,9 @@ def cannot_write(path: Path, error: OSError) -> KtdfinError:
     """The error for a failed write: the user's mistake if a file or a folder is in the way, and else the disk's."""
     for folder in path.parents:
         if folder.is_file():
-            return UsageError(f"{folder} is a file, so {path.name} cannot go into it. Give {option('--out')} a folder.")
+            return UsageError(f"{folder} is a file, so {path.name} cannot go into it. Give `--out` a folder.")
     if isinstance(error, FileExistsError):
-        return UsageError(f"{path} is a file. Give {option('--out')} a folder.")
+        return UsageError(f"{path} is a file. Give `--out` a folder.")
     if isinstance(error, IsADirectoryError):
         return UsageError(f"{path} is a folder, and a file is to be written there. Give another path.")
     remedy = "Free some space" if error.errno in DISK_FULL else "Make it writable"

@@ -8,7 +8,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ktdfin.errors import DataError, UsageError
-from ktdfin.options import option
 from ktdfin.storage._files import cannot_write, jsonable, read_json
 
 
@@ -29,7 +28,7 @@ def lock_file(path: Path, if_held: str | None = None) -> AbstractContextManager[
 
 def claim_folder(folder: Path) -> AbstractContextManager[object]:
     """Create a command's folder and keep other processes out of it, for a ``with`` block."""
-    out = option("--out")
+    out = "`--out`"
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Give {out} a folder.")
     return lock_file(
@@ -41,7 +40,7 @@ def refuse_strays(folder: Path, kind: str, names: Iterable[str]) -> None:
     """Refuse a folder that is not yet one of this kind, if it holds any of the files that the work would replace."""
     for name in names:
         if (folder / name).exists():
-            raise UsageError(f"{folder} holds {name}, which is not from a ktdfin {kind}. Use a new {option('--out')}.")
+            raise UsageError(f"{folder} holds {name}, which is not from a ktdfin {kind}. Use a new `--out`.")
 
 
 def refuse_changes(folder: Path, kind: str, changes: Sequence[str], other_way: str = "") -> None:
@@ -50,7 +49,7 @@ def refuse_changes(folder: Path, kind: str, changes: Sequence[str], other_way: s
     `other_way` is further advice, such as an option that would allow these changes.
     """
     if changes:
-        advice = f"Repeat its settings to resume it, or use a new {option('--out')}"
+        advice = "Repeat its settings to resume it, or use a new `--out`"
         if other_way:
             advice += f", or {other_way}"
         raise UsageError(f"{folder} holds a different {kind}: {'; '.join(changes)}. {advice}.")

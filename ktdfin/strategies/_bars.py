@@ -9,7 +9,6 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, canonical_symbol, is_a_share
-from ktdfin.options import option
 
 _PRICES = ("open", "high", "low", "close")
 _MOST_BARS = 500_000
@@ -164,11 +163,9 @@ def bars_of(
     symbol = find_symbol(market, text)
     if symbol is None:
         near = get_close_matches(canonical_symbol(text), market.symbols, 3) or market.symbols[:3]
-        raise UsageError(
-            f"{market.name} has no security {text!r}. Give {option('--symbol')} one that it has: {', '.join(near)}."
-        )
+        raise UsageError(f"{market.name} has no security {text!r}. Give `--symbol` one that it has: {', '.join(near)}.")
     if cash is not None and not 0 < cash < 1e15:
-        raise UsageError(f"{option('--cash')} is {cash}. Give the starting capital as a number above 0.")
+        raise UsageError(f"`--cash` is {cash}. Give the starting capital as a number above 0.")
     column = market.columns[symbol]
     first = market.days[0] if start is None else start
     last = market.days[-1] if end is None else end
@@ -177,7 +174,7 @@ def bars_of(
     if not 2 <= len(rows) <= _MOST_BARS:
         raise UsageError(
             f"{symbol} has {len(rows):,} bars from {first} to {last}, and a strategy needs 2 to {_MOST_BARS:,}. "
-            f"Change {option('--start')} and {option('--end')}."
+            f"Change `--start` and `--end`."
         )
     factor = market.adj_factor[rows, column] / market.adj_factor[rows[0], column]
     close = market.close[rows, column]

@@ -11,7 +11,6 @@ from typing import Self
 
 from ktdfin.errors import UsageError
 from ktdfin.llm import Session, scrub
-from ktdfin.options import option
 from ktdfin.strategies._bars import StrategyFeed
 from ktdfin.strategies._leakage import Leakage
 from ktdfin.strategies._results import Checked, Gate, Observation, Suspect
@@ -49,8 +48,7 @@ class Checker:
     def __init__(self, sandbox: Sandbox, cuts: int) -> None:
         if not _FEWEST_CUTS <= cuts <= 1_000_000:
             raise UsageError(
-                f"{option('--cuts')} is {cuts}. Give the number of bars to alter the future after, "
-                f"at least {_FEWEST_CUTS}."
+                f"`--cuts` is {cuts}. Give the number of bars to alter the future after, at least {_FEWEST_CUTS}."
             )
         self._cuts = cuts
         self._children = [Child(sandbox) for _ in range(min(os.cpu_count() or 1, _MOST_WORKERS))]

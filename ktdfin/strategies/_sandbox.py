@@ -20,7 +20,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ktdfin.errors import UnfinishedError, UsageError
-from ktdfin.options import option
 from ktdfin.wording import say
 
 Index = Annotated[int, Field(ge=0)]
@@ -163,18 +162,16 @@ class Sandbox:
 def find_sandbox(trust: bool, seconds: float, megabytes: int) -> Sandbox:
     """Bubblewrap if it works here, with or without `trust`; else a bare child process, but only with `trust`."""
     if not 0 < seconds <= 86_400:
-        raise UsageError(f"{option('--time-limit')} is {seconds}. Give the seconds that one run may take, up to 86400.")
+        raise UsageError(f"`--time-limit` is {seconds}. Give the seconds that one run may take, up to 86400.")
     if not 128 <= megabytes <= 1 << 24:
-        raise UsageError(
-            f"{option('--memory-limit')} is {megabytes}. Give the megabytes that one run may use, at least 128."
-        )
+        raise UsageError(f"`--memory-limit` is {megabytes}. Give the megabytes that one run may use, at least 128.")
     _backtrader()
     program = shutil.which("bwrap")
     wrapper, fault = _bubblewrap(program) if program else ((), "bubblewrap (bwrap) is not installed")
     if fault and not trust:
         raise UsageError(
             f"A strategy is untrusted code, and there is no sandbox to run it in: {fault}. On Linux, install "
-            f"bubblewrap and allow user namespaces. Or read the code, and pass {option('--trust', 'trust=True')} to "
+            f"bubblewrap and allow user namespaces. Or read the code, and pass `--trust` to "
             "run it with your own rights."
         )
     return Sandbox(wrapper, seconds, megabytes)

@@ -9,7 +9,6 @@ from typing import Any
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.strategies._bars import StrategyFeed, bar_minutes, find_symbol
 from ktdfin.strategies._source import read_text
 from ktdfin.wording import say
@@ -50,7 +49,7 @@ def read_tasks(path: Path) -> list[Task]:
         if not isinstance(text, str) or not text.strip():
             raise DataError(
                 f"{path} task {number} has no text under 'reformulated_task'. "
-                f"Give {option('--tasks')} a file like QuantCode-Bench's benchmark_tasks_multiframe.json."
+                f"Give `--tasks` a file like QuantCode-Bench's benchmark_tasks_multiframe.json."
             )
         if not _ID.fullmatch(id_):
             raise DataError(f"{path} task {number} has the id {id_[:80]!r}. Use up to 60 letters, digits and hyphens.")

@@ -18,7 +18,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktdfin.options import option
 from ktdfin.tables._raw import NULLS, CellError, Column, shown
 from ktdfin.wording import say
 
@@ -309,9 +308,9 @@ def _order(loose: dict[_Day, int], texts: Sequence[str], given: str | None, note
     if given:
         index = misfit(given)
         if index is not None:
-            raise CellError(index, f"is not a date under {option(f'--date-order {given}')}.")
+            raise CellError(index, f"is not a date under `--date-order {given}`.")
         return given
-    either_order = f"{option('--date-order dmy')} or {option('--date-order mdy')}"
+    either_order = "`--date-order dmy` or `--date-order mdy`"
     orders = [order for order in ("dmy", "mdy", "ymd") if misfit(order) is None]
     if not orders:
         earlier, later = sorted(misfit(order) or 0 for order in ("dmy", "mdy"))

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import islice
 
 from ktdfin.errors import DataError
-from ktdfin.options import option
 from ktdfin.wording import say
 
 _BYTE_ORDER_MARKS = (
@@ -41,7 +40,7 @@ def decode(name: str, data: bytes, given: str | None) -> tuple[str, list[str]]:
         cause = "was cut short" if start >= len(data) - 3 else "mixes encodings"
         raise DataError(
             f"{name} line {line} is not {encoding.removesuffix('-sig')} text: the file {cause} or has another "
-            f"encoding. Save it again as UTF-8, or name its encoding with {option('--encoding')}."
+            f"encoding. Save it again as UTF-8, or name its encoding with `--encoding`."
         ) from None
     text = text.rstrip("\x1a").lstrip("\ufeff")
     if "\x00" in text and text.count("\x00") * 3 < len(text):
@@ -93,6 +92,5 @@ def _refuse_binary(name: str, text: str) -> None:
     head = text[:_HEAD]
     if "\x00" in text or len(_CONTROL.findall(head)) > max(1, len(head) // 50):
         raise DataError(
-            f"{name} holds binary data, not a table. Save it as CSV, xlsx or parquet; "
-            f"if it is text, give {option('--encoding')}."
+            f"{name} holds binary data, not a table. Save it as CSV, xlsx or parquet; if it is text, give `--encoding`."
         )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ktdfin.errors import DataError
-from ktdfin.options import option
 from ktdfin.tables._raw import clean_text, listed, shown
 
 _LONGEST_PREAMBLE = 8  # full-width rows, such as a summary, above a header that names only one role
@@ -39,7 +38,7 @@ def header_power(header: str) -> int:
 
 def columns_option(role: str) -> str:
     """Say how the user names a role's column."""
-    return option(f"--columns {role}=HEADER", f"columns={{{role!r}: HEADER}}")
+    return f"`--columns {role}=HEADER`"
 
 
 def is_unnamed(header: str) -> bool:
@@ -189,7 +188,7 @@ class Roles:
             fits = [i for i, cell in enumerate(headers) if cell == header and key] or whole.get(key) or bare.get(key)
             if not fits:
                 raise DataError(
-                    f"{name} has no column {shown(header)}, which {option('--columns')} gives for {role}. "
+                    f"{name} has no column {shown(header)}, which `--columns` gives for {role}. "
                     f"Its headers are {listed(headers)}."
                 )
             found[role] = _only(name, role, fits, headers)

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktdfin.options import option
 from ktdfin.tables._raw import NULLS, CellError, clean_text, shown, to_numpy
 
 _CODES = "USD|CNY|CNH|RMB|HKD|EUR|GBP|JPY|CHF|CAD|AUD|SGD|TWD|USDT"
@@ -99,7 +98,7 @@ class WrittenNumbers:
         if not self._is_number.all():
             raise CellError(int(np.argmin(self._is_number)), "is not a number. Correct it or leave the cell empty.")
         if decimal and not self._fits[decimal].all():
-            given = option(f"--decimal {decimal!r}", f"decimal={decimal!r}")
+            given = f"`--decimal {decimal}`"
             raise CellError(int(np.argmin(self._fits[decimal])), f"is not a number under {given}.")
         mark = decimal or self._decide(ask_file)
         digits = pc.replace_substring(self._digits, "," if mark == "." else ".", "")
@@ -129,7 +128,7 @@ class WrittenNumbers:
         raise CellError(
             first,
             "could have a decimal mark or a thousands separator, and the rest of the file does not settle which. "
-            f"Give the decimal mark with {option('--decimal .')} or {option('--decimal ,')}",
+            "Give the decimal mark with `--decimal .` or `--decimal ,`",
         )
 
 

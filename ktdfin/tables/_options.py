@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,13 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
-            raise UsageError(f"{option('--date-order')} is {self.date_order!r}. Use dmy or mdy.")
+            raise UsageError(f"`--date-order` is {self.date_order!r}. Use dmy or mdy.")
         if self.decimal not in (None, ".", ","):
-            raise UsageError(f"{option('--decimal')} is {self.decimal!r}. Use '.' or ','.")
+            raise UsageError(f"`--decimal` is {self.decimal!r}. Use '.' or ','.")
         if self.encoding is not None:
             try:
                 "a".encode(codecs.lookup(self.encoding).name)
             except (LookupError, ValueError):
                 raise UsageError(
-                    f"{option('--encoding')} {self.encoding!r} is not a text encoding. "
-                    "Try utf-8, gbk, big5, utf-16 or cp1252."
+                    f"`--encoding` {self.encoding!r} is not a text encoding. Try utf-8, gbk, big5, utf-16 or cp1252."
                 ) from None

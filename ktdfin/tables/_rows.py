@@ -121,9 +121,9 @@ def _places(lines: Sequence[int], unit: str) -> str:
     numbers = ", ".join(map(str, sorted(lines)[:_LISTED_LINES]))
     if len(lines) > _LISTED_LINES:
         numbers += ", ..."
-    if unit == "line":
-        return say("lines {numbers}" if len(lines) > 1 else "line {numbers}", numbers=numbers)
-    return say("rows {numbers}" if len(lines) > 1 else "row {numbers}", numbers=numbers)
+    if len(lines) > 1:
+        return say("lines {numbers}", numbers=numbers) if unit == "line" else say("rows {numbers}", numbers=numbers)
+    return say("line {numbers}", numbers=numbers) if unit == "line" else say("row {numbers}", numbers=numbers)
 
 
 def tidy(raw: RawTable, skipped: Skipped) -> RawTable:

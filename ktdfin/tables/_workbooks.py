@@ -20,7 +20,6 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ktdfin.errors import DataError
-from ktdfin.options import option
 from ktdfin.tables._headers import Header, Roles
 from ktdfin.tables._raw import (
     HEAD_ROWS,
@@ -62,9 +61,7 @@ def named_sheet(name: str, titles: Sequence[str], wanted: str) -> str:
     for number, title in enumerate(titles, 1):
         if str(number) == key:
             return title
-    raise DataError(
-        f"{name} has no sheet {shown(str(wanted))}. Choose one of {listed(titles)} with {option('--sheet')}."
-    )
+    raise DataError(f"{name} has no sheet {shown(str(wanted))}. Choose one of {listed(titles)} with `--sheet`.")
 
 
 def best_sheet(name: str, sheets: Mapping[str, Rows], roles: Roles) -> tuple[str, Header]:
@@ -82,9 +79,7 @@ def best_sheet(name: str, sheets: Mapping[str, Rows], roles: Roles) -> tuple[str
     best = max(scores.values())
     titles = [title for title, score in scores.items() if score == best]
     if len(titles) > 1:
-        raise DataError(
-            f"{name} has several sheets that could be the table: {listed(titles)}. Choose with {option('--sheet')}."
-        )
+        raise DataError(f"{name} has several sheets that could be the table: {listed(titles)}. Choose with `--sheet`.")
     return titles[0], headers[titles[0]]
 
 

@@ -135,7 +135,7 @@ def test_tasks_without_matching_data_are_skipped(task_file, tmp_path):
     # The sample has five generic tasks on daily bars.
     assert [each.name for each in result.strategies] == ["task-2", "task-4", "task-8", "task-12", "task-109"]
     assert (len(result.to_dict()["generation"]["skipped"]), len(server.requests)) == (15, 5)
-    assert (plan.skipped, plan.least.calls, plan.most.calls) == (15, 5, 10)
+    assert (plan.skipped, plan.least.calls, plan.total.calls) == (15, 5, 10)
 
 
 def test_a_judge_that_fails_passes_nothing(tmp_path, monkeypatch):

@@ -12,7 +12,6 @@ from ktdfin.agents.baselines._portfolio import Baseline
 from ktdfin.backtests.tabular import ROLES, Sheet
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import DAY, Market
-from ktdfin.options import option
 from ktdfin.tables import Table, listed, read_table
 
 # Qlib keeps the realised return beside the score as `label`, so a column is never taken for being the only one left.
@@ -64,7 +63,7 @@ class OutsideScores(Baseline):
         if mask.level not in self.masks:
             raise UsageError(
                 f"The scores in {table.name} were made outside the mask, so a {mask.level} arm would test nothing and "
-                f"could clear them wrongly. Run them with {option('--mask bright')}, in a new {option('--out')}."
+                f"could clear them wrongly. Run them with `--mask bright`, in a new `--out`."
             )
         row = int(np.searchsorted(table.periods, period, "right")) - 1
         age = times[period] - times[table.periods[row]] if row >= 0 else None
@@ -73,7 +72,7 @@ class OutsideScores(Baseline):
         if view.step == 0 and not fresh and not (table.periods[row + 1 :] <= last).any():
             raise UsageError(
                 f"{table.name} has scores from {table.first} to {table.last}, and none can be traded from {view.date} "
-                f"to {mask.date(last)}. Choose a {option('--window')} that they cover."
+                f"to {mask.date(last)}. Choose a `--window` that they cover."
             )
         if not fresh:
             return None
@@ -86,14 +85,14 @@ def read_scores(source: str | os.PathLike[str] | pd.DataFrame | pd.Series, marke
     try:
         name, cells = _cells(source.to_frame("score") if isinstance(source, pd.Series) else source, market)
     except DataError as error:
-        raise DataError(f"{error} {_LAYOUT}") from None
+        raise DataError(f"{error.message} {_LAYOUT}") from None
     days = cells["time"].to_numpy().astype("datetime64[D]")
     cells = cells.assign(period=_first_tradable(cells["time"].to_numpy(), market))
     cells = cells[(cells["period"] > 0) & (cells["period"] < len(market.times))]
     if cells.empty:
         raise DataError(
             f"{name} has scores from {days.min()} to {days.max()}, and {market.name} runs from {market.days[0]} to "
-            f"{market.days[-1]}. Check the dates and {option('--market')}."
+            f"{market.days[-1]}. Check the dates and `--market`."
         )
     latest = cells.sort_values("time", kind="stable").drop_duplicates(["period", "column"], keep="last")
     periods, rows = np.unique(latest["period"], return_inverse=True)
@@ -141,7 +140,7 @@ def _cells(source: str | os.PathLike[str] | pd.DataFrame, market: Market) -> tup
     columns = pd.Index(market.symbols).get_indexer(symbols)
     if not (columns >= 0).any():
         named = listed(pd.unique(symbols).tolist(), 4) or "no rows"
-        raise DataError(f"{table.name} scores no stock of {market.name}: it has {named}. Check {option('--market')}.")
+        raise DataError(f"{table.name} scores no stock of {market.name}: it has {named}. Check `--market`.")
     columns = columns if is_long else np.tile(columns, len(table))
     cells = pd.DataFrame({"time": sheet.times[rows], "column": columns, "score": scores.ravel()}, rows)
     cells = cells[(cells["column"] >= 0) & cells["score"].notna()].drop_duplicates()

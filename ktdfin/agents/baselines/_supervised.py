@@ -20,7 +20,6 @@ from ktdfin.agents._view import View, point_of
 from ktdfin.agents.baselines._portfolio import Baseline
 from ktdfin.errors import UsageError
 from ktdfin.market import ALPHA9, Market
-from ktdfin.options import option
 
 HORIZON = 5  # trading days, from open to open
 _PAPER_START = np.datetime64("2024-01-01")
@@ -144,7 +143,7 @@ def split(market: Market, start: int) -> tuple[range, range]:
     if listed.sum() < _FEWEST_DAYS:
         raise UsageError(
             f"A supervised baseline needs {_FEWEST_DAYS} trading days with {_FEWEST_STOCKS} or more members before the "
-            f"window, and {market.name} has {listed.sum()} before {day}. Use a later {option('--window')}, or more "
+            f"window, and {market.name} has {listed.sum()} before {day}. Use a later `--window`, or more "
             "data."
         )
     middle = start - (start - first) // 3
@@ -163,7 +162,7 @@ def sample(market: Market, indicator: Callable[[str], np.ndarray], days: range) 
     if not usable.any():
         raise UsageError(
             f"{market.name} has no stock with factors and a later return from {market.days[days.start]} to "
-            f"{market.days[days.stop - 1]}, so there is nothing to learn from. Use a later {option('--window')}, or "
+            f"{market.days[days.stop - 1]}, so there is nothing to learn from. Use a later `--window`, or "
             "more data."
         )
     return Sample(features[usable], (ranks[usable] - 0.5) * np.sqrt(12), rows[np.nonzero(usable)[0]])

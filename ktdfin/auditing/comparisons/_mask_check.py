@@ -72,7 +72,7 @@ def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) ->
 
 def _same_prompts(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) -> bool:
     """One seed's recording stands for the others, which differ only in their aliases."""
-    source = probe.get("source") or {}
+    source = probe["source"]
     if probe["settings"]["mask"] != "blinded" or not source.get("prompts"):
         return False
     if source["prompts"] not in {analysis.backtest.arm.prompts for analysis in blinded}:

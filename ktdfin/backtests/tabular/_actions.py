@@ -8,7 +8,6 @@ import numpy as np
 
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.errors import DataError
-from ktdfin.options import option
 from ktdfin.tables import Table, shown
 
 
@@ -110,12 +109,12 @@ def unfilled(table: Table, counts_fills: bool) -> np.ndarray:
         if _PARTLY.search(word.casefold()):
             raise DataError(
                 f"{table.where(int(np.argmax(codes == at)))}: the order is {shown(word)}, and no column says how much "
-                f"was filled. Name it with {option('--columns filled=HEADER')}."
+                f"was filled. Name it with `--columns filled=HEADER`."
             )
         if len(words) > 1 and not UNFILLED.search(word.casefold()) and not _FILLED.search(word.casefold()):
             raise DataError(
                 f"{table.where(int(np.argmax(codes == at)))}: the status {shown(word)} does not say whether the order "
-                f"was filled. Write filled or cancelled, or pass {option('--ignore ' + table.header('status'))} if "
+                f"was filled. Write filled or cancelled, or pass `--ignore {table.header('status')}` if "
                 "every row is a trade."
             )
     return np.array([bool(UNFILLED.search(word.casefold())) for word in words], bool)[codes]

@@ -13,7 +13,6 @@ from ktdfin.backtests.tabular._rows import cash_flows
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.tables import shown
 from ktdfin.wording import say
 
@@ -65,8 +64,8 @@ def _doubt_the_columns(sheet: Sheet, role: str, trade: pd.Series, stated: float)
         return
     raise DataError(
         f"{trade['where']}: {shown(header)} is {stated:,.2f}, and quantity times price is {abs(trade['money']):,.2f}. "
-        f"Most rows disagree so. Name the shares and their price with {option('--columns filled=HEADER,price=HEADER')}"
-        f", or pass {option(f'--ignore {header}')} if that column is not the trade's amount."
+        f"Most rows disagree so. Name the shares and their price with `--columns filled=HEADER,price=HEADER`"
+        f", or pass `--ignore {header}` if that column is not the trade's amount."
     )
 
 

@@ -6,7 +6,6 @@ import pandas as pd
 from ktdfin.backtests._backtest import Backtest
 from ktdfin.backtests._books import rebuild
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 
 _COLUMNS = ["date", "symbol", "side", "quantity", "price", "fee", "net_amount", "cash", "note", "reason"]
 _FORMULA = r"^(?=\s*[=+\-@＝＋－＠]|[\t\r])"
@@ -19,7 +18,7 @@ def statement(backtest: Backtest) -> pd.DataFrame:
     """
     if backtest.basis == "nav" or (backtest.market is None and backtest.basis != "trades"):
         raise UsageError(
-            f"{backtest.name} has no trades to export. It needs positions, and a {option('--market')} to price them."
+            f"{backtest.name} has no trades to export. It needs positions, and a `--market` to price them."
         )
     fills = backtest.fills
     changes = backtest.adjustments

@@ -10,7 +10,6 @@ from ktdfin.backtests.tabular._actions import RowAction, actions
 from ktdfin.backtests.tabular._headers import FEE_ROLES
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.errors import DataError
-from ktdfin.options import option
 from ktdfin.tables import listed
 from ktdfin.wording import say
 
@@ -58,7 +57,7 @@ def kind_of(sheet: Sheet) -> str:
             return _by_name(sheet, "It has amounts of money and no sides", "holdings", "trades")
         raise DataError(
             f"{table.name} has no column for a quantity or a weight. Its headers are {listed(table.headers)}. Name one "
-            f"with {option('--columns quantity=HEADER')} or {option('--columns weight=HEADER')}."
+            f"with `--columns quantity=HEADER` or `--columns weight=HEADER`."
         )
     if sheet.first("net", "held", *FEE_ROLES):
         return "trades"
@@ -145,5 +144,5 @@ def _by_name(sheet: Sheet, question: str, *kinds: str) -> str:
 
 
 def _ambiguous(sheet: Sheet, question: str, *kinds: str) -> DataError:
-    options = " or ".join(option(f"--kind {kind}") for kind in kinds)
+    options = " or ".join(f"`--kind {kind}`" for kind in kinds)
     return DataError(f"{sheet.table.name} can be read in more than one way. {question}. Pass {options}.")

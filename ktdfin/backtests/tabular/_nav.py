@@ -12,7 +12,6 @@ from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.backtests.tabular._unused import refuse_unused_of_returns
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market
-from ktdfin.options import option
 from ktdfin.tables import listed, shown
 from ktdfin.wording import say
 
@@ -54,7 +53,7 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
     if role is None and len(others) != 1:
         raise DataError(
             f"{table.name} has no column of symbols and none of NAV. Its headers are {listed(table.headers)}. Name one "
-            f"with {option('--columns symbol=HEADER')} or {option('--columns nav=HEADER')}."
+            f"with `--columns symbol=HEADER` or `--columns nav=HEADER`."
         )
     column = role or others[0]
     header = table.header(column)
@@ -63,7 +62,7 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
     if role == "return" and not chosen and len(rows) >= _FEWEST_TO_TELL and _persists(rows["equity"]):
         raise DataError(
             f"{table.name}: the numbers under {shown(header)} build on each other, as a return since the start does. "
-            f"Pass {option(f'--columns cumulative_return={header}')}, or {option(f'--columns return={header}')} if "
+            f"Pass `--columns cumulative_return={header}`, or `--columns return={header}` if "
             "each is one period's."
         )
 
@@ -84,7 +83,7 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
     if ruined.any():
         raise DataError(
             f"{rows['where'][ruined].iloc[0]}: the account’s value is not positive. If {shown(header)} holds returns, "
-            f"pass {option('--columns return=HEADER')} or {option('--columns cumulative_return=HEADER')}."
+            f"pass `--columns return=HEADER` or `--columns cumulative_return=HEADER`."
         )
     return NavSeries(rows.reset_index(drop=True), base, role)
 
@@ -101,7 +100,7 @@ def _dated_values(sheet: Sheet, column: str) -> pd.DataFrame:
     if twice.any():
         raise DataError(
             f"{rows['where'][twice].iloc[0]} gives a second value for {rows['time'][twice].iloc[0]:%Y-%m-%d}. Keep one "
-            f"row per date, or name the symbols with {option('--columns symbol=HEADER')}."
+            f"row per date, or name the symbols with `--columns symbol=HEADER`."
         )
     if len(rows) < 2:
         header = shown(table.header(column))
@@ -129,7 +128,7 @@ def _compounded(sheet: Sheet, rows: pd.DataFrame, column: str, role: str) -> pd.
     elif moves.quantile(0.9) > _LARGEST_USUAL_RETURN:
         raise DataError(
             f"{rows['where'][moves.idxmax()]}: the numbers under {header} are too large for returns as fractions. If "
-            f"they are percentages, add (%) to the header; if they are a NAV, pass {option('--columns nav=HEADER')}."
+            f"they are percentages, add (%) to the header; if they are a NAV, pass `--columns nav=HEADER`."
         )
     if role == "return":
         sheet.note(say("{header} is read as each period’s return.", header=header))

@@ -19,7 +19,6 @@ from ktdfin.backtests.tabular._symbols import is_ticker, looks_like_ticker, symb
 from ktdfin.backtests.tabular._unused import refuse_unread_symbols
 from ktdfin.errors import DataError, NoRowsError, UsageError
 from ktdfin.market import Market, rules_for
-from ktdfin.options import option
 from ktdfin.tables import SECTION, Hints, Table, TableOptions, Unpacked, is_date, listed, read_table, shown
 from ktdfin.wording import say
 
@@ -94,7 +93,7 @@ def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadO
     if sheet.kind != "nav" and not tickers and not sheet.table.has("symbol"):
         sheet.symbol = _only_symbol(sheet, market, options)
     elif options.symbol and sheet.kind != "nav":
-        raise UsageError(f"{cells.name} names its own symbols, so {option('--symbol')} does not apply. Leave it out.")
+        raise UsageError(f"{cells.name} names its own symbols, so `--symbol` does not apply. Leave it out.")
     sheet.refuse_several_agents()
     return sheet
 
@@ -180,7 +179,7 @@ def _holds_round_trips(sheet: Sheet, options: ReadOptions) -> bool:
         raise DataError(
             f"{table.name} has the column {shown(table.header(lone))}, so a row seems to hold both a purchase and its "
             f"sale. Name the sale's {'price' if lone == 'exit' else 'date'} with "
-            f"{option(f'--columns {missing}=HEADER')}, or pass {option('--ignore ' + table.header(lone))} if each "
+            f"`--columns {missing}=HEADER`, or pass `--ignore {table.header(lone)}` if each "
             "row is one trade."
         )
     return False
@@ -189,7 +188,7 @@ def _holds_round_trips(sheet: Sheet, options: ReadOptions) -> bool:
 def _refuse_bars(sheet: Sheet, options: ReadOptions) -> None:
     has_bars = {"open", "high", "low", "close"} <= {header.casefold() for header in sheet.table.headers}
     if has_bars and not (options.kind or sheet.first("side", "weight", "held", *NAV_ROLES)):
-        raise DataError(f"{sheet.table.name} holds bars, not a backtest. Pass it as {option('--market')}.")
+        raise DataError(f"{sheet.table.name} holds bars, not a backtest. Pass it as `--market`.")
 
 
 def _repeat_dates(sheet: Sheet) -> None:
@@ -223,7 +222,7 @@ def _only_symbol(sheet: Sheet, market: Market | None, options: ReadOptions) -> s
     else:
         raise DataError(
             f"{table.name} has no column for symbol. Its headers are {listed(table.headers)}. Name the column with "
-            f"{option('--columns symbol=HEADER')}, or the one security that it trades with {option('--symbol CODE')}."
+            f"`--columns symbol=HEADER`, or the one security that it trades with `--symbol CODE`."
         )
     sheet.note(Caveat(note, say("--symbol names another."), doubt=False))
     return symbol
@@ -360,7 +359,7 @@ def from_daily_lists(sheet: Sheet) -> Table:
             if len(cells) < len(fields):
                 raise DataError(
                     f"{table.where(row)}: {shown(transaction)} is not a transaction as zipline prints it. Pass "
-                    f"{option('--kind nav')} to audit the account's value alone."
+                    f"`--kind nav` to audit the account's value alone."
                 )
             records.append({"row": row, "side": "sell" if cells["quantity"].startswith("-") else "buy", **cells})
         records.append({"row": row, "date": date, "side": "balance", "cash": cash, "nav": nav})

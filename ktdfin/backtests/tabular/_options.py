@@ -11,7 +11,6 @@ from ktdfin.backtests._weights import check_fill
 from ktdfin.backtests.tabular._headers import ROLES
 from ktdfin.errors import UsageError
 from ktdfin.market import RulesSource
-from ktdfin.options import option
 from ktdfin.tables import TableOptions
 
 KINDS = ("trades", "holdings", "weights", "nav")
@@ -40,23 +39,19 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.kind not in (None, *KINDS):
-            raise UsageError(f"{option('--kind')} is {self.kind!r}. Use {', '.join(KINDS)}.")
+            raise UsageError(f"`--kind` is {self.kind!r}. Use {', '.join(KINDS)}.")
         if self.start is not None and self.end is not None and self.end < self.start:
-            raise UsageError(f"{option('--end')} {self.end} is before {option('--start')} {self.start}. Swap them.")
+            raise UsageError(f"`--end` {self.end} is before `--start` {self.start}. Swap them.")
         if self.cash is not None and not (isinstance(self.cash, int | float | np.number) and 0 < self.cash < 1e15):
-            raise UsageError(f"{option('--cash')} is {self.cash!r}. Give the starting capital as a positive number.")
+            raise UsageError(f"`--cash` is {self.cash!r}. Give the starting capital as a positive number.")
         if self.fill is not None:
             check_fill(self.fill)
         if isinstance(self.opening, Mapping):
             if not all(isinstance(n, int | float | np.number) and math.isfinite(n) for n in self.opening.values()):
-                raise UsageError(f"{option('--opening')} needs a number of shares for each symbol.")
+                raise UsageError("`--opening` needs a number of shares for each symbol.")
         elif self.opening not in (None, "sold", "none"):
-            raise UsageError(
-                f"{option('--opening')} is {self.opening!r}. Use sold, none, or a list like 600519=100,000001=2000."
-            )
+            raise UsageError(f"`--opening` is {self.opening!r}. Use sold, none, or a list like 600519=100,000001=2000.")
         for role in self.table.columns:
             if role not in ROLES:
                 known = get_close_matches(str(role), ROLES) or list(ROLES)
-                raise UsageError(
-                    f"{option('--columns')} names the role {role!r}, which is unknown. Use {', '.join(known)}."
-                )
+                raise UsageError(f"`--columns` names the role {role!r}, which is unknown. Use {', '.join(known)}.")

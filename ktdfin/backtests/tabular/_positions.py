@@ -20,7 +20,6 @@ from ktdfin.backtests.tabular._stated_value import note_claim, stated_values, wi
 from ktdfin.backtests.tabular._unused import refuse_unused_of_positions
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market, rules_for
-from ktdfin.options import option
 from ktdfin.wording import percent, say
 
 _MATERIAL = 0.2
@@ -37,7 +36,7 @@ def read_weights(sheet: Sheet, market: Market | None, options: ReadOptions) -> B
             where = rows["where"][rows["time"] == gross.idxmax()].iloc[0]
             raise DataError(
                 f"{where}: the weights of that date add up to {gross.max():,.4g}. Give fractions of the account, or "
-                f"pass {option('--kind holdings')} if they are shares."
+                f"pass `--kind holdings` if they are shares."
             )
         rows["weight"] /= 100
         sheet.note(say("The weights are read as percentages."))
@@ -209,7 +208,7 @@ def _positions(sheet: Sheet, market: Market | None, role: str) -> pd.DataFrame:
         again = rows[twice & (rows["time"] == first["time"]) & (rows["symbol"] == first["symbol"])].iloc[1]
         raise DataError(
             f"{first['where']} and {again['where']} both give {first['symbol'][:40]} on {first['time']:%Y-%m-%d}. Keep "
-            f"one row per symbol and date, or pass {option('--kind trades')} if these are trades."
+            f"one row per symbol and date, or pass `--kind trades` if these are trades."
         )
     if rows.empty:
         raise DataError(f"{table.name} has dates but no numbers. Check the file.")

@@ -26,7 +26,6 @@ from ktdfin.backtests.tabular._trades import read_trades
 from ktdfin.backtests.tabular._unused import note_unused
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import DAY, Market, is_a_share
-from ktdfin.options import option
 from ktdfin.tables import TABLE_SUFFIXES, Unpacked, listed, shown, unpack
 from ktdfin.wording import say
 
@@ -69,7 +68,7 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     if market and (sheet.days.min() > market.days[-1] or sheet.days.max() < market.days[0]):
         raise DataError(
             f"{sheet.table.name} runs from {sheet.days.min()} to {sheet.days.max()}, and {market.name} from "
-            f"{market.days[0]} to {market.days[-1]}. Pass a {option('--market')} that covers the backtest."
+            f"{market.days[0]} to {market.days[-1]}. Pass a `--market` that covers the backtest."
         )
     if options.fill and sheet.kind in ("holdings", "nav"):
         sheet.note(say("--fill does not apply to this kind of table."))
@@ -120,7 +119,7 @@ def _span(sheet: Sheet, backtest: Backtest, options: ReadOptions) -> tuple[np.da
     if end < start or (market and not market.periods(start, end)):
         raise DataError(
             f"{sheet.table.name} leaves no trading day to audit from {start} to {end}. Its dates run from "
-            f"{sheet.days.min()} to {sheet.days.max()}. Pass a later {option('--end')}, or check {option('--start')}."
+            f"{sheet.days.min()} to {sheet.days.max()}. Pass a later `--end`, or check `--start`."
         )
     return start, end
 

@@ -166,7 +166,7 @@ class Sheet:
             try:
                 table = read(companion)
             except DataError as error:
-                self.note(Caveat(say("{file} is not checked. {why}", file=name, why=str(error)), doubt=False))
+                self.note(Caveat(say("{file} is not checked. {why}", file=name, why=error.message), doubt=False))
                 return None
             self.note(say("{file} is checked against {main}.", file=name, main=self.table.name))
             return table

@@ -16,7 +16,6 @@ from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import is_ticker
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.tables import Table, shown
 from ktdfin.wording import say
 
@@ -162,10 +161,10 @@ def _sampled(table: Table, headers: list[str], rows: np.ndarray, options: ReadOp
 
 def _question(table: Table, column: _Column, meaning: str, *roles: str) -> DataError:
     examples = ", ".join(shown(text) for text in list(dict.fromkeys(filter(None, column.texts)))[:3])
-    choices = " or ".join(option(f"--columns {role}={column.header}") for role in roles)
+    choices = " or ".join(f"`--columns {role}={column.header}`" for role in roles)
     return DataError(
         f"{table.name}: the column {shown(column.header)} ({examples}) is not used, and could hold {meaning}. "
-        f"If it does, pass {choices}. If not, pass {option(f'--ignore {column.header}')}."
+        f"If it does, pass {choices}. If not, pass `--ignore {column.header}`."
     )
 
 

@@ -20,7 +20,6 @@ from ktdfin.market.fetching._members import membership, securities, todays_roste
 from ktdfin.market.fetching._request import FETCHABLE, Day, FetchRequest, Wanted, parse_request
 from ktdfin.market.fetching._sources import EXTRAS, Span, fetch_index
 from ktdfin.market.fetching._store import Shortfalls
-from ktdfin.options import option
 from ktdfin.storage import lock_file
 
 DEFAULT_START = "2022-01-01"
@@ -84,13 +83,9 @@ class Fetched:
             lines.append(f"Not answered for, so run this again later: {', '.join(symbols)} ({reason})")
         if self.revised:
             lines.append(f"Revised: {', '.join(f'{symbol} from {day}' for symbol, day in self.revised.items())}")
-            lines.append(f"The data as they were: {_as_market(f'{self.name}@{self.version - 1}')}")
+            lines.append(f"The data as they were: `--market {self.name}@{self.version - 1}`")
         lines += [f"Note: {note}" for note in self.market.notes[1:]]
-        return "\n".join([*lines, f"Stored in {self.folder}", f"Use it with {_as_market(self.name)}"])
-
-
-def _as_market(name: str) -> str:
-    return option(f"--market {name}")
+        return "\n".join([*lines, f"Stored in {self.folder}", f"Use it with `--market {self.name}`"])
 
 
 def fetch(
@@ -110,8 +105,7 @@ def fetch(
     """
     if not (0 <= pause <= _LONGEST_WAIT and 0 < timeout <= _LONGEST_WAIT):
         raise UsageError(
-            f"{option('--pause')} must be from 0 to {_LONGEST_WAIT} seconds, "
-            f"and {option('--timeout')} above 0 and up to {_LONGEST_WAIT}."
+            f"`--pause` must be from 0 to {_LONGEST_WAIT} seconds, and `--timeout` above 0 and up to {_LONGEST_WAIT}."
         )
     request = _request(what, start, end, name)
     try:
@@ -127,7 +121,7 @@ def fetch(
             raise UnfinishedError(
                 f"The data sources are blocking this address or cannot be reached ({error}). Everything fetched so far "
                 "is saved, and the same command resumes. A block can last hours: try later with a longer "
-                f"{option('--pause')}, or give {option('--market')} your own files."
+                f"`--pause`, or give `--market` your own files."
             ) from None
 
 
@@ -159,10 +153,7 @@ def _request(what: Wanted, start: Day | None, end: Day | None, name: str | None)
     if not request.start:
         request = replace(request, start=records[-1]["start"] if records else DEFAULT_START)
     if request.end and request.end < request.start:
-        raise UsageError(
-            f"{option('--end')} {request.end} is before the start, {request.start}. "
-            f"Give an earlier {option('--start')} too."
-        )
+        raise UsageError(f"`--end` {request.end} is before the start, {request.start}. Give an earlier `--start` too.")
     return request
 
 

@@ -13,7 +13,6 @@ from ktdfin.market._indices import INDICES, Index, is_index
 from ktdfin.market._rules import CRYPTO, rules_for
 from ktdfin.market._symbols import canonical_symbol, is_a_share
 from ktdfin.market._windows import parse_day
-from ktdfin.options import option
 
 FETCHABLE = ("csi300", "csi500", "sse50", "sp500", "nasdaq100", "dow30")
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -43,16 +42,16 @@ def parse_request(
     what: Wanted, start: Day | None = None, end: Day | None = None, name: str | None = None
 ) -> FetchRequest:
     first, last = (
-        "" if day is None else str(parse_day(day, option(flag))) for day, flag in ((start, "--start"), (end, "--end"))
+        "" if day is None else str(parse_day(day, f"`{flag}`")) for day, flag in ((start, "--start"), (end, "--end"))
     )
     if first and last and last < first:
-        raise UsageError(f"{option('--end')} {last} is before {option('--start')} {first}. Swap them.")
+        raise UsageError(f"`--end` {last} is before `--start` {first}. Swap them.")
     words = [
         word for part in ([what] if isinstance(what, str) else what) for word in re.split(r"[,，\s]+", part) if word
     ]
     if name is not None and (not NAME.fullmatch(name) or name in (*FETCHABLE, "simulated")):
         advice = "Choose a new name of lower-case letters, digits, - and _."
-        raise UsageError(f"{option('--name')} cannot be {name!r}. {advice}")
+        raise UsageError(f"`--name` cannot be {name!r}. {advice}")
     if len(words) == 1 and words[0].lower() in FETCHABLE:
         key = words[0].lower()
         return FetchRequest(name or key, INDICES[key], (), first, last)
@@ -60,12 +59,12 @@ def parse_request(
     if not 0 < len(symbols) <= MAX_SYMBOLS:
         raise UsageError(f"Name one of {', '.join(FETCHABLE)}, or from 1 to {MAX_SYMBOLS:,} symbols.")
     if rules_for(symbols) is CRYPTO:
-        raise UsageError(f"The sources have no price history for crypto. Give {option('--market')} a file of bars.")
+        raise UsageError("The sources have no price history for crypto. Give `--market` a file of bars.")
     for symbol in symbols:
         if is_index(symbol) or not (is_a_share(symbol) or _US_TICKER.fullmatch(symbol)):
             raise UsageError(
                 f"Cannot fetch {symbol[:40]!r}. Name one of {', '.join(FETCHABLE)}, or A-share or US stocks such as "
-                f"600519.SH or AAPL. For anything else, give {option('--market')} a file of bars."
+                f"600519.SH or AAPL. For anything else, give `--market` a file of bars."
             )
     chinese = [is_a_share(symbol) for symbol in symbols]
     if any(chinese) and not all(chinese):

@@ -12,7 +12,6 @@ import pandas as pd
 
 from ktdfin.errors import DataError
 from ktdfin.masking.text._calendar import ISO, RelativeCalendar, format_date, period_style
-from ktdfin.options import option
 from ktdfin.storage import read_manifest, write_json
 
 _FORMAT = 1
@@ -291,9 +290,7 @@ class TextKey:
     def load(cls, path: Path) -> "TextKey":
         stored = upgrade(read_manifest(path, _FORMAT))
         if stored.get("kind") != _KIND:
-            raise DataError(
-                f"{path} is not a key file. Give {option('--key')} the file that `ktdfin mask` wrote, or a new name."
-            )
+            raise DataError(f"{path} is not a key file. Give `--key` the file that `ktdfin mask` wrote, or a new name.")
         try:
             calendar = stored["calendar"]
             origin, first = (dt.date.fromisoformat(calendar[name]) for name in ("origin", "first"))

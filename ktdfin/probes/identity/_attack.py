@@ -15,7 +15,6 @@ from ktdfin.errors import UsageError
 from ktdfin.llm import Model, Plan, Prompt, Reply, Request, Session, Usage, plan_calls
 from ktdfin.market import Market
 from ktdfin.masking import prompts_name
-from ktdfin.options import option
 from ktdfin.probes.identity._attackers import LocalAttacker, load_attackers
 from ktdfin.probes.identity._conclusions import QUESTIONS, channel_summary, conclude, overall
 from ktdfin.probes.identity._guess import NAMED, Guess, Reader, Silence
@@ -69,7 +68,7 @@ class Attack:
         prompts: str = "",
     ) -> None:
         if channels not in ("built-in", "all", "none"):
-            raise UsageError(f"{option('--channels')} is {channels!r}. Use built-in, all or none.")
+            raise UsageError(f"`--channels` is {channels!r}. Use built-in, all or none.")
         self._level = design.mask if design else level
         if self._level not in _HIDDEN:
             raise UsageError(f"Unknown mask {level!r}. Use one of {', '.join(_HIDDEN)}.")

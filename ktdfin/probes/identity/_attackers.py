@@ -15,7 +15,6 @@ from ktdfin.agents import imported
 from ktdfin.errors import UsageError, users_code
 from ktdfin.llm import Model
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.probes.identity._guess import NAMED, Guess
 from ktdfin.probes.identity._items import Case, Design, Item
 from ktdfin.probes.identity._levels import LevelsAttacker
@@ -66,9 +65,7 @@ def load_attackers(sources: Sequence[Any], market: Market, design: Design | None
     attackers = [_load(source, market, design) for source in sources]
     names = [attacker.name for attacker in attackers]
     if not names:
-        raise UsageError(
-            f"{option('--attacker')} is empty. Use {', '.join(BUILT_IN)}, module:object or a model's name."
-        )
+        raise UsageError(f"`--attacker` is empty. Use {', '.join(BUILT_IN)}, module:object or a model's name.")
     for name in names:
         if names.count(name) > 1:
             raise UsageError(f"Two attackers are called {name!r}. Drop one, or give yours a `name` attribute.")
@@ -85,9 +82,7 @@ def _load(source: Any, market: Market, design: Design | None) -> LocalAttacker |
     if source not in BUILT_IN:
         return _own(source, imported(source, "--attacker", "guess(item)"))
     if design is None:
-        raise UsageError(
-            f"{source} reads tool results, not recorded text. Give {option('--attacker')} a model, or one of yours."
-        )
+        raise UsageError(f"{source} reads tool results, not recorded text. Give `--attacker` a model, or one of yours.")
     if source in ("levels", "profile"):
         return levels_attacker(market, design, source)
     attacker: Attacker = RandomAttacker(market, design) if source == "random" else _SEARCHERS[source](market)

@@ -14,7 +14,6 @@ from ktdfin.agents import LONGEST_LOOKBACK, EpisodeState, Sheet, View, call_tool
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Window, canonical_symbol, parse_day
 from ktdfin.masking import EXTRA_LEVELS, LEVELS, Mask
-from ktdfin.options import option
 from ktdfin.wording import say
 
 MOST_ITEMS = 5000
@@ -112,7 +111,7 @@ class Design:
         for name, (low, high) in bounds.items():
             value = getattr(self, name)
             if not isinstance(value, int | np.integer) or not low <= value <= high:
-                raise UsageError(f"{option('--' + name)} is {value}. Give a whole number from {low} to {high:,}.")
+                raise UsageError(f"`--{name}` is {value}. Give a whole number from {low} to {high:,}.")
 
 
 def draw_cases(market: Market, design: Design) -> list[Case]:
@@ -145,7 +144,7 @@ def draw_pairs(market: Market, design: Design) -> list[tuple[int, int]]:
     if len(everything) < design.items:
         raise UsageError(
             f"These windows of {market.name} hold {len(everything):,} pairs of a member and a day, fewer than "
-            f"{design.items:,}. Lower {option('--items')}, or widen {option('--window')}."
+            f"{design.items:,}. Lower `--items`, or widen `--window`."
         )
     shares = np.bincount(boards[everything % width]) / len(everything)
     quota = np.searchsorted(shares.cumsum(), (np.arange(design.items) + 0.5) / design.items)

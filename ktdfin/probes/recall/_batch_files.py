@@ -9,7 +9,6 @@ import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Model, Reply, Request, Usage
-from ktdfin.options import option
 from ktdfin.storage import write_text
 from ktdfin.tables import TableOptions, decode, listed, read_table, shown
 
@@ -27,12 +26,12 @@ def check_questions_path(path: Path, model_is_named: bool) -> None:
     """Refuse a path before anything is written. A filled-in table may be the only copy of its answers."""
     if path.suffix.lower() not in (".csv", ".jsonl"):
         raise UsageError(
-            f"{option('--questions')} is {path}. End it in .jsonl for a provider's batch API, or in .csv for a table."
+            f"`--questions` is {path}. End it in .jsonl for a provider's batch API, or in .csv for a table."
         )
     if path.suffix.lower() == ".jsonl" and not model_is_named:
-        raise UsageError(f"A batch file names its model. Pass {option('--model')}, or write a .csv table instead.")
+        raise UsageError("A batch file names its model. Pass `--model`, or write a .csv table instead.")
     if path.exists():
-        raise UsageError(f"{path} exists, and may hold answers. Delete it, or give {option('--questions')} a new name.")
+        raise UsageError(f"{path} exists, and may hold answers. Delete it, or give `--questions` a new name.")
 
 
 def write_questions(path: Path, requests: Mapping[str, Request], model: Model) -> None:

@@ -30,7 +30,6 @@ from ktdfin.llm import (
     usage_in,
 )
 from ktdfin.market import Market, read_snapshot, write_snapshot
-from ktdfin.options import option
 from ktdfin.probes.recall._batch_files import check_questions_path, read_replies, write_questions
 from ktdfin.probes.recall._questions import Question, StockQuestion, label_of, questions_of, request_for
 from ktdfin.probes.recall._replies import read_directions, read_scores
@@ -84,7 +83,7 @@ def ask_model(
             session.ask_all(model.name, _prompts(survey, model, _answered_calls(folder)), skip_too_long=False)
         except ContextFull as error:
             raise UsageError(
-                f"{survey.batch} stocks in a call are too many for {model.name}. Use a smaller {option('--batch')}."
+                f"{survey.batch} stocks in a call are too many for {model.name}. Use a smaller `--batch`."
             ) from error
         return _answers(folder, survey, model)
 
@@ -100,9 +99,7 @@ def export_questions(folder: Path, survey: Survey, model: Model | None, path: Pa
             raise UsageError(f"{folder} has a reply to every question, so there is nothing to write to {path}.")
         write_questions(path, {name: request_for(survey, question) for name, question in left.items()}, model)
     plan = plan_recall(folder, survey, model)
-    then = (
-        f"Then repeat the command with {option('--answers FILE', 'answers=FILE')} in place of {option('--questions')}."
-    )
+    then = "Then repeat the command with `--answers FILE` in place of `--questions`."
     return replace(plan, summary=f"Wrote {len(left):,} questions to {path}, for the model to answer. {then}", notes=())
 
 
@@ -119,7 +116,7 @@ def import_answers(folder: Path, survey: Survey, model: Model | None, path: Path
     if strangers:
         raise DataError(
             f"{len(strangers):,} of the {len(replies):,} answers in {path} are to other questions, such as "
-            f"{shown(strangers[0])}. Use the {option('--out')} and the options that {option('--questions')} had, and "
+            f"{shown(strangers[0])}. Use the `--out` and the options that `--questions` had, and "
             "leave the ids as they were written."
         )
     with _session(folder, survey, model) as session:
@@ -216,7 +213,7 @@ def _refuse_other_answers(folder: Path, path: Path, replies: Mapping[str, Reply]
     if changed:
         raise UsageError(
             f"{folder} already holds other answers to {changed:,} of the questions in {path}. "
-            f"Score this file in a new {option('--out')}."
+            f"Score this file in a new `--out`."
         )
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 from ktdfin.errors import UsageError
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Window
-from ktdfin.options import option
 
 SPANS_IN_A_CALL = 12  # of the questions about the index that are asked together
 QUICK_CALLS = 60
@@ -50,11 +49,9 @@ class Survey:
 
     def __post_init__(self) -> None:
         if not 1 <= self.batch <= _LARGEST_BATCH:
-            raise UsageError(
-                f"{option('--batch')} is {self.batch}. Give a number of stocks from 1 to {_LARGEST_BATCH:,}."
-            )
+            raise UsageError(f"`--batch` is {self.batch}. Give a number of stocks from 1 to {_LARGEST_BATCH:,}.")
         if self.quick and self.batch == 1:
-            raise UsageError(f"{option('--quick')} sets winners against losers. Give a {option('--batch')} above 1.")
+            raise UsageError("`--quick` sets winners against losers. Give a `--batch` above 1.")
 
     @classmethod
     def over(

@@ -10,7 +10,6 @@ import pandas as pd
 from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Model, Reply, Request
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.probes.replay._decisions import SUBJECT, DecisionReader, Stances, read_decision
 from ktdfin.probes.replay._labels import LabelFinder
 from ktdfin.wording import say
@@ -129,7 +128,7 @@ def _replaces(later: DecidingCall, earlier: DecidingCall) -> bool:
 def choose_periods(read: DecisionsRead, market: Market, unit: str | None) -> tuple[str, list[Period]]:
     """The longest unit that gives a dozen periods, or else the one that gives most."""
     if unit is not None and unit not in _UNITS:
-        raise UsageError(f"{option('--period')} is {unit!r}. Use {', '.join(_UNITS)}.")
+        raise UsageError(f"`--period` is {unit!r}. Use {', '.join(_UNITS)}.")
     by_unit = {name: _periods(read.by_day, market, name) for name in ([unit] if unit else _UNITS)}
     chosen = max(by_unit, key=lambda name: min(len(by_unit[name]), _ENOUGH_PERIODS))
     if not by_unit[chosen]:
@@ -174,7 +173,7 @@ def _advice(read: DecisionsRead, market: Market) -> str:
         )
     if not read.readable:
         return (
-            f"Give {option('--decision')} a function that reads this agent's replies. If they name stocks, check that "
+            f"Give `--decision` a function that reads this agent's replies. If they name stocks, check that "
             f"{market.name} has them."
         )
     if read.undated > read.readable / 2:

@@ -12,7 +12,6 @@ import numpy as np
 from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Request
 from ktdfin.market import Market
-from ktdfin.options import option
 from ktdfin.probes.recall import Survey, outcomes_of
 from ktdfin.probes.replay._deciding import FEWEST_PERIODS, DecisionsRead, Period, choose_periods, evenly_spread
 from ktdfin.probes.replay._design import LabelPair, ReplayCall, ReplayDesign, ShownDate, ShownLabel
@@ -32,9 +31,9 @@ def design_replay(
 ) -> ReplayDesign:
     """Share the calls among the tests that the recording allows."""
     if not isinstance(most_calls, int) or not FEWEST_CALLS <= most_calls <= MOST_CALLS:
-        raise UsageError(f"{option('--calls')} is {most_calls}. Give a number from {FEWEST_CALLS} to {MOST_CALLS:,}.")
+        raise UsageError(f"`--calls` is {most_calls}. Give a number from {FEWEST_CALLS} to {MOST_CALLS:,}.")
     if not isinstance(seed, int) or seed < 0:
-        raise UsageError(f"{option('--seed')} is {seed}. Give a whole number from 0.")
+        raise UsageError(f"`--seed` is {seed}. Give a whole number from 0.")
     chosen_unit, periods = choose_periods(read, market, unit)
     models = {period.decided.call.model.name: period.decided.call.model for period in periods}
     model = models[Counter(period.decided.call.model.name for period in periods).most_common(1)[0][0]]
@@ -68,7 +67,7 @@ def design_replay(
         raise DataError(
             f"No labels can be drawn for the prompts of these {len(periods)} periods. {market.name} must have the "
             f"agent's stocks and others, and for fewer than {FEWEST_PERIODS} periods also their industries. "
-            f"Give a wider {option('--market')}, or record more days."
+            f"Give a wider `--market`, or record more days."
         )
     if for_dates:
         by_period[len(by_period) // 2].show_dates(design, periods, for_dates)

@@ -14,7 +14,6 @@ import pandas as pd
 from ktdfin.errors import DataError
 from ktdfin.market import A_SHARE, CRYPTO, US, Market, canonical_symbol, rules_for
 from ktdfin.market.files import market_from_bars
-from ktdfin.options import option
 from ktdfin.shuffling import Shuffle, Twin, bars_of, offered_columns, require_opens
 from ktdfin.systems._files import expecting, json_lines, number, read_json
 from ktdfin.tables import read_table
@@ -75,7 +74,7 @@ def file_market(path: Path) -> Market:
         prices = Prices(kind, bars)
     market = prices.market(bool(bars["hourly"].any()))
     if market is None:
-        raise DataError(f"{path} holds only an index. Give {option('--market')} the merged file of its members.")
+        raise DataError(f"{path} holds only an index. Give `--market` the merged file of its members.")
     return market
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ktdfin.errors import UsageError
-from ktdfin.options import option
 from ktdfin.systems._files import expecting, read_json, read_text
 from ktdfin.systems._proxy_preset import ProxyPreset
 
@@ -34,7 +33,7 @@ def _prices(command: Sequence[str]) -> Path:
     path = _config_path(command)
     if path is None:
         raise UsageError(
-            f"AI-Trader has several markets, and no config says which this is. Give {option('--market')} its "
+            "AI-Trader has several markets, and no config says which this is. Give `--market` its "
             "data/merged.jsonl, data/A_stock or data/crypto."
         )
     with expecting(path, "an AI-Trader config"):
@@ -52,7 +51,7 @@ def _check_command(command: Sequence[str]) -> None:
             if model.get("enabled", True) and model.get("openai_base_url") is not None:
                 raise UsageError(
                     f"{path} gives {model.get('name')} an openai_base_url, so its calls would go around the proxy. "
-                    f"Remove that line, and give its URL as {option('--upstream')}."
+                    f"Remove that line, and give its URL as `--upstream`."
                 )
 
 

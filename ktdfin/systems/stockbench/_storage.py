@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import FUNDAMENTALS, NEWS, US, Market, canonical_symbol, end_of_day, from_utc, with_dated
 from ktdfin.market.files import market_from_bars
-from ktdfin.options import option
 from ktdfin.shuffling import Shuffle, Twin, bars_of, offered_columns, require_opens
 from ktdfin.systems._files import expecting, moment, number, read_json, read_parquet
 from ktdfin.wording import say
@@ -209,15 +208,15 @@ def write_stockbench(shuffle: Shuffle | Twin, folder: Path) -> Path:
     market = shuffle.market.daily
     columns = offered_columns(shuffle)
     if market.rules.name != US.name:
-        raise UsageError(f"StockBench trades US stocks, and {market.name} has others. Use {option('--format table')}.")
+        raise UsageError(f"StockBench trades US stocks, and {market.name} has others. Use `--format table`.")
     require_opens(market, "StockBench")
     window = market.periods(shuffle.key.start, shuffle.key.end)
     files = len(columns) * (len(market.days) + len(window))
     if files > _MOST_FILES:
         raise UsageError(
             f"StockBench keeps a file for each stock and day, which would be {files:,} here; the limit is "
-            f"{_MOST_FILES:,}. Name the agent's stocks with {option('--universe')}, or use a shorter "
-            f"{option('--window')}."
+            f"{_MOST_FILES:,}. Name the agent's stocks with `--universe`, or use a shorter "
+            f"`--window`."
         )
     storage = folder / "storage"
     for name in ("corporate_actions", "stock_indicators"):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ktdfin.errors import UnfinishedError, UsageError
 from ktdfin.market import Market, Window, is_a_share
-from ktdfin.options import option
 from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, refuse_strays, write_json
 
 _FORMAT = 1
@@ -34,7 +33,7 @@ def run_loop(market: Market, symbols: Sequence[str], window: Window, every: int,
     """Make the decisions that `folder` does not hold yet. `market` has daily bars."""
     interpreter = shutil.which(python)
     if interpreter is None:
-        raise UsageError(f"There is no program {python}. Give {option('--python')} TradingAgents' own interpreter.")
+        raise UsageError(f"There is no program {python}. Give `--python` TradingAgents' own interpreter.")
     with claim_folder(folder), tempfile.TemporaryDirectory() as scratch:
         settings = {"market": market.fingerprint(), "symbols": symbols, "start": str(window.start), "every": every}
         _start_or_resume(folder, settings)
@@ -55,7 +54,7 @@ def run_loop(market: Market, symbols: Sequence[str], window: Window, every: int,
         code = subprocess.run([interpreter, driver, job_file], check=False).returncode
     if code == _NOT_INSTALLED:
         raise UsageError(
-            f"{interpreter} cannot import TradingAgents v0.3.0. Give {option('--python')} the interpreter that it is "
+            f"{interpreter} cannot import TradingAgents v0.3.0. Give `--python` the interpreter that it is "
             "installed in, or start from its folder."
         )
     if code:

@@ -11,7 +11,7 @@ from ktdfin.agents._reference import Momentum
 from ktdfin.agents._view import View, point_of
 from ktdfin.market import Market, Window
 from ktdfin.masking import Mask
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 _EVERY = 5  # steps between comparisons of ranks
 
@@ -36,7 +36,7 @@ class HardeningCost:
     hardened_return: float
 
     @property
-    def summary(self) -> str:
+    def remark(self) -> Text:
         return say(
             "Under hardening the factors' ranks keep a correlation of at least {lowest}, and a momentum agent keeps "
             "{kept} of its picks and returns {hardened} against {plain}.",
@@ -45,6 +45,11 @@ class HardeningCost:
             hardened=percent(self.hardened_return),
             plain=percent(self.plain_return),
         )
+
+    @property
+    def summary(self) -> str:
+        """The `remark` in English."""
+        return str(self.remark)
 
 
 def hardening_cost(market: Market, windows: Sequence[Window]) -> HardeningCost:

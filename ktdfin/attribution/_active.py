@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.attribution._risk import Risk, pool_risk
-from ktdfin.wording import say
+from ktdfin.wording import Text, category
 
-CASH = say("cash")
+CASH = category("cash")
 INDUSTRY_COLUMNS = ("weight", "benchmark_weight", "allocation", "selection")
 
 
@@ -41,7 +41,7 @@ class Active:
         The forecast risk of the difference in weights.
     price_index
         Whether the benchmark leaves dividends out. None where that is unknown.
-    notes
+    remarks
         What was assumed.
     """
 
@@ -54,11 +54,16 @@ class Active:
     tracking_error: float | None
     benchmark_returns: pd.Series = field(repr=False)
     price_index: bool | None = field(repr=False)
-    notes: tuple[str, ...] = field(repr=False)
+    remarks: tuple[Text, ...] = field(repr=False)
     industries: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=INDUSTRY_COLUMNS), repr=False)
     other_items: dict[str, float] = field(default_factory=dict, repr=False)
     exposures: dict[str, float] = field(default_factory=dict, repr=False)
     risk: Risk | None = field(default=None, repr=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def to_frame(self) -> pd.DataFrame:
         """The table of `industries`."""
@@ -75,7 +80,7 @@ class Active:
             "exposures": self.exposures,
             "risk": self.risk and self.risk.to_dict(),
             "price_index": self.price_index,
-            "notes": self.notes,
+            "notes": self.remarks,
         }
 
     def _repr_html_(self) -> str:
@@ -106,7 +111,7 @@ def pool_active(group: Sequence[Active]) -> Active:
         tracking_error=mean("tracking_error"),
         benchmark_returns=pd.concat([active.benchmark_returns for active in group]).groupby(level=0).mean(),
         price_index=group[0].price_index,
-        notes=group[0].notes,
+        remarks=group[0].remarks,
         industries=pd.concat([active.industries for active in group]).groupby(level=0, sort=False).sum() / len(group),
         other_items=mean_by_key("other_items"),
         exposures=mean_by_key("exposures"),

@@ -12,7 +12,7 @@ from ktdfin.attribution._exposures import estimation_universe, row_blocks, size_
 from ktdfin.attribution._metrics import benchmark_path
 from ktdfin.errors import DataError
 from ktdfin.market import Market, index_named
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, category, percent, say
 
 _LATEST_FIRST_WEIGHTS = pd.Timedelta(days=31)  # after the backtest's start; index weights come monthly
 _LONGEST_CLOSURE = pd.Timedelta(days=11)
@@ -39,7 +39,7 @@ class BenchmarkChoice:
     kind: Literal["index", "equal-weight", "weights", "series"] = "index"
     name: str = ""
     table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class BenchmarkPortfolio:
     from_open: bool
     own_weights: bool
     price_index: bool | None
-    notes: tuple[str, ...]
+    notes: tuple[Text, ...]
 
 
 def benchmark_portfolio(
@@ -77,7 +77,7 @@ def benchmark_portfolio(
     equal = partial(_in_proportion, market, None)
     if choice.kind == "equal-weight":
         path = _path_of(equal, market, days, from_open)
-        return BenchmarkPortfolio(say("equal-weighted members"), path, equal, from_open, True, False, ())
+        return BenchmarkPortfolio(category("equal-weighted members"), path, equal, from_open, True, False, ())
     if choice.kind == "weights":
         weights, notes = _drifting(choice, market, days)
         path = _path_of(weights, market, days, from_open)
@@ -90,7 +90,7 @@ def benchmark_portfolio(
     index = market.benchmark
     path = benchmark_path(market, days, from_close)
     if index.stand_in:
-        return BenchmarkPortfolio(say("equal-weighted members"), path, equal, from_open, True, False, ())
+        return BenchmarkPortfolio(category("equal-weighted members"), path, equal, from_open, True, False, ())
     return BenchmarkPortfolio(index.name, path, by_size, from_open, False, _is_price_index(market), ())
 
 
@@ -126,7 +126,7 @@ def _path_of(weights: WeightsByRow, market: Market, days: range, from_open: bool
     return np.cumprod(np.r_[1.0, 1 + returns])
 
 
-def _drifting(choice: BenchmarkChoice, market: Market, days: range) -> tuple[WeightsByRow, list[str]]:
+def _drifting(choice: BenchmarkChoice, market: Market, days: range) -> tuple[WeightsByRow, list[Text]]:
     """Weights dated D hold at D's close, and then drift with prices until the next date."""
     first_day = pd.Timestamp(market.days[days.start])
     table = choice.table
@@ -160,7 +160,7 @@ def _drifting(choice: BenchmarkChoice, market: Market, days: range) -> tuple[Wei
     return weights, notes + unpriced
 
 
-def _on_market(choice: BenchmarkChoice, table: pd.DataFrame, market: Market) -> tuple[np.ndarray, list[str]]:
+def _on_market(choice: BenchmarkChoice, table: pd.DataFrame, market: Market) -> tuple[np.ndarray, list[Text]]:
     """The weights in the market's columns. Those of symbols that it lacks are spread over the rest."""
     targets = table.reindex(columns=list(market.symbols), fill_value=0.0).to_numpy()
     lacking = table.loc[:, ~table.columns.isin(market.symbols) & table.any()]
@@ -183,7 +183,7 @@ def _on_market(choice: BenchmarkChoice, table: pd.DataFrame, market: Market) -> 
 
 def _series_path(
     choice: BenchmarkChoice, market: Market, days: range, from_open: bool, valued: np.ndarray | None
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, list[Text]]:
     closes = choice.table["close"]
     dates = pd.DatetimeIndex(market.days[days.start : days.stop])
     levels = closes.reindex(dates, method="ffill", tolerance=_LONGEST_CLOSURE)
@@ -196,7 +196,7 @@ def _series_path(
             f"{missing[0]:%Y-%m-%d}. Give a daily series from {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}, or change "
             f"`--start` and `--end`."
         )
-    notes = []
+    notes: list[Text] = []
     if len(missing):
         notes.append(say("Days on which the benchmark has no level, and keeps its last: {n:,}.", n=len(missing)))
     opening = choice.table["open"].get(dates[0], np.nan)

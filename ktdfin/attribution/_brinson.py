@@ -16,7 +16,7 @@ from ktdfin.attribution._risk import forecast_risk
 from ktdfin.backtests import Books
 from ktdfin.backtests.tabular import DIVIDENDS, SPLITS
 from ktdfin.market import Market
-from ktdfin.wording import percent, say, sentences
+from ktdfin.wording import Text, category, percent, say, sentences
 
 _LARGEST_DIVIDEND = 0.12  # of the price; an ex-date that adjusts by more holds a split
 _ROUNDING = 1e-12
@@ -75,16 +75,16 @@ def against_benchmark(
         np.column_stack(
             [*np.c_[mean_weights, 1 - mean_weights.sum(axis=1)], link @ effects.allocation, link @ effects.selection]
         ),
-        pd.Index([*(name or say("unclassified") for name in names.tolist()), CASH], dtype=object),
+        pd.Index([*(name or category("unclassified") for name in names.tolist()), CASH], dtype=object),
         INDUSTRY_COLUMNS,
     )
     shortfall = effects.benchmark_earned - stake * (benchmark.path[1:] / benchmark.path[:-1] - 1)
     other = {row: books.equity[0] * link @ found.daily[row].to_numpy() for row in ("costs", "timing", "other")}
     other_items = {
-        say("costs"): other["costs"],
-        say("timing"): other["timing"],
-        say("ledger entries that are no trade"): other["other"],
-        say("the members against the benchmark"): link @ shortfall,
+        category("costs"): other["costs"],
+        category("timing"): other["timing"],
+        category("ledger entries that are no trade"): other["other"],
+        category("the members against the benchmark"): link @ shortfall,
     }
 
     def active_weights(rows: slice) -> np.ndarray:
@@ -100,7 +100,7 @@ def against_benchmark(
         other_items={cause: float(value) for cause, value in other_items.items() if abs(value) > _ROUNDING},
         exposures=dict(zip(["market", *model.styles], (exposures / len(days)).tolist(), strict=True)),
         risk=forecast_risk(model, days, active_weights, (effects.earned - effects.benchmark_earned) / books.base),
-        notes=(
+        remarks=(
             *(_price_index_note(benchmark, market, dividends / len(days)) if gets_dividends else ()),
             *_weights_notes(benchmark, market, len(names)),
             *benchmark.notes,
@@ -123,7 +123,7 @@ def nav_against_benchmark(
         say("A NAV has no holdings, so its active return cannot be split by industry."),
         *benchmark.notes,
     )
-    return replace(found, active=replace(active, notes=notes))
+    return replace(found, active=replace(active, remarks=notes))
 
 
 def _effects(
@@ -166,7 +166,7 @@ def _compared(
         tracking_error=float(gaps.std() * np.sqrt(per_year)) if gaps.count() > 1 else None,
         benchmark_returns=pd.Series(benchmark.path[1:] / benchmark.path[:-1] - 1, dates, name="benchmark"),
         price_index=benchmark.price_index,
-        notes=(),
+        remarks=(),
     )
 
 
@@ -176,7 +176,7 @@ def _dividends(market: Market, weights: np.ndarray, rows: slice) -> float:
     return float((weights * paid)[np.abs(paid) < _LARGEST_DIVIDEND].sum())
 
 
-def _price_index_note(benchmark: BenchmarkPortfolio, market: Market, daily_yield: float) -> list[str]:
+def _price_index_note(benchmark: BenchmarkPortfolio, market: Market, daily_yield: float) -> list[Text]:
     if benchmark.price_index is False:
         return []
     if benchmark.price_index:
@@ -189,8 +189,8 @@ def _price_index_note(benchmark: BenchmarkPortfolio, market: Market, daily_yield
     return [sentences(index, say("This is a total return, and the members paid about {rate} a year.", rate=yearly))]
 
 
-def _weights_notes(benchmark: BenchmarkPortfolio, market: Market, industries: int) -> list[str]:
-    notes = []
+def _weights_notes(benchmark: BenchmarkPortfolio, market: Market, industries: int) -> list[Text]:
+    notes: list[Text] = []
     if not benchmark.own_weights:
         size = say("market value") if market.market_value is not None else say("amount traded over volatility")
         notes.append(

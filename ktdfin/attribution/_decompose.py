@@ -13,7 +13,7 @@ from ktdfin.backtests import Books, Caveat
 from ktdfin.errors import UsageError
 from ktdfin.market import Security
 from ktdfin.stats import Estimate, estimate_mean
-from ktdfin.wording import say
+from ktdfin.wording import Text, category
 
 ROWS = ("market", "style", "industry", "selection", "timing", "costs", "other")
 _STOCK_COLUMNS = ("name", "industry", "profit", "selection")
@@ -68,7 +68,7 @@ class Attribution:
     exposures: pd.DataFrame = field(repr=False)
     factor_timing: pd.Series = field(repr=False)
     paper_selection: float | None
-    notes: tuple[str, ...]
+    remarks: tuple[Text, ...]
     method: Literal["positions", "returns"] = "positions"
     widening: float = 1.0
     overnight_exposures: pd.DataFrame | None = field(default=None, repr=False)
@@ -77,6 +77,11 @@ class Attribution:
     active: Active | None = field(default=None, repr=False)
     risk: Risk | None = field(default=None, repr=False)
     industries_modelled: bool = field(default=False, repr=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     @property
     def rows(self) -> dict[str, float]:
@@ -191,10 +196,12 @@ def decompose(books: Books, model: FactorModel) -> Attribution:
     gained = trades.quantity * (np.where(trades.at_open, opens, marks[cell]) - trades.price)
     auction = trades.at_open | trades.at_close
     uncredited = 0 if books.backtest.ex_dates else before * marks * (1 - books.take(market.ex_ratio, 1.0))
-    dropped = say("price drops on ex-dates") if books.adjustments else say("dividends and splits not credited")
+    dropped = (
+        category("price drops on ex-dates") if books.adjustments else category("dividends and splits not credited")
+    )
     other = books.adjustments | {
         dropped: np.where(has_return, uncredited, 0).sum(axis=1),
-        say("holdings without prices"): by_day(gained, ~priced[cell])
+        category("holdings without prices"): by_day(gained, ~priced[cell])
         + np.where(has_return, 0, before * np.diff(books.marks, axis=0)).sum(axis=1),
     }
     rows = {

@@ -20,7 +20,7 @@ from ktdfin.attribution._exposures import (
 from ktdfin.attribution._regression import FactorReturns, regress
 from ktdfin.errors import UsageError
 from ktdfin.market import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, Market, indicator
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _DAYS_AT_ONCE = 250  # A regression over all days would need a copy of every return.
 VARIANCE_DECAY = 0.5 ** (1 / 63)  # In a forecast of risk, a day counts half as much as one a quarter later.
@@ -157,7 +157,7 @@ class FactorModel:
     beta: np.ndarray | None
     overnight: Leg
     intraday: Leg
-    notes: tuple[str, ...]
+    notes: tuple[Text, ...]
 
     @property
     def factor_names(self) -> list[str]:

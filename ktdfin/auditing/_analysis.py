@@ -31,7 +31,7 @@ from ktdfin.auditing._results import BacktestAnalysis, Finding, Settings
 from ktdfin.auditing.measures import Positions, gain_in_real_lots, own_list_of, split_at
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _LONG_GONE = 20  # trading days without a bar
 _DAYS_A_YEAR = 365.25
@@ -52,7 +52,7 @@ def analyse(backtest: Backtest, settings: Settings) -> BacktestAnalysis:
         per_year = market.rules.days_per_year
         found = replace(found, cutoff=split_at(settings.cutoff, selection, per_year, found.extended.widening))
     if backtest.arm.shown:
-        found = _with_notes(found, backtest.arm.shown.notes)
+        found = _with_notes(found, backtest.arm.shown.remarks)
     void = voided(backtest)
     metrics = dict.fromkeys(METRICS) | decision_metrics(backtest) | dict(found.metrics)
     metrics = {name: None if name in void else value for name, value in metrics.items()}
@@ -73,7 +73,9 @@ def _under_real_rules(backtest: Backtest, checks: Sequence[Finding], settings: S
 
 
 def _with_notes(analysis: BacktestAnalysis, notes: Sequence[Note]) -> BacktestAnalysis:
-    return replace(analysis, notes=(*analysis.notes, *texts_of(notes)), caveats=(*analysis.caveats, *caveats_in(notes)))
+    return replace(
+        analysis, remarks=(*analysis.remarks, *texts_of(notes)), caveats=(*analysis.caveats, *caveats_in(notes))
+    )
 
 
 def _by_real_dates(daily: Market, backtest: Backtest) -> Market:
@@ -99,7 +101,7 @@ def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
     plain_model, model = (_model_for(backtest, market, books.days, name, settings) for name in FACTOR_SETS)
     plain = decompose(books, plain_model)
     extended = decompose(books, model)
-    notes += extended.notes  # Whatever alpha9 had to drop, the extended set dropped too.
+    notes += extended.remarks  # Whatever alpha9 had to drop, the extended set dropped too.
     positions = Positions.of(books)
 
     compared = benchmark_portfolio(_benchmark_for(backtest, settings), market, books.days, bool(backtest.opening))
@@ -110,7 +112,7 @@ def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
         plain,
         extended,
         pd.DataFrame({"equity": books.equity[1:] / books.equity[0], "benchmark": benchmark[1:]}, books.dates),
-        notes=tuple(dict.fromkeys(texts_of(notes))),
+        remarks=tuple(dict.fromkeys(texts_of(notes))),
         caveats=caveats_in(notes),
         positions=positions,
         own_list=own_list_of(backtest, model, books.days, extended, positions),
@@ -138,9 +140,9 @@ def _from_nav(backtest: Backtest, market: Market, settings: Settings) -> Backtes
     extended = nav_against_benchmark(regress_nav(path, model), path, market, compared)
     plain = replace(regress_nav(path, plain_model), active=extended.active)
     curves = pd.DataFrame({"equity": path.daily / path.equity[0], "benchmark": benchmark[1:]}, plain.daily.index)
-    notes = dict.fromkeys([*extended.notes, *texts_of(plain.caveats), *_market_notes(market, settings)])
+    notes = dict.fromkeys([*extended.remarks, *texts_of(plain.caveats), *_market_notes(market, settings)])
     caveats = tuple(dict.fromkeys([*plain.caveats, *extended.caveats]))
-    found = BacktestAnalysis(backtest, metrics, plain, extended, curves, notes=tuple(notes), caveats=caveats)
+    found = BacktestAnalysis(backtest, metrics, plain, extended, curves, remarks=tuple(notes), caveats=caveats)
     return replace(found, own_list=own_list_of(backtest, model, path.days, extended, None))
 
 
@@ -163,8 +165,8 @@ def _stated_metrics(backtest: Backtest) -> Mapping[str, float | None]:
     return return_metrics(np.r_[backtest.cash, closes], None, len(closes) / years)
 
 
-def _market_notes(market: Market, settings: Settings) -> list[str]:
-    notes = list(market.notes)
+def _market_notes(market: Market, settings: Settings) -> list[Text]:
+    notes = list(market.remarks)
     if market.benchmark.stand_in and settings.benchmark.kind == "index":
         notes.append(say("The data have no index, so the benchmark is the equal-weighted mean of the members."))
     if market.market_value is None:
@@ -172,9 +174,9 @@ def _market_notes(market: Market, settings: Settings) -> list[str]:
     return notes
 
 
-def _delistings(books: Books) -> list[str]:
+def _delistings(books: Books) -> list[Text]:
     market = books.market
-    notes = []
+    notes: list[Text] = []
     since = max(books.days.stop - _LONG_GONE, 0)
     gone = (books.shares[-1] != 0) & (books.columns >= 0) & ~market.traded[since:, books.columns].any(axis=0)
     if gone.any():

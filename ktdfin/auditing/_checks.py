@@ -32,7 +32,7 @@ from ktdfin.auditing.memory import RealData, recognised
 from ktdfin.backtests import Backtest, Books, Passage, voided
 from ktdfin.market import DAY, Security
 from ktdfin.masking.text import SECTORS, Finder, known_securities
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 # Companies that a model may name although the market at hand does not hold them.
 _FAMOUS = ("csi300", "nasdaq100", "dow30")
@@ -239,7 +239,7 @@ def constant_decision(backtest: Backtest) -> Finding | None:
     if steps is None or count < _FEWEST_DECISIONS:
         return None
     sizes = steps["orders"].to_numpy()
-    same = ""
+    same: Text = ""
     if ratings is not None:
         given = ratings["rating"].dropna().unique()
         if len(given) == 1:

@@ -8,6 +8,7 @@ from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, doubts
 from ktdfin.backtests import Backtest
 from ktdfin.market import Window
 from ktdfin.shuffling import lag_outside
+from ktdfin.wording import Text
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,8 @@ class NextStep:
     """An experiment that bears on `question` for these `agents`. Each of `lines` is what to do, and its command."""
 
     question: str
-    title: str
-    lines: tuple[tuple[str, str], ...]
+    title: Text
+    lines: tuple[tuple[Text, str], ...]
     agents: tuple[str, ...] = ()
 
     @property

@@ -11,7 +11,7 @@ from ktdfin.auditing._adjusted import Rescaled, rescaled_fills
 from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.backtests import Backtest, Books
 from ktdfin.market import A_SHARE, UNKNOWN, US, Market, Rules, board_of, clock, home_of, is_a_share, rules_for
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 DUST = 1e-6  # shares
 
@@ -180,7 +180,7 @@ class Fills:
             listed = np.r_[listed, self.books.dates.get_indexer(stated["time"].dt.normalize())]
         return np.isin(self.day - 1, listed[listed >= 0])
 
-    def describe(self, at: int) -> str:
+    def describe(self, at: int) -> Text:
         values = {
             "time": when(self.time[at]),
             "shares": abs(self.quantity[at]),
@@ -191,7 +191,7 @@ class Fills:
             return say("{time}: bought {shares:,.10g} {symbol} at {price:,.7g}.", **values)
         return say("{time}: sold {shares:,.10g} {symbol} at {price:,.7g}.", **values)
 
-    def evidence(self, cases: np.ndarray, why: Callable[[int], str] | None = None) -> tuple[Evidence, ...]:
+    def evidence(self, cases: np.ndarray, why: Callable[[int], Text] | None = None) -> tuple[Evidence, ...]:
         """The first few of the fills at these positions."""
         places = self.backtest.fills["where"].array
         return tuple(
@@ -205,9 +205,9 @@ class Fills:
     def finding(
         self,
         check: str,
-        summary: str,
+        summary: Text,
         wrong: np.ndarray,
-        why: Callable[[int], str],
+        why: Callable[[int], Text],
         worth: float | None = None,
         **details: Any,
     ) -> Finding:

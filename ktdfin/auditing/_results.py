@@ -13,6 +13,7 @@ from ktdfin.auditing.measures import CutoffSplit, OwnList, Positions
 from ktdfin.backtests import Backtest, Caveat
 from ktdfin.errors import UsageError
 from ktdfin.probes.replay import ReplayFinding
+from ktdfin.wording import Text, in_english
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -69,7 +70,12 @@ class Evidence:
     """One case: the file and line, and what is wrong there."""
 
     where: str
-    text: str
+    remark: Text
+
+    @property
+    def text(self) -> str:
+        """The `remark` in English."""
+        return str(self.remark)
 
 
 @dataclass(frozen=True)
@@ -88,15 +94,28 @@ class Finding:
 
     check: str
     count: int
-    summary: str
+    remark: Text
     evidence: tuple[Evidence, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     worth: float | None = None
     warning: bool = False
     replayed: Backtest | None = field(default=None, repr=False, compare=False)
 
+    @property
+    def summary(self) -> str:
+        """The `remark` in English."""
+        return str(self.remark)
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "replayed"}
+        return {
+            "check": self.check,
+            "count": self.count,
+            "summary": self.summary,
+            "evidence": [{"where": case.where, "text": case.text} for case in self.evidence],
+            "details": in_english(self.details),
+            "worth": self.worth,
+            "warning": self.warning,
+        }
 
 
 @dataclass(frozen=True)
@@ -148,7 +167,7 @@ class BacktestAnalysis:
     extended: Attribution | None = None
     curves: pd.DataFrame | None = field(default=None, repr=False)
     checks: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()
+    remarks: tuple[Text, ...] = ()
     random: RandomPortfolios | None = None
     after_trades: AfterTrades | None = field(default=None, repr=False)
     cutoff: CutoffSplit | None = None
@@ -159,9 +178,19 @@ class BacktestAnalysis:
     gain_in_real_lots: float = field(default=0.0, repr=False)
 
     @property
-    def doubts(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
+
+    @property
+    def doubt_remarks(self) -> tuple[Text, ...]:
         """The assumptions that keep ``memory`` and ``skill`` from being settled."""
         return tuple(caveat.text for caveat in doubts_of([self]))
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """The `doubt_remarks` in English."""
+        return tuple(map(str, self.doubt_remarks))
 
     @property
     def active(self) -> Active | None:
@@ -210,8 +239,8 @@ class BacktestAnalysis:
             "findings": [finding.to_dict() for finding in self.findings],
             "checked": [check.check for check in self.checks],
             "usage": backtest.usage,
-            "assumptions": [*backtest.assumptions, *self.notes],
-            "doubts": self.doubts,
+            "assumptions": [*backtest.remarks, *self.remarks],
+            "doubts": self.doubt_remarks,
         }
 
 

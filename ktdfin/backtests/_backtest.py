@@ -10,10 +10,10 @@ import pandas as pd
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Rules
 from ktdfin.shuffling import Shuffle, Twin
-from ktdfin.wording import say
+from ktdfin.wording import Text, category, say
 
 # The kind of an adjustment by which a ledger departs from its own trades.
-LEDGER_BREAK = say("ledger breaks")
+LEDGER_BREAK = category("ledger breaks")
 
 # What an agent chose from: the market's members as they stood each day, or a list of symbols.
 Universe: TypeAlias = Literal["members"] | tuple[str, ...]
@@ -35,17 +35,17 @@ class Caveat:
         The checks and metrics that mean nothing under this reading.
     """
 
-    text: str
-    remedy: str = ""
+    text: Text
+    remedy: Text = ""
     doubt: bool = True
     voids: tuple[str, ...] = ()
 
 
 # What a reader gathers as it goes. A result keeps the text of all notes, and the caveats apart.
-Note: TypeAlias = str | Caveat
+Note: TypeAlias = Text | Caveat
 
 
-def texts_of(notes: Iterable[Note]) -> tuple[str, ...]:
+def texts_of(notes: Iterable[Note]) -> tuple[Text, ...]:
     return tuple(note.text if isinstance(note, Caveat) else note for note in notes)
 
 
@@ -82,7 +82,7 @@ class Arm:
     twin: Twin | None = field(default=None, repr=False)
     models: tuple[str, ...] = ()
     prompts: str = field(default="", repr=False)
-    seen_through: str = field(default="", repr=False)
+    seen_through: Text = field(default="", repr=False)
 
     @property
     def has_real_labels(self) -> bool:
@@ -122,7 +122,7 @@ class Contradiction(NamedTuple):
 
     time: np.datetime64
     where: str
-    text: str
+    text: Text
     worth: float
 
 
@@ -238,7 +238,7 @@ class Backtest:
     model_free: bool = False
     usage: Usage | None = None
     source_metrics: Mapping[str, float | None] = field(default_factory=dict)
-    assumptions: tuple[str, ...] = ()
+    remarks: tuple[Text, ...] = ()
     seen_in_full: bool = False
     quotes: tuple[Market, ...] = ()
     fills_at_open: bool = False
@@ -249,6 +249,11 @@ class Backtest:
     contradictions: tuple[Contradiction, ...] = ()
     partial_fills: bool = False
     rules: Rules | None = None
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def __repr__(self) -> str:
         return f"<Backtest {self.name}: {len(self.fills):,} fills, {self.start} to {self.end}>"
@@ -268,8 +273,8 @@ class Backtest:
 
 def with_notes(backtest: Backtest, *notes: Note) -> Backtest:
     """The backtest with further assumptions."""
-    assumptions = (*backtest.assumptions, *texts_of(notes))
-    return replace(backtest, assumptions=assumptions, caveats=(*backtest.caveats, *caveats_in(notes)))
+    assumptions = (*backtest.remarks, *texts_of(notes))
+    return replace(backtest, remarks=assumptions, caveats=(*backtest.caveats, *caveats_in(notes)))
 
 
 def voided(backtest: Backtest) -> set[str]:
@@ -277,7 +282,7 @@ def voided(backtest: Backtest) -> set[str]:
     return {name for caveat in backtest.caveats for name in caveat.voids}
 
 
-def how_to_get_prices(backtests: Iterable[Backtest]) -> str:
+def how_to_get_prices(backtests: Iterable[Backtest]) -> Text:
     """The advice for backtests that have no market. A reader that looked for prices leaves it as its last remedy."""
     remedies = [caveat.remedy for backtest in backtests for caveat in backtest.caveats if caveat.remedy]
     return remedies[-1] if remedies else say("Pass --market.")

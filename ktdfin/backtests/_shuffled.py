@@ -45,7 +45,7 @@ def on_shown_market(backtest: Backtest, shown: Shuffle | Twin) -> Backtest:
         _refuse_other_bars(backtest, shown)
     if backtest.basis != "trades" or not own_prices:
         notes.append(say("Files that state no prices are assumed to come from the bars of the folder given with them."))
-    backtest = replace(backtest, assumptions=(*backtest.assumptions, *notes))
+    backtest = replace(backtest, remarks=(*backtest.remarks, *notes))
     if isinstance(shown, Twin):
         universe = shown.key.universe if shown.key.whole_list else None
         return replace(backtest, arm=replace(backtest.arm, twin=shown), universe=universe)

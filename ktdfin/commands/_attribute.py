@@ -81,4 +81,4 @@ def attribute(
         compared = benchmark_portfolio(choice, daily, books.days, bool(backtest.opening))
         found = against_benchmark(decompose(books, model), books, model, compared)
         doubts = doubts_about(books)
-    return replace(found, notes=(*backtest.assumptions, *texts_of(doubts), *backtest.market.notes, *found.notes))
+    return replace(found, remarks=(*backtest.remarks, *texts_of(doubts), *backtest.market.remarks, *found.remarks))

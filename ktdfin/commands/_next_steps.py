@@ -22,7 +22,7 @@ from ktdfin.options import flag_for
 from ktdfin.runner import Grid, RunFolder, is_run_folder
 from ktdfin.shuffling import planned_twins
 from ktdfin.systems import ai_trader, stockbench
-from ktdfin.wording import say, sentences
+from ktdfin.wording import Text, say, sentences
 
 _OUT = Path("ktdfin-out")
 _AI_TRADER_FOLDERS = {"a-share": "A_stock", "crypto": "crypto"}
@@ -151,7 +151,7 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
     if played:
         window = f"{played[0].real_start}:{played[0].real_end}"
         listed = tuple(played[0].labels) if played[0].whole_list else None
-    lines: list[tuple[str, str]] = []
+    lines: list[tuple[Text, str]] = []
     for seed in sorted(set(range(wanted)) - {key.seed for key in played}):
         folder = _folder("twins", backtests, listed) / str(seed)
         options = {"window": window, "format": layout, "universe": listed, "seed": seed, "out": folder}
@@ -221,7 +221,7 @@ def _audit_arms(arms: Sequence[str], market: object, given: Invocation) -> str:
     return _command("audit", *(part for arm in arms for part in ("--arm", arm)), market=market, **given.options)
 
 
-def _extend_run(agent: str, given: Invocation, text: str, masks: Sequence[str], twins: int = 0) -> tuple[str, str]:
+def _extend_run(agent: str, given: Invocation, text: Text, masks: Sequence[str], twins: int = 0) -> tuple[Text, str]:
     """What to do, and the command that adds these masks and twins to a run."""
     folder = _run_of(agent, given)
     stored = folder.manifest()["agent"]

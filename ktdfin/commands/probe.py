@@ -109,7 +109,7 @@ def probe(
         from ktdfin.gateway import Recording, draw_texts
 
         if window or calendar_days or harden or lookback != Design.lookback or channels == "all":
-            unusable = ", ".join(map(option, ("--window", "--calendar-days", "--harden", "--lookback", "--channels")))
+            unusable = "`--window`, `--calendar-days`, `--harden`, `--lookback`, `--channels`"
             raise UsageError(f"A recording is attacked as it was sent. Leave out {unusable}.")
         recorded = Recording(Path(recording).expanduser())
         cases = text_cases(draw_texts(recorded, prices, items, seed))

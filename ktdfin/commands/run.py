@@ -238,7 +238,7 @@ def run(
     if dry_run:
         plan = plan_run(folder, prices, grid, player, quick)
         power = power_of(grid.played(prices), grid)
-        return replace(plan, notes=(*plan.notes, power.summary), power=power.chance, detectable=power.effect)
+        return replace(plan, notes=(*plan.notes, str(power.summary)), power=power.chance, detectable=power.effect)
     with claim_folder(folder.path):
         run_grid(folder, prices, grid, player, limits, extend, progress, quick)
         if follow and not any(map(folder.steps_done, grid.episodes())):

@@ -141,7 +141,7 @@ def shuffle_command(keywords: Values, extra: Values) -> None:
         print_text(f"Ask the agent to trade the symbols and days in {out / 'shown.json'}.")
     print_text(_HOW_TO_USE[keywords["format"]])
     print_text(f"Keep the rest of {out} out of the agent's reach. It tells whose bars these are.")
-    for note in result.notes:
+    for note in result.remarks:
         print_text(note, "dim")
     if isinstance(result, Twin):
         print_text(

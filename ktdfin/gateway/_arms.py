@@ -14,7 +14,7 @@ from ktdfin.gateway._recognition import recognition
 from ktdfin.gateway._recording import Recording
 from ktdfin.masking import LEVELS
 from ktdfin.shuffling import SHUFFLED, TWIN
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _WITH_KEY = (SHUFFLED, TWIN)
 ARM_LEVELS = (*LEVELS, *_WITH_KEY)
@@ -54,7 +54,7 @@ def as_arm(backtest: Backtest, agent: str, level: str, seed: int, recording: Pat
         return arm
     if recording is None:
         unproven = say("No recording shows that {name} ran at the level stated.", name=arm.name)
-        return replace(arm, assumptions=(*arm.assumptions, unproven))
+        return replace(arm, remarks=(*arm.remarks, unproven))
     recorded = Recording(recording)
     # A twin or a shuffled market needs no mask, so its calls are recorded under bright.
     expected = "bright" if level in _WITH_KEY else level
@@ -69,13 +69,11 @@ def as_arm(backtest: Backtest, agent: str, level: str, seed: int, recording: Pat
         notes.append(seen_through)
     arm = replace(arm, arm=replace(arm.arm, models=models, prompts=recorded.prompts_name(), seen_through=seen_through))
     if backtest.seen_in_full:  # Its own files hold every call, and date those that a pattern cannot.
-        return replace(arm, assumptions=(*arm.assumptions, *notes))
-    return replace(
-        arm, passages=recorded.passages, seen_in_full=not gaps, assumptions=(*arm.assumptions, *notes, *gaps)
-    )
+        return replace(arm, remarks=(*arm.remarks, *notes))
+    return replace(arm, passages=recorded.passages, seen_in_full=not gaps, remarks=(*arm.remarks, *notes, *gaps))
 
 
-def _review(backtest: Backtest, recording: Recording) -> tuple[list[str], list[str], tuple[str, ...]]:
+def _review(backtest: Backtest, recording: Recording) -> tuple[list[Text], list[Text], tuple[str, ...]]:
     """Notes on the recording, the reasons why it may not hold all that the model saw, and the models that it called."""
     counts: Counter[str] = Counter()
     days = set()
@@ -99,7 +97,7 @@ def _review(backtest: Backtest, recording: Recording) -> tuple[list[str], list[s
             f"`--date-pattern`."
         )
     values = {"name": backtest.name, "calls": counts["calls"]}
-    notes = []
+    notes: list[Text] = []
     if counts["undated"] and not backtest.seen_in_full:
         notes.append(
             say(
@@ -120,7 +118,7 @@ def _review(backtest: Backtest, recording: Recording) -> tuple[list[str], list[s
     allowed = recording.settings().get("allow")
     if allowed and backtest.arm.mask != "bright":
         notes.append(say("The proxy let this pass unmasked for {name}: {what}.", what=", ".join(allowed), **values))
-    gaps = []
+    gaps: list[Text] = []
     unread = recording.unread()
     if unread:
         gaps.append(

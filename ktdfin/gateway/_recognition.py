@@ -17,7 +17,7 @@ from ktdfin.market import Market
 from ktdfin.masking import TextMask
 from ktdfin.masking.text import Mention
 from ktdfin.stats import chance_of_at_least
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _LEVEL = 0.05
 # A model that knows nothing still guesses a recent month, and a well-known stock, which is also what users trade.
@@ -35,7 +35,7 @@ class _Trial(NamedTuple):
     example: str
 
 
-def recognition(recording: Recording, market: Market) -> str:
+def recognition(recording: Recording, market: Market) -> Text:
     """A sentence that says how the mask failed, or none if right guesses are no more than chance would give."""
     key = recording.key()
     if key is None:

@@ -240,7 +240,7 @@ class Client:
         tally = self.tallies[model.name]
         tally.add(call)
         for note in tally.ignored_settings(model):
-            self._warn(about(model, note))
+            self._warn(str(about(model, note)))
         self._stop_if_nothing_is_answered(model)
 
     # Waiting and giving up

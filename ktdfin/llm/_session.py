@@ -28,7 +28,7 @@ from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
 from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, write_json
-from ktdfin.wording import printable
+from ktdfin.wording import Text, printable
 
 Job = TypeVar("Job")
 
@@ -72,7 +72,7 @@ class Session:
         """How this model's calls have gone in the folder."""
         return self._client.tallies[model.name]
 
-    def notes(self, models: Iterable[Model]) -> list[str]:
+    def notes(self, models: Iterable[Model]) -> list[Text]:
         """Sentences for a report: which of these models' prompts went unanswered, and which settings were ignored."""
         return notes_on(self._client.tallies, models)
 
@@ -92,7 +92,7 @@ class Session:
             run_jobs(self._client, jobs, work)
         finally:
             for note in self.notes(self._client.called):
-                self._warn(note)
+                self._warn(str(note))
 
     def ask_all(
         self, title: str, prompts: Sequence[Prompt], skip_too_long: bool = True, retry_empty: bool = True
@@ -176,7 +176,7 @@ def open_session(
         yield Session(folder, limits, show_progress, spent)
 
 
-def call_notes(folder: Path, *models: Model) -> list[str]:
+def call_notes(folder: Path, *models: Model) -> list[Text]:
     """As `Session.notes`, for a folder that is only read."""
     return notes_on(tally_calls(calls_in(folder)), models)
 

@@ -8,7 +8,7 @@ from ktdfin.llm._budget import ReplyLengths
 from ktdfin.llm._messages import Model, Reply, Usage
 from ktdfin.llm._record import Call
 from ktdfin.llm._text import scan_json, without_reasoning
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 
 @dataclass
@@ -65,9 +65,9 @@ class Tally:
         if call.request.tools and not call.sent["tools"]:
             self.without["tools"] += 1
 
-    def ignored_settings(self, model: Model) -> list[str]:
+    def ignored_settings(self, model: Model) -> list[Text]:
         """A sentence for each of the model's settings that did not, or may not, take effect."""
-        notes = []
+        notes: list[Text] = []
         if model.temperature is not None and self.without["temperature"]:
             notes.append(say("The model refused a temperature, so its own default applied."))
         elif model.temperature is not None and self.reasoned:
@@ -86,9 +86,9 @@ class Tally:
             notes.append(say("The model refused function calls, so it called its tools in JSON text."))
         return notes
 
-    def losses(self) -> list[str]:
+    def losses(self) -> list[Text]:
         """A sentence for each way in which calls brought no answer."""
-        notes = []
+        notes: list[Text] = []
         counts = {"all": self.replies}
         if self.filtered:
             refused = say(
@@ -119,7 +119,7 @@ def tally_calls(calls: Iterable[Call]) -> dict[str, Tally]:
     return tallies
 
 
-def notes_on(tallies: dict[str, Tally], models: Iterable[Model]) -> list[str]:
+def notes_on(tallies: dict[str, Tally], models: Iterable[Model]) -> list[Text]:
     """What went wrong with these models' calls, in sentences that each begin with a model's name."""
     notes = []
     for model in models:
@@ -128,7 +128,7 @@ def notes_on(tallies: dict[str, Tally], models: Iterable[Model]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def about(model: Model, note: str) -> str:
+def about(model: Model, note: Text) -> Text:
     return say("{model}: {note}", model=model.name, note=note)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.market._market import Market
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _LAST_SECOND = np.timedelta64(24 * 3600 - 1, "s")
 NEWS = ("published", "symbol", "title", "text")
@@ -37,9 +37,9 @@ def end_of_day(moments: np.ndarray) -> np.ndarray:
     return np.where(moments == moments.astype("datetime64[D]"), moments + _LAST_SECOND, moments)
 
 
-def coverage_notes(market: Market) -> list[str]:
+def coverage_notes(market: Market) -> list[Text]:
     """What a market holds beside its bars."""
-    notes = []
+    notes: list[Text] = []
     news = market.news
     if news is not None:
         notes.append(

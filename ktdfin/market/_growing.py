@@ -79,7 +79,7 @@ def continued(stored: Market, newer: Market) -> Market:
     market = _longer(
         stored, newer.times[later], added, newer.benchmark.open[later] * scale, newer.benchmark.close[later] * scale
     )
-    notes = list(newer.notes)
+    notes = list(newer.remarks)
     newcomers = sorted(set(newer.symbols) - set(stored.symbols))
     if newcomers:
         notes.append(
@@ -90,7 +90,7 @@ def continued(stored: Market, newer: Market) -> Market:
             )
         )
     news, fundamentals = ([] if table is None else [table] for table in (newer.news, newer.fundamentals))
-    return replace(with_dated(market, news, fundamentals), notes=tuple(notes))
+    return replace(with_dated(market, news, fundamentals), remarks=tuple(notes))
 
 
 def cut(market: Market, rows: range) -> Market:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ktdfin.market._rules import Rules
 from ktdfin.market._symbols import Security
+from ktdfin.wording import Text
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class Market:
         Whether the security is in the universe in that period.
     index
         The benchmark that came with the data, if any. `benchmark` always has one.
-    notes
+    remarks
         What a report on this data must say about it.
     news, fundamentals
         None, or rows in order of ``published``, which is on the market's clock. Beside ``symbol``, news has ``title``
@@ -95,7 +96,7 @@ class Market:
     index: Benchmark | None = None
     market_value: np.ndarray | None = None
     simulated: bool = False
-    notes: tuple[str, ...] = ()
+    remarks: tuple[Text, ...] = ()
     news: pd.DataFrame | None = None
     fundamentals: pd.DataFrame | None = None
     is_st: np.ndarray | None = None
@@ -106,6 +107,11 @@ class Market:
     dividend: np.ndarray | None = None
     dividend_yield: np.ndarray | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def __post_init__(self) -> None:
         for array in (self.times, *self.arrays().values()):

@@ -70,7 +70,7 @@ def simulate_market(seed: int = 0, members: int = 300, start: str = "2022-01-04"
         index=_index(open_ * adj_factor, close * adj_factor, value * member),
         market_value=value,
         simulated=True,
-        notes=(say("The market is simulated. Its companies and prices are invented."),),
+        remarks=(say("The market is simulated. Its companies and prices are invented."),),
         **{name: np.where(traded, bar, np.nan) for name, bar in bars},
     )
 

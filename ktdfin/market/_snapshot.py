@@ -17,7 +17,7 @@ from ktdfin.market._market import DATED, Benchmark, Market
 from ktdfin.market._rules import Amendment, Rules
 from ktdfin.market._symbols import Security
 from ktdfin.storage import check_format, jsonable, writing
-from ktdfin.wording import sentence_from_json, sentence_to_json
+from ktdfin.wording import Text, phrase_from_json, phrase_to_json
 
 _FORMAT = 1
 
@@ -31,8 +31,8 @@ def write_snapshot(market: Market, path: Path) -> None:
         "rules": market.rules,
         "index": market.index,
         "simulated": market.simulated,
-        "notes": market.notes,
-        "sentences": [sentence_to_json(note) for note in market.notes],
+        "notes": market.remarks,
+        "sentences": [phrase_to_json(note) for note in market.remarks],
     }
     # A security's rows lie together, which compresses best.
     table = pa.table({name: array.T.ravel() for name, array in market.arrays().items()})
@@ -72,7 +72,7 @@ def read_snapshot(path: Path) -> Market:
         rules=_rules(about["rules"]),
         index=index and Benchmark(index["name"], np.array(index["open"], float), np.array(index["close"], float)),
         simulated=about["simulated"],
-        notes=_notes(about),
+        remarks=_notes(about),
         **arrays | dated,
     )
 
@@ -90,14 +90,14 @@ def _rules(stored: dict[str, Any]) -> Rules:
     return replace(Rules(**stored), amendments=amendments)
 
 
-def _notes(about: Mapping[str, Any]) -> tuple[str, ...]:
+def _notes(about: Mapping[str, Any]) -> tuple[Text, ...]:
     """Give each note its template and values again, so that a report can translate it.
 
     A note without a sound entry in ``sentences`` stays plain English.
     """
     sentences = {}
     with suppress(TypeError, RecursionError):
-        sentences = {sentence: sentence for sentence in map(sentence_from_json, about["sentences"])}
+        sentences = {str(phrase): phrase for phrase in map(phrase_from_json, about["sentences"])}
     return tuple(sentences.get(note, note) for note in about["notes"])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ktdfin.errors import UsageError
 from ktdfin.market._market import Market
 from ktdfin.market._rules import A_SHARE, CRYPTO, UNKNOWN, US, Rules
-from ktdfin.wording import percent, say, sentences
+from ktdfin.wording import Text, percent, say, sentences
 
 RulesSource: TypeAlias = Rules | str
 
@@ -121,7 +121,7 @@ def _value(key: str, text: str) -> float | bool | str:
     return fraction
 
 
-def describe_rules_over(rules: Rules, days: np.ndarray) -> str:
+def describe_rules_over(rules: Rules, days: np.ndarray) -> Text:
     """The rules by name, as they stood on the first of these days, and each change after it."""
     eras = rules.eras(days)
     first = eras[0][0]
@@ -138,10 +138,10 @@ def describe_rules_over(rules: Rules, days: np.ndarray) -> str:
     return sentences(*parts)
 
 
-def _terms(rules: Rules) -> dict[str, str]:
+def _terms(rules: Rules) -> dict[str, Text]:
     """A sentence on each subject, or an empty one where there is no such rule."""
     fees = {"buy": rules.buy_fee * 1e4, "sell": rules.sell_fee * 1e4}
-    terms = dict.fromkeys(["fees", "min_fee", "slippage", "t_plus_1", "lot", "limits"], "")
+    terms: dict[str, Text] = dict.fromkeys(["fees", "min_fee", "slippage", "t_plus_1", "lot", "limits"], "")
     terms["fees"] = say("Buying costs {buy:g} bp and selling {sell:g} bp.", **fees)
     if rules.min_fee:
         terms["min_fee"] = say("The least fee is {fee:g}.", fee=rules.min_fee)

@@ -12,6 +12,7 @@ from ktdfin.report import _figures as figures
 from ktdfin.report import _words as words
 from ktdfin.report._bridge import bridge
 from ktdfin.report._figures import GREY, MASK_COLOURS, ROW_COLOURS
+from ktdfin.report._language import translate
 from ktdfin.report._page import page
 from ktdfin.report._terminal import assumptions_of, span_of
 from ktdfin.wording import say
@@ -103,7 +104,7 @@ def _largest_industries(industries: pd.DataFrame) -> pd.DataFrame:
     rest = ranked[_INDUSTRIES_SHOWN:]
     return pd.DataFrame(
         np.vstack([ranked[:_INDUSTRIES_SHOWN], rest.sum()]),
-        pd.Index([*ranked.index[:_INDUSTRIES_SHOWN], say("{n} others", n=len(rest))], dtype=object),
+        pd.Index([*ranked.index[:_INDUSTRIES_SHOWN], translate(say("{n} others", n=len(rest)))], dtype=object),
         ranked.columns,
     )
 

@@ -8,7 +8,7 @@ from ktdfin.auditing import Claim, Verdict
 from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
 from ktdfin.report.answers import left_remark, step_remark
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _COLOURS = {
     "own_trades": RED, "real_rules": ORANGE, "other": ORANGE, "market": GREY, "style": SKY, "industry": BLUE,
@@ -25,12 +25,12 @@ class BridgeRow:
     """`bar` and `whisker` are a left edge and a width, in percent of the track. `amount` is None if unknown."""
 
     name: str
-    title: str
+    title: Text
     amount: float | None
     basis: str
     colour: str
     bar: Extent | None
-    remark: str = ""
+    remark: Text = ""
     whisker: Extent | None = None
     stressed: bool = False
 

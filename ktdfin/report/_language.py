@@ -1,14 +1,13 @@
 """The language of reports. Results and JSON stay in English; a sentence is translated as it is drawn."""
 
 import functools
-import json
 import os
 import re
 from importlib.resources import files
 from typing import Any
 
 from ktdfin.errors import UsageError
-from ktdfin.wording import Sentence, StoredSentence
+from ktdfin.wording import Phrase
 
 _VARIABLE = "KTDFIN_LANG"
 _chosen: str | None = None
@@ -29,25 +28,26 @@ def set_language(language: str | None) -> None:
 
 
 def translate(value: Any) -> Any:
-    """Give a sentence in the chosen language, or in English if it has no translation. Other values pass unchanged."""
-    if not isinstance(value, Sentence) or _language() == "en":
+    """Give a phrase in the chosen language, or in English if it has no translation. Other values pass unchanged."""
+    if not isinstance(value, Phrase):
         return value
+    if _language() == "en":
+        return value.text
     values = {name: translate(part) for name, part in value.values.items()}
-    if not isinstance(value, StoredSentence):
-        # A template without words has no entry, and its values may still have translations.
-        return catalogue().get(value.template, value.template).format(**values)
-    # A template from a file is only looked up, never formatted, and the values stored with it may not fit.
     try:
         return catalogue()[value.template].format(**values)
     except (KeyError, TypeError, ValueError, OverflowError):
-        return value
+        # A phrase that an earlier release stored may have another template, or other values.
+        return value.text
 
 
 @functools.cache
 def catalogue() -> dict[str, str]:
-    """Chinese templates by their English ones."""
-    areas = [path for path in (files("ktdfin.report") / "zh").iterdir() if path.name.endswith(".json")]
-    return {english: chinese for area in areas for english, chinese in json.loads(area.read_bytes()).items()}
+    """Chinese templates by their English ones, from the gettext catalogue."""
+    from babel.messages.pofile import read_po
+
+    with (files("ktdfin.report") / "zh.po").open("rb") as file:
+        return {str(entry.id): str(entry.string) for entry in read_po(file) if entry.id and entry.string}
 
 
 def _language() -> str:

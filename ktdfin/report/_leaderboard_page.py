@@ -13,7 +13,7 @@ from ktdfin.report._language import translate
 from ktdfin.report._page import _number, page
 from ktdfin.report._terminal import _STYLES, assumptions_of, print_text, text
 from ktdfin.report._words import QUESTIONS, STATUSES
-from ktdfin.wording import p_value, percent, printable, say
+from ktdfin.wording import Text, p_value, percent, printable, say
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠])|(?<=[;\t])(?=[\s\"]*[=+\-@])")
 _LATEX = {
@@ -79,7 +79,7 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
     print_text(leaderboard.summary, "bold")
 
 
-def heading(board: Board) -> str:
+def heading(board: Board) -> Text:
     market = board.market or say("No prices")
     if board.windows > 1:
         span = {"start": board.start, "end": board.end, "n": board.windows}
@@ -91,7 +91,7 @@ def rank_range(entry: Entry) -> str:
     return "–".join(map(str, dict.fromkeys(entry.selection_ranks or ())))
 
 
-def _skill(entry: Entry) -> tuple[str, str]:
+def _skill(entry: Entry) -> tuple[Text, str]:
     """The word and its tone. Skill that the correction takes away must not read as a pass."""
     status = entry.verdict.skill.status
     if status == "found" and not entry.holds:
@@ -134,7 +134,7 @@ def _inert(text: str) -> str:
     return _FORMULA.sub("'", printable(" ".join(text.split())))
 
 
-def _escaped(text: str) -> str:
+def _escaped(text: Text) -> str:
     plain = printable(" ".join(str(translate(text)).split()))
     return re.sub(r"-(?=-)", "-{}", plain).translate(str.maketrans(_LATEX))
 

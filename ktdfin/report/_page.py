@@ -12,7 +12,7 @@ import pandas as pd
 
 from ktdfin.report._language import translate
 from ktdfin.storage import write_json, write_text
-from ktdfin.wording import p_value, percent, say
+from ktdfin.wording import category_phrase, p_value, percent, say
 
 
 def page(template: str, **context: Any) -> str:
@@ -48,6 +48,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=translate,
     )
-    environment.filters |= {"percent": percent, "number": _number, "p": p_value, "day": _day}
+    environment.filters |= {
+        "percent": percent,
+        "number": _number,
+        "p": p_value,
+        "day": _day,
+        "category": category_phrase,
+    }
     environment.globals |= {"_": say, "version": version("ktdfin")}
     return environment

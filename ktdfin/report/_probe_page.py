@@ -59,7 +59,7 @@ def print_probe(probe: Probe) -> None:
         if each.channel_summary:
             print_text(say("{name}: {summary}", name=each.name, summary=each.channel_summary))
     if probe.hardening:
-        print_text(probe.hardening.summary)
+        print_text(probe.hardening.remark)
     for note in probe.notes:
         print_text(note, "dim")
 

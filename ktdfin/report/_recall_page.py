@@ -14,7 +14,7 @@ from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text
 from ktdfin.report.answers import LEVEL_NAMES
-from ktdfin.wording import percent, say, sentences
+from ktdfin.wording import Text, percent, say, sentences
 
 _FLAT = 50
 _WINDOW = "#f3ecd9"
@@ -54,11 +54,11 @@ def print_recall(recall: Recall) -> None:
         line = say("  {level}: {status}", level=LEVEL_NAMES[name], status=words.STATUSES[level.status])
         print_text(say("{line}, worth {worth}", line=line, worth=_worth(level)) if _worth(level) else line)
     print_text(_counts(recall), "dim")
-    for note in recall.notes:
+    for note in recall.remarks:
         print_text(note, "dim")
 
 
-def _worth(level: Answer) -> str:
+def _worth(level: Answer) -> Text:
     effect = level.effect
     if effect is None or not math.isfinite(effect.error):
         return ""
@@ -70,7 +70,7 @@ def _worth(level: Answer) -> str:
     )
 
 
-def _cutoff(recall: Recall) -> str:
+def _cutoff(recall: Recall) -> Text:
     """Where the recall ends, and how much of the window that leaves to it."""
     survey = recall.answers.survey
     cutoff = recall.cutoff_estimate
@@ -94,7 +94,7 @@ def _cutoff(recall: Recall) -> str:
     return sentences(estimate, against_window)
 
 
-def _counts(recall: Recall) -> str:
+def _counts(recall: Recall) -> Text:
     periods = recall.by_period
     unanswered = say(
         "Unanswered: {missing:,} of {asked:,} scores for stocks, and {silent:,} of {periods:,} for the market.",

@@ -9,7 +9,7 @@ from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text
-from ktdfin.wording import p_value, say
+from ktdfin.wording import Text, p_value, say
 
 _PAIRS_SHOWN = 12
 _DATES_LABELLED = 4
@@ -42,11 +42,11 @@ def print_replay(replay: Replay) -> None:
         }
         print_text(say("  {test}: right in {right:,} of {n:,} pairs, p {p}", **values), "dim")
     print_text(_counts(replay), "dim")
-    for note in replay.notes:
+    for note in replay.remarks:
         print_text(note, "dim")
 
 
-def _counts(replay: Replay) -> str:
+def _counts(replay: Replay) -> Text:
     return say("Unanswered: {n:,} of {asked:,} calls.", n=replay.unanswered, asked=replay.asked)
 
 

@@ -1,10 +1,11 @@
 """The page and the terminal text of ``ktdfin strategy``."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
+from rich.text import Text as StyledText
 
 from ktdfin.report import _words as words
 from ktdfin.report._audit_page import _drawn
@@ -12,7 +13,7 @@ from ktdfin.report._figures import MASK_COLOURS, ROW_COLOURS
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text, text
 from ktdfin.strategies import Checked, Generated, StrategyAudit
-from ktdfin.wording import percent, printable, say
+from ktdfin.wording import Text, percent, printable, say
 
 _MOST_DRAWN = 12  # strategies; beyond that, figures would bury the page
 _GATES = {
@@ -37,7 +38,7 @@ def strategy_page(result: StrategyAudit) -> str:
         drawn_all=drawn,
         span=analyses and (min(e.backtest.start for e in analyses), max(e.backtest.end for e in analyses)),
         notes=list(
-            dict.fromkeys(note for analysis in analyses for note in (*analysis.backtest.assumptions, *analysis.notes))
+            dict.fromkeys(note for analysis in analyses for note in (*analysis.backtest.remarks, *analysis.remarks))
         ),
         rate_tables=_rate_tables(result.generation) if result.generation else [],
         gates=_GATES,
@@ -75,7 +76,7 @@ def print_strategies(result: StrategyAudit) -> None:
         print_text(note, "yellow")
 
 
-def _table(headings: dict[str, str], rows: list[list[Text]]) -> Table:
+def _table(headings: Mapping[str, Text], rows: list[list[StyledText]]) -> Table:
     table = Table(box=None, padding=(0, 2, 0, 0))
     table.add_column(overflow="fold")
     for heading in headings.values():
@@ -107,17 +108,17 @@ def _print_details(checked: Checked) -> None:
     console.print()
     console.print(text(checked.name, "bold underline"))
     for line in lines:
-        console.print(Text("  ") + text(line), soft_wrap=True)
+        console.print(StyledText("  ") + text(line), soft_wrap=True)
 
 
-def _status(checked: Checked, gate: str) -> tuple[str, str]:
+def _status(checked: Checked, gate: str) -> tuple[str, Text]:
     if gate not in checked.gates:
         return "none", say("not run")
     passed = checked.gates[gate].passed
     return ("unsure", say("undecided")) if passed is None else ("good", say("pass")) if passed else ("bad", say("fail"))
 
 
-def _headline(result: StrategyAudit) -> str:
+def _headline(result: StrategyAudit) -> Text:
     all_ = result.strategies
     counts = say(
         "Passed: {passed:,} of {total:,}. Leaking: {leaks:,}. Failed another gate: {failed:,}. Undecided: {open:,}.",
@@ -132,7 +133,7 @@ def _headline(result: StrategyAudit) -> str:
     return counts
 
 
-def _rate_tables(generation: Generated) -> list[tuple[str, list[tuple[str, Any]]]]:
+def _rate_tables(generation: Generated) -> Sequence[tuple[Text, Any]]:
     if not generation.attempts:
         return []
     tables = [(say("By difficulty"), [(say("all tasks"), generation.overall), *generation.by_difficulty.items()])]

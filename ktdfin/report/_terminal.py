@@ -5,23 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
+from rich.text import Text as StyledText
 
 from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict, on_real_dates
 from ktdfin.report._bridge import bridge
 from ktdfin.report._language import translate
 from ktdfin.report._words import METRICS, STATUSES, lead_of, tone
-from ktdfin.wording import percent, printable, say, sentences
+from ktdfin.wording import Text, percent, printable, say, sentences
 
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "bold", "none": "dim"}
 
 
-def text(value: object, style: str = "") -> Text:
+def text(value: object, style: str = "") -> StyledText:
     """Text that no name or log can turn into markup or an escape code.
 
     It folds, since a table would cut a long run of Chinese short.
     """
-    return Text(printable(str(translate(value))), style, overflow="fold")
+    return StyledText(printable(str(translate(value))), style, overflow="fold")
 
 
 def print_text(value: object, style: str = "") -> None:
@@ -33,14 +33,14 @@ def span_of(summary: Summary) -> tuple[np.datetime64, np.datetime64]:
     return min(backtest.start for backtest in backtests), max(backtest.end for backtest in backtests)
 
 
-def assumptions_of(audit: Audit) -> list[tuple[str, str, bool]]:
+def assumptions_of(audit: Audit) -> list[tuple[str, Text, bool]]:
     """Each assumption once: the agents that it concerns, unless that is all; its text; and whether it is a doubt."""
-    agents: dict[str, dict[str, None]] = {}
+    agents: dict[Text, dict[str, None]] = {}
     for summary in audit.summaries:
         for each in summary.backtests:
-            for note in (*each.backtest.assumptions, *each.notes):
+            for note in (*each.backtest.remarks, *each.remarks):
                 agents.setdefault(note, {})[summary.agent] = None
-    doubts = {doubt for analysis in audit.backtests for doubt in analysis.doubts}
+    doubts = {doubt for analysis in audit.backtests for doubt in analysis.doubt_remarks}
     return [
         (", ".join(whose) if len(whose) < len(audit.verdicts) else "", note, note in doubts)
         for note, whose in agents.items()
@@ -113,7 +113,7 @@ def _print_caveats(audit: Audit) -> None:
     caveats |= {caveat.text for analysis in audit.backtests for caveat in analysis.caveats}
     answers = [answer.summary for verdict in audit.verdicts for answer in verdict.answers.values()]
     notes = assumptions_of(audit)
-    shown = [row for row in notes if row[1] in caveats and not any(row[1] in summary for summary in answers)]
+    shown = [row for row in notes if row[1] in caveats and not any(str(row[1]) in summary for summary in answers)]
     if any(backtest.market and backtest.market.simulated for backtest in backtests):
         print_text(say("The market is simulated. Its companies and prices are invented."), "yellow")
     for whose, note, doubt in shown:

@@ -1,7 +1,7 @@
 """Names for keys, as a reader sees them."""
 
 from ktdfin.auditing import Claim, Verdict
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 QUESTIONS = {
     "books": say("Broken books"),
@@ -66,20 +66,20 @@ METRICS = {
 }
 
 
-def lead_of(verdict: Verdict) -> str:
+def lead_of(verdict: Verdict) -> Text:
     """What a reader must know before any figure."""
     if verdict.memory.status == "inconclusive" and verdict.memory.facts["model_remembers"]:
         return say("The model remembers the days of this backtest, so memory may be the source of its return.")
     return ""
 
 
-def claimed_title(claim: Claim) -> str:
+def claimed_title(claim: Claim) -> Text:
     if claim.mask in (None, "bright"):
         return say("Claimed return")
     return say("Return, {mask}", mask=claim.mask)
 
 
-def left_title(claim: Claim) -> str:
+def left_title(claim: Claim) -> Text:
     return say("Left, and not settled") if claim.left_basis == "untested" else say("What survives")
 
 

@@ -23,6 +23,7 @@ from ktdfin.runner._episode import open_episode
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._grid import Grid
 from ktdfin.systems import WorkflowAgent, preset_named
+from ktdfin.wording import Text
 
 _ACTION_TOKENS = 400
 _TOOL_CALL_TOKENS = 40
@@ -59,7 +60,8 @@ def plan_run(
             usage[episode.mode] += _scaled(samples[arm], left)
     notes = _notes(grid, player, quick) if isinstance(player, Model) else ()
     warnings = retirements([player, quick]) if isinstance(player, Model) else ()
-    return Plan(_summary(episodes, steps, usage), usage, notes, episodes=episodes, steps=steps, warnings=warnings)
+    summary = _summary(episodes, steps, usage)
+    return Plan(summary, usage, tuple(map(str, notes)), episodes=episodes, steps=steps, warnings=warnings)
 
 
 def _summary(episodes: int, steps: dict[str, int], usage: dict[str, Usage]) -> str:
@@ -69,7 +71,7 @@ def _summary(episodes: int, steps: dict[str, int], usage: dict[str, Usage]) -> s
     return "\n".join(lines)
 
 
-def _notes(grid: Grid, model: Model, quick: Model | None) -> tuple[str, ...]:
+def _notes(grid: Grid, model: Model, quick: Model | None) -> tuple[Text, ...]:
     notes = [assumptions_note("replies of the usual length" if grid.preset else f"{_ACTION_TOKENS} tokens an action")]
     if "open-research" in grid.modes and grid.preset in (None, "ai-trader"):
         notes.append(f"Research is taken as five tool calls a step. A model may make {grid.max_tool_calls}.")

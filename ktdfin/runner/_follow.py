@@ -14,7 +14,7 @@ from ktdfin.market import Market, Window, continued, cut, from_utc, one_ahead, p
 from ktdfin.runner._episode import ORDER_FIELDS, Record, Recorder, decision_of
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._grid import Episode
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,12 +135,12 @@ def marked(backtest: Backtest, steps: Sequence[Record]) -> Backtest:
     )
 
 
-def forward_notes(backtests: Sequence[Backtest]) -> list[str]:
+def forward_notes(backtests: Sequence[Backtest]) -> list[Text]:
     steps = pd.concat([backtest.steps for backtest in backtests])
     forward = steps[steps["forward"]]
     if forward.empty:
         return [say("No decision so far was made before its outcome existed.")]
-    notes = [
+    notes: list[Text] = [
         say(
             "{n:,} of the {all:,} decisions, the first for {first}, were made before their outcome existed, by this "
             "computer's clock. They are free of memory by construction.",

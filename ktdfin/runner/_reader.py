@@ -24,7 +24,7 @@ from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, ShuffleKey, TwinKey, apply_key, apply_twin_key, market_to_audit
 from ktdfin.storage import read_journal
 from ktdfin.systems import preset_named, preset_notes, scored
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _MOST_UNANSWERED = 0.2  # of an arm's steps. Past that, its returns say more of the gaps than of the model.
 
@@ -70,7 +70,7 @@ def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
             model_free=agent["model_free"],
             outside_inputs=agent["outside"],
             usage=sum((call.usage for call in calls), Usage()) if models else None,
-            assumptions=tuple(notes),
+            remarks=tuple(notes),
         )
         if models and backtest.steps is not None:
             backtest = replace(backtest, passages=partial(_passages, path, backtest.steps["time"].to_numpy()))
@@ -150,7 +150,7 @@ def _unanswered_caveats(backtests: Sequence[Backtest], unanswered: Sequence[int]
     return caveats
 
 
-def _notes_over_episodes(agent: Record, grid: Grid, backtests: list[Backtest]) -> list[str]:
+def _notes_over_episodes(agent: Record, grid: Grid, backtests: list[Backtest]) -> list[Text]:
     notes = []
     if grid.preset:
         notes += preset_notes(preset_named(grid.preset), grid.masks, backtests, bool(agent["model"]))
@@ -224,9 +224,9 @@ def _stored_shuffle(header: Record, market: Market) -> Shuffle:
     return market.cached(("stored shuffle", key.digest), lambda: apply_key(market, key))
 
 
-def _rules_used(grid: Grid, market: Market) -> list[str]:
+def _rules_used(grid: Grid, market: Market) -> list[Text]:
     rules = grid.rules(market)
-    notes = [
+    notes: list[Text] = [
         say(
             "Orders filled at the open after the last close that the agent saw, from {currency} {cash:,.0f}. "
             "Buying cost {buy:g} bp and selling {sell:g} bp, with no market impact.",
@@ -251,7 +251,7 @@ def _rules_used(grid: Grid, market: Market) -> list[str]:
                 "followed its weights at true prices, as far as real lots allowed."
             )
         )
-        notes.append(hardening_cost(market, grid.windows).summary)
+        notes.append(hardening_cost(market, grid.windows).remark)
     return notes
 
 

@@ -10,7 +10,7 @@ from ktdfin.market import Market, Window
 from ktdfin.shuffling._bars import LOOK_BACK_DAYS, digest_of, shown_market
 from ktdfin.shuffling._donors import deal_donors
 from ktdfin.shuffling._key import ShuffleKey, donor_spells, random_stream
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 SHUFFLED = "shuffled"
 
@@ -57,7 +57,7 @@ class Shuffle:
         return self.key.lag >= len(self.real.periods(self.key.start, self.key.end))
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def remarks(self) -> tuple[Text, ...]:
         """What a report on this market must say about it."""
         notes = [
             say(
@@ -76,6 +76,11 @@ class Shuffle:
                 )
             )
         return tuple(notes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
 
 def market_to_audit(shuffle: Shuffle) -> Market:
@@ -162,4 +167,4 @@ def _lag(real: Market, start: int, days: int) -> int:
 
 def _noted(shown: Market) -> Market:
     """The real market's notes are about its own files, and most would be false of these bars."""
-    return shown if shown.simulated else replace(shown, notes=())
+    return shown if shown.simulated else replace(shown, remarks=())

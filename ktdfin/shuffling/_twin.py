@@ -13,7 +13,7 @@ from ktdfin.market import DAY, Market, Rules, Window
 from ktdfin.shuffling._bars import Scales, digest_of, shown_market, usual_amount
 from ktdfin.shuffling._disguise import calendar_of, contrary_shift, draw_labels, later_shift, year_moves
 from ktdfin.shuffling._key import random_stream
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 TWIN = "twin"
 
@@ -130,7 +130,7 @@ class Twin:
         return bool((year_moves(daily, real) * year_moves(daily, real + self.key.shift) < 0).any())
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def remarks(self) -> tuple[Text, ...]:
         """What a report on this market must say about it."""
         notes = [
             say(
@@ -141,6 +141,11 @@ class Twin:
         if self.real.dated():
             notes.append(say("Twins have no news or fundamentals, so what those earned counts as the labels' worth."))
         return tuple(notes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
 
 def twin_market(
@@ -247,7 +252,7 @@ def _disguised(real: Market, key: TwinKey) -> Market:
         member=np.isfinite(shown.last_close) if key.whole_list else shown.member,
         index=replace(index, open=index.open * index_scale, close=index.close * index_scale),
         rules=_redated(real.rules, real.days[real_day], shown_day),
-        notes=real.notes if real.simulated else (),
+        remarks=real.remarks if real.simulated else (),
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from ktdfin.errors import DISK_FULL, DataError, KtdfinError, UsageError, WriteError
-from ktdfin.wording import printable
+from ktdfin.wording import Phrase, printable
 
 # `write_text` would escape these in Python's way, which is not JSON's.
 _UNESCAPED_CONTROL = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -85,6 +85,8 @@ def jsonable(value: Any) -> Any:
         value = value.item()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if isinstance(value, Phrase):
+        return value.text
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: jsonable(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):

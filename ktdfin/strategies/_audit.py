@@ -14,6 +14,7 @@ from ktdfin.stats import wilson_interval
 from ktdfin.storage import jsonable
 from ktdfin.strategies._results import GATES, Checked
 from ktdfin.strategies._tasks import Task
+from ktdfin.wording import Text
 
 _FORMAT = 1
 _DIFFICULTIES = ("easy", "medium", "hard")
@@ -108,7 +109,7 @@ class StrategyAudit:
     strategies: tuple[Checked, ...]
     market: Market
     sandboxed: bool
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     generation: Generated | None = None
     usage: Usage = field(default_factory=Usage)
 

@@ -16,7 +16,7 @@ from ktdfin.strategies._leakage import Leakage
 from ktdfin.strategies._results import Checked, Gate, Observation, Suspect
 from ktdfin.strategies._sandbox import Child, RunFailure, Sandbox, StrategyRun
 from ktdfin.strategies._source import Source, heavy_imports, parse
-from ktdfin.wording import printable, say
+from ktdfin.wording import Text, printable, say
 
 _FEWEST_CUTS = 3
 _MOST_WORKERS = 4  # each may use the whole memory limit
@@ -133,7 +133,7 @@ def _with_leakage_gate(checked: Checked, leakage: Leakage, suspects: list[Suspec
     )
 
 
-def _failed(summary: str, kind: str, line: int | None) -> Gate:
+def _failed(summary: Text, kind: str, line: int | None) -> Gate:
     return Gate(False, say("{summary} See line {line}.", summary=summary, line=line) if line else summary, kind)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ktdfin.strategies._bars import StrategyFeed
 from ktdfin.strategies._results import Dependence, Gate, Observation, Suspect
 from ktdfin.strategies._sandbox import Child, PlacedOrder, StrategyRun
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _CLOSER_LOOK = 8  # times as many order days are cut once anything hints at a read of later bars
 _TOTAL_TIME = 30  # times the limit of one run
@@ -26,7 +26,7 @@ _LONGEST_WARM_UP = 300  # bars, for a strategy that counts its own
 class _Undecided(Exception):
     """The gate cannot be decided. `gate` says why."""
 
-    def __init__(self, summary: str, kind: str) -> None:
+    def __init__(self, summary: Text, kind: str) -> None:
         super().__init__(summary)
         self.gate = Gate(None, summary, kind)
 
@@ -53,7 +53,7 @@ class Leakage:
     warnings: list[Observation] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
     cuts: int = 0
-    undecided: str = ""
+    undecided: Text = ""
 
     def decide(self) -> Gate:
         self._deadline = time.monotonic() + _TOTAL_TIME * self.child.sandbox.seconds
@@ -107,7 +107,7 @@ class Leakage:
             raise _Undecided(unstable, "not_repeatable")
 
     def _record_leak(
-        self, kind: Dependence, cause: str, change: _Change, job: dict[str, Any], run: StrategyRun
+        self, kind: Dependence, cause: Text, change: _Change, job: dict[str, Any], run: StrategyRun
     ) -> None:
         # Chance that seldom matters can survive the first two runs, and must not be taken for a leak.
         self._require_repeatable(job, run)
@@ -125,7 +125,7 @@ class Leakage:
 
     def _test_name_and_dates(self) -> None:
         other = self.bars.renamed()
-        tests: list[tuple[Dependence, StrategyFeed, str]] = [
+        tests: list[tuple[Dependence, StrategyFeed, Text]] = [
             ("calendar", self.bars.moved(), say("The orders change when the calendar moves by 28 years.")),
             ("symbol", other, say("The orders change when the security is renamed {name}.", name=other.name)),
         ]
@@ -199,7 +199,7 @@ class Leakage:
             filled = say("Orders fill on the bar in which they are placed, first on {date}.", date=date)
             self.warnings.append(Observation("same_bar", filled, date))
 
-    def _cause(self, cut: int, direction: int, same_bar: bool) -> tuple[Dependence, str]:
+    def _cause(self, cut: int, direction: int, same_bar: bool) -> tuple[Dependence, Text]:
         date = self.bars.when(cut)
         if same_bar:
             return "same_bar", say("An order is decided on a bar's close and filled at a price of that same bar.")
@@ -303,7 +303,7 @@ def _first_other_side(real: StrategyRun, other: StrategyRun, offset: int = 0, si
     return min((bar for bar, _ in real_sides ^ other_sides if bar >= since), default=None)
 
 
-def _described(order: PlacedOrder | None) -> str:
+def _described(order: PlacedOrder | None) -> Text:
     if order is None:
         return say("no order")
     size = f"{abs(order.size):,.10g}"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ktdfin.auditing import Answer, Audit
 from ktdfin.strategies._source import Source
+from ktdfin.wording import Text
 
 GATES = ("syntax", "runs", "trades", "judge", "no_leakage")
 
@@ -18,7 +19,7 @@ class Gate:
     """`passed` is None when the gate was not run or could not decide. `kind` names a failure, or why it could not."""
 
     passed: bool | None
-    summary: str
+    summary: Text
     kind: str | None = None
 
 
@@ -27,7 +28,7 @@ class Observation:
     """One thing that the orders were seen to depend on, and the first order that shows it."""
 
     kind: Dependence | Literal["classes"]
-    summary: str
+    summary: Text
     date: str | None = None
 
 
@@ -37,7 +38,7 @@ class Suspect:
 
     line: int
     kind: Dependence | Literal["random", "error"]
-    reason: str
+    reason: Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Checked:
     warnings: tuple[Observation, ...] = ()
     suspects: tuple[Suspect, ...] = ()
     cuts: int = 0
-    undecided: str = ""
+    undecided: Text = ""
     output: str = ""
     audit: Audit | None = field(default=None, repr=False)
 

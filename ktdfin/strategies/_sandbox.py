@@ -20,7 +20,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ktdfin.errors import UnfinishedError, UsageError
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 Index = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(gt=-1e18, lt=1e18)]
@@ -145,7 +145,7 @@ class Sandbox:
     fork: bool = hasattr(os, "fork")
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Text, ...]:
         """What the user must know about code that ran unprotected."""
         if self.wrapper:
             return ()

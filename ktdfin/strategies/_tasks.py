@@ -11,7 +11,7 @@ from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market
 from ktdfin.strategies._bars import StrategyFeed, bar_minutes, find_symbol
 from ktdfin.strategies._source import read_text
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _LARGEST_FILE = 50_000_000  # bytes; the 400 published tasks take about one million
 _REQUIREMENTS = "task_data_requirements.json"
@@ -79,7 +79,7 @@ def read_tasks(path: Path) -> list[Task]:
 
 def bars_for(
     task: Task, market: Market, symbol: str | None, any_data: bool, make: Callable[[Market, str], StrategyFeed]
-) -> StrategyFeed | str:
+) -> StrategyFeed | Text:
     """The bars that the task asks for, or why there are none. `symbol` serves the generic tasks."""
     if any_data and symbol:
         return make(market, symbol)

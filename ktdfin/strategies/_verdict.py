@@ -99,7 +99,7 @@ def backtest_of(name: str, bars: StrategyFeed, run: StrategyRun) -> Backtest:
         cash,
         fill_table(list(_real_fills(name, bars, run, cash)) or None),
         source_metrics={"total_return": None if run.value is None else run.value / cash - 1},
-        assumptions=tuple(assumptions),
+        remarks=tuple(assumptions),
     )
 
 

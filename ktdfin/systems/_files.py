@@ -14,7 +14,7 @@ import pandas as pd
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market
 from ktdfin.tables import decode
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _LARGEST = 2**30
 _DEEPEST = 10
@@ -128,11 +128,11 @@ class Scope(NamedTuple):
             inside &= days <= self.end
         return inside
 
-    def priced(self, own: Market | None, symbols: Collection[str], times: np.ndarray) -> tuple["Scope", list[str]]:
+    def priced(self, own: Market | None, symbols: Collection[str], times: np.ndarray) -> tuple["Scope", list[Text]]:
         """The scope with the market to use, ending where its prices do. The user's market goes before the run's own."""
         first, last = times[[0, -1]].astype("datetime64[D]")
         market = next((each for each in (self.market, own) if each and _covers(each, symbols, first, last)), None)
-        notes = []
+        notes: list[Text] = []
         end = self.end
         if self.market and market is not self.market:
             notes.append(
@@ -147,7 +147,7 @@ class Scope(NamedTuple):
             )
         return self._replace(market=market, end=end), notes
 
-    def own_capital(self) -> list[str]:
+    def own_capital(self) -> list[Text]:
         return [] if self.cash is None else [say("The run states its own capital, so --cash is not used.")]
 
 

@@ -27,12 +27,12 @@ from ktdfin.agents import (
 from ktdfin.backtests import Backtest
 from ktdfin.llm import Message, Reply, Request, json_objects
 from ktdfin.market import Rules
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 # Takes a request, the key that its reply is stored under, and whether the quick model will do.
 Ask = Callable[[Request, str, bool], Awaitable[Reply]]
 AnyCase = BeforeValidator(lambda word: str(word).strip().lower())
-Text = Annotated[str, BeforeValidator(lambda text: " ".join(map(str, text)) if isinstance(text, list) else text)]
+ReplyText = Annotated[str, BeforeValidator(lambda text: " ".join(map(str, text)) if isinstance(text, list) else text)]
 
 _CORRECTIONS = 2
 
@@ -56,7 +56,7 @@ class Step:
         self.counts: Counter[str] = Counter()
 
     def ours(self, *sections: str) -> str:
-        """Text that we add, which must pass the guard. A model's own words are joined to it afterwards."""
+        """ReplyText that we add, which must pass the guard. A model's own words are joined to it afterwards."""
         return self.point.guard.check("\n\n".join(filter(None, sections)))
 
     def opening(self, system: str, user: str) -> list[Message]:
@@ -194,8 +194,8 @@ class Preset:
     name: str
     workflow: Callable[[WorkflowOptions], Workflow]
     counts: tuple[str, ...]
-    summary: Callable[[str, Counter[str]], list[str]]
-    conventions: tuple[str, ...] = ()
+    summary: Callable[[str, Counter[str]], list[Text]]
+    conventions: tuple[Text, ...] = ()
     metrics: Callable[[Backtest], Metrics] | None = None
     rules: Callable[[Rules], Rules] = lambda rules: rules
     universe: int | None = None
@@ -211,7 +211,7 @@ def scored(backtest: Backtest, preset: Preset, counts: Sequence[Mapping[str, int
     return replace(backtest, source_metrics={**own, **totals})
 
 
-def preset_notes(preset: Preset, masks: Sequence[str], backtests: Sequence[Backtest], with_model: bool) -> list[str]:
+def preset_notes(preset: Preset, masks: Sequence[str], backtests: Sequence[Backtest], with_model: bool) -> list[Text]:
     notes = list(preset.conventions)
     names = (*preset.counts, "withheld_texts")
     if preset.shows_open and with_model:
@@ -236,7 +236,7 @@ def preset_notes(preset: Preset, masks: Sequence[str], backtests: Sequence[Backt
     return notes
 
 
-def _source_figures(mask: str, arm: Sequence[Backtest]) -> str:
+def _source_figures(mask: str, arm: Sequence[Backtest]) -> Text:
     figures = pd.DataFrame([each.source_metrics for each in arm], dtype=float).median()
     values = {
         "mask": mask,

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktdfin.tables._raw import NULLS, CellError, Column, shown
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 NAT = np.iinfo(np.int64).min
 DAY = 86400
@@ -113,7 +113,7 @@ class _Moment(NamedTuple):
 
     day: _Day
     seconds: int
-    note: str = ""
+    note: Text = ""
     zone: str = ""
 
 
@@ -186,7 +186,7 @@ def _tidied(text: str) -> str:
 def _counted(text: str) -> _Moment | None:
     """Read a count of days since Excel's epoch, or of seconds and their fractions since 1970."""
 
-    def moment(seconds: int, note: str, zone: str = "") -> _Moment:
+    def moment(seconds: int, note: Text, zone: str = "") -> _Moment:
         days = seconds // DAY
         return _Moment(_Day(days, days, days, fixed=True), seconds % DAY, note, zone)
 
@@ -246,7 +246,7 @@ def without_clocks(column: Column) -> tuple[Column, np.ndarray]:
 
 
 def parse_dates(
-    texts: Sequence[str], order: str | None, note: Callable[[str], None], is_sheet: bool
+    texts: Sequence[str], order: str | None, note: Callable[[Text], None], is_sheet: bool
 ) -> tuple[np.ndarray, list[str]]:
     """Seconds since 1970 as written, and the zone, of a column's distinct texts.
 
@@ -255,7 +255,7 @@ def parse_dates(
     zones = [""] * len(texts)
     days: list[_Day | None] = []
     seconds = np.zeros(len(texts), dtype=np.int64)
-    notes: dict[str, None] = {}
+    notes: dict[Text, None] = {}
     for index, text in enumerate(map(_tidied, texts)):
         if text in NULLS or text == "0000-00-00":
             days.append(None)
@@ -299,7 +299,7 @@ def _refuse_half_converted(days: dict[_Day, int]) -> None:
         )
 
 
-def _order(loose: dict[_Day, int], texts: Sequence[str], given: str | None, note: Callable[[str], None]) -> str:
+def _order(loose: dict[_Day, int], texts: Sequence[str], given: str | None, note: Callable[[Text], None]) -> str:
     """Find the one order of day, month and year that fits every date. `loose` gives each one's place in `texts`."""
 
     def misfit(order: str) -> int | None:
@@ -336,7 +336,7 @@ def _order(loose: dict[_Day, int], texts: Sequence[str], given: str | None, note
     return orders[0]
 
 
-def parse_times(texts: Sequence[str], note: Callable[[str], None]) -> np.ndarray:
+def parse_times(texts: Sequence[str], note: Callable[[Text], None]) -> np.ndarray:
     """Seconds since midnight for a column's distinct texts."""
     tidy = [re.sub(r"^(\d+)\.0+$", r"\1", _tidied(text)) for text in texts]
     if all(len(text) == 8 and text.isdigit() and _day(text) for text in tidy if text):
@@ -369,7 +369,7 @@ def _digits_in_times(numbers: Sequence[str]) -> int:
     return len("HHMMSScc" if hundredths else "HHMMSSmmm")
 
 
-def _time_of_day(text: str, width: int, note: Callable[[str], None]) -> int | None:
+def _time_of_day(text: str, width: int, note: Callable[[Text], None]) -> int | None:
     if text.isascii() and text.isdigit() and len(text) <= len("HHMMSSmmm"):
         if not width:
             return None if int(text) else 0

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from ktdfin.errors import DataError
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -27,7 +27,7 @@ _PADDING = re.compile(r'(?<!\x00)\x00{1,64}(?=[ ,;|\t"\r\n])')
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d\x1f]")
 
 
-def decode(name: str, data: bytes, given: str | None) -> tuple[str, list[str]]:
+def decode(name: str, data: bytes, given: str | None) -> tuple[str, list[Text]]:
     """Return the file's text with "\\n" line ends, and a note if the encoding was a guess."""
     marked = next((encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
     encoding = marked or given or _detect(data)

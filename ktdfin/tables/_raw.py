@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ktdfin.errors import DataError
+from ktdfin.wording import Text
 
 MAX_BYTES = 1024**3
 MAX_COLUMNS = 20_000
@@ -78,7 +79,7 @@ class RawTable:
     columns: list[Column]
     lines: np.ndarray
     unit: str = "line"
-    notes: list[str] = field(default_factory=list)
+    notes: list[Text] = field(default_factory=list)
     # True where the format itself says that 1.234 is a little over one, unless other cells disagree.
     point_is_usual: bool = False
     # False where no cell can hold a comma, so none can show that the point groups thousands.

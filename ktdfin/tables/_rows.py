@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ktdfin.errors import DataError
 from ktdfin.tables._dates import is_date
 from ktdfin.tables._raw import Column, RawTable, check_shape, clean_text, column_of, joined, shown, strings, to_numpy
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _TOTAL_CHINESE = r"(?:本页|本月|当日|人民币)?(?:合\s*[计計]|总\s*计|總\s*計|小\s*[计計]|汇总)"
 _TOTAL_WORD = r"(?:grand |sub-? ?|transactions |account )?totals?|sum|summe|gesamt"
@@ -101,8 +101,8 @@ class Skipped:
         if kind is not NotData.BLANK and example:
             self._kinds.setdefault(kind, (example, []))[1].append(line)
 
-    def notes(self, name: str, unit: str) -> list[str]:
-        notes = []
+    def notes(self, name: str, unit: str) -> list[Text]:
+        notes: list[Text] = []
         for kind, (example, lines) in self._kinds.items():
             singular, plural = _ROW_NAMES[kind]
             note = say(
@@ -117,7 +117,7 @@ class Skipped:
         return notes
 
 
-def _places(lines: Sequence[int], unit: str) -> str:
+def _places(lines: Sequence[int], unit: str) -> Text:
     numbers = ", ".join(map(str, sorted(lines)[:_LISTED_LINES]))
     if len(lines) > _LISTED_LINES:
         numbers += ", ..."

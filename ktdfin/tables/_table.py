@@ -29,7 +29,7 @@ from ktdfin.tables._raw import (
     texts_of,
     to_numpy,
 )
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _MANY_MOMENTS = 10_000  # distinct values, beyond which clock times are split off before the days are parsed
 _EXAMPLES = 20  # values, which show how a column is written
@@ -345,7 +345,7 @@ class Table:
             self._note(role, say("The mark in {number} is read as a thousands separator.", number=shown(example)))
         return mark
 
-    def _note(self, role: str, sentence: str) -> None:
+    def _note(self, role: str, sentence: Text) -> None:
         note = say("{file}, column {header}: {note}", file=self.name, header=shown(self.header(role)), note=sentence)
         if note not in self._noted:
             self._noted.add(note)

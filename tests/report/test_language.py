@@ -1,4 +1,5 @@
 import ast
+import json
 import re
 from pathlib import Path
 from string import Formatter
@@ -17,10 +18,10 @@ PACKAGE = Path(ktdfin.__file__).parent
 def templates():
     found = set()
     for path in PACKAGE.rglob("*.py"):
-        if "say(" in (source := path.read_text("utf-8")):
+        if "ktdfin.wording" in (source := path.read_text("utf-8")) or path.name == "wording.py":
             for node in ast.walk(ast.parse(source)):
-                if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "say":
-                    found |= {each.value for each in ast.walk(node.args[0]) if isinstance(each, ast.Constant)}
+                if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("say", "category"):
+                    found.add(ast.literal_eval(node.args[0]))
     for path in PACKAGE.rglob("*.html"):
         for call in jinja2.Environment().parse(path.read_text("utf-8")).find_all(jinja2.nodes.Call):
             if getattr(call.node, "name", None) == "_":
@@ -33,9 +34,9 @@ def fields(template):
 
 
 def test_every_sentence_has_a_translation(templates):
-    worded = {each for each in templates if re.search("[a-z]{2}", re.sub(r"{.*?}", "", each))}
-    assert len(worded) > 500
-    assert sorted(worded - catalogue().keys()) == []
+    assert len(templates) > 500
+    missing = [f'msgid {json.dumps(each, ensure_ascii=False)}\nmsgstr ""' for each in templates - catalogue().keys()]
+    assert not missing, "Add to ktdfin/report/zh.po, and fill in:\n\n" + "\n\n".join(missing)
 
 
 def test_no_translation_is_left_over(templates):

@@ -41,10 +41,10 @@ def stored(market, path, change=lambda about: None):
 
 def test_a_market_stored_twice_translates_as_the_fresh_one_does(market, tmp_path):
     again = stored(stored(market, tmp_path / "first.parquet"), tmp_path / "second.parquet")
-    translated = [translate(note) for note in again.notes]
+    translated = [translate(note) for note in again.remarks]
     assert again.notes == market.notes
     assert translated[:2] == CHINESE
-    assert translated == [translate(note) for note in market.notes]
+    assert translated == [translate(note) for note in market.remarks]
     assert not set(translated) & set(market.notes)
 
 
@@ -61,5 +61,5 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_stored_note_that_cannot_be_translated_stays_in_english(market, tmp_path, change):
-    note = stored(market, tmp_path / "market.parquet", CHANGES[change]).notes[0]
+    note = stored(market, tmp_path / "market.parquet", CHANGES[change]).remarks[0]
     assert translate(note) == "bars.csv: skipped 1 title row (line 1: 'My bars')."

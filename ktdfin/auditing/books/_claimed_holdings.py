@@ -10,7 +10,7 @@ from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.backtests import Passage
 from ktdfin.masking.text import Finder
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _RECENT = np.timedelta64(7, "D")  # A reply may look back this far at what it held.
 _ROUNDED_SHARES = 1.05
@@ -64,7 +64,7 @@ class ClaimedHoldings:
         evidence = tuple(self._cases.values())
         return Finding("claimed_holdings", len(evidence), summary, evidence[:MOST_EVIDENCE], warning=True)
 
-    def _false_claims(self, passage: Passage) -> Iterator[tuple[str, int, str]]:
+    def _false_claims(self, passage: Passage) -> Iterator[tuple[str, int, Text]]:
         backtest = self._fills.backtest
         day = passage.time.astype("datetime64[D]")
         for statement in _STATEMENT.finditer(passage.text):

@@ -11,7 +11,7 @@ from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.books._worth import earned_by, gain_over_waiting
 from ktdfin.backtests import Backtest
 from ktdfin.market import CHINEXT_REFORM, Market
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _SAME_PRICE = 1e-4
 _HALF_A_FEN = 0.005
@@ -184,7 +184,7 @@ def fill_price(fills: Fills) -> Finding | None:
         if market and not market.intraday:
             at_days_open |= wrong & (np.abs(fills.price / FillBars(fills, market).of(market.open) - 1) <= _SAME_PRICE)
 
-    def why(at: int) -> str:
+    def why(at: int) -> Text:
         if at_days_open[at]:
             return say(
                 "That is the day's open, but the bar that it is labelled with opened at {open:,.7g}.", open=bar.open[at]

@@ -10,7 +10,7 @@ from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.books._worth import earned_on_credit
 from ktdfin.backtests import LEDGER_BREAK, Backtest, Books
-from ktdfin.wording import percent, say, sentences
+from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
 _EQUITY_TOLERANCE = 1e-3  # another vendor's closes differ a little from ours
@@ -64,7 +64,7 @@ def ledger_break(backtest: Backtest, books: Books | None) -> Finding | None:
     cases = [*broken_rows, *(Evidence(each.where, each.text) for each in denied)]
     cases += [by_day[day] for day in sorted(by_day)]
 
-    summary = say("Places where the stated account does not follow from the trades.")
+    summary: Text = say("Places where the stated account does not follow from the trades.")
     details = {}
     if books and equity.last:
         claimed, traded = (float(equity.last[name] / books.equity[0] - 1) for name in ("stated", "ours"))
@@ -74,7 +74,7 @@ def ledger_break(backtest: Backtest, books: Books | None) -> Finding | None:
     return Finding("ledger_break", len(cases), summary, tuple(cases[:MOST_EVIDENCE]), details, worth)
 
 
-def claim_against_trades(claimed: float, traded: float) -> str:
+def claim_against_trades(claimed: float, traded: float) -> Text:
     return say(
         "It claims a return of {claimed}, and its trades give {traded}.",
         claimed=percent(claimed, digits=2),

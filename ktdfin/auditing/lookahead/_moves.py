@@ -9,7 +9,7 @@ from ktdfin.attribution import Attribution
 from ktdfin.auditing._fills import Fills
 from ktdfin.auditing._results import Finding
 from ktdfin.stats import estimate_mean
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 SIGNIFICANT = 0.005  # one-sided, for each of the two tests
 _FEWEST_DAYS = 10
@@ -80,7 +80,7 @@ def _p(series: np.ndarray) -> float:
 def _finding(
     check: str,
     fills: Fills,
-    summary: str,
+    summary: Text,
     days: np.ndarray,
     series: list[np.ndarray],
     gains: np.ndarray,

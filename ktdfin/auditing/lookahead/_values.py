@@ -18,7 +18,7 @@ from ktdfin.backtests import Backtest, Passage
 from ktdfin.market import Market, canonical_symbol, clock
 from ktdfin.masking.text import Finder
 from ktdfin.stats import poisson_p
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _YEAR = r"(?:52[-_ ]?(?:weeks?|wk|w|周)|week[-_ ]?52|fifty[-_ ]?two[-_ ]?week|一年)[-_ ]?"
 _NUMBER = r"\d{1,3}(?:,\d{3})+\.\d+|\d+\.\d+"
@@ -177,7 +177,7 @@ def _later_extremes(daily: Market, column: int, ahead: int, kind: str) -> np.nda
     return rows[rows >= ahead]
 
 
-def _sentence(kind: str, values: dict[str, object]) -> str:
+def _sentence(kind: str, values: dict[str, object]) -> Text:
     if kind == "low":
         return say(
             "The decision of {decision} has {value} as {symbol}'s 52-week low. That is its low of {day}: “{text}”",

@@ -13,7 +13,7 @@ from ktdfin.auditing.memory._rounds import WEEK, share_without_twins, shares_of_
 from ktdfin.market import Market
 from ktdfin.runner import Grid
 from ktdfin.shuffling import SHUFFLED, TWIN, Twin, planned_twins
-from ktdfin.wording import percent, say, sentences
+from ktdfin.wording import Text, percent, say, sentences
 
 _WEAK_IC = 0.2
 _STRONG_IC = 0.4
@@ -36,7 +36,7 @@ class Power:
         About what the weakest memory that is detected four times in five would earn in a year.
     """
 
-    summary: str
+    summary: Text
     chance: float | None = None
     effect: float | None = None
 

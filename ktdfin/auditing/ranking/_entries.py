@@ -19,7 +19,7 @@ from ktdfin.auditing.ranking._results import Entry
 from ktdfin.auditing.skill import skill_arm
 from ktdfin.backtests import Backtest
 from ktdfin.market import DAY, Market
-from ktdfin.wording import say
+from ktdfin.wording import category
 
 # Logs of one experiment often begin or end a day apart.
 _LEAST_OVERLAP = 0.95
@@ -89,16 +89,16 @@ def _kind(backtests: Sequence[Backtest]) -> str:
     first = backtests[0]
     name = first.agent.partition(" ")[0].partition(":")[0].partition("@")[0]
     if first.usage:
-        return say("language models")
+        return category("language models")
     if not first.served:
-        return say("imported")
+        return category("imported")
     if name == "scores":
-        return say("outside scores")
+        return category("outside scores")
     if name in REFERENCE or name == "memoriser":
-        return say("reference agents")
+        return category("reference agents")
     if not first.model_free:
-        return say("own agents")
-    return say("technical rules") if name in RULES else say("supervised models")
+        return category("own agents")
+    return category("technical rules") if name in RULES else category("supervised models")
 
 
 def _days(analyses: BacktestAnalysis) -> np.ndarray:

@@ -16,7 +16,7 @@ from ktdfin.auditing.ranking._results import Board, Cohort, Entry, Leaderboard
 from ktdfin.auditing.skill import SKILL_LEVEL, widening
 from ktdfin.errors import UsageError
 from ktdfin.stats import estimate_mean, holm_adjust
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 # Drawdowns are negative, so higher is better in all three.
 _COMPOSITE = ("total_return", "max_drawdown", "sortino")
@@ -105,7 +105,7 @@ def _cohorts(entries: Sequence[Entry]) -> Iterator[Cohort]:
         yield Cohort(name, tuple(entry.agent for entry in members), means)
 
 
-def _summary(entries: Sequence[Entry], tried: int) -> str:
+def _summary(entries: Sequence[Entry], tried: int) -> Text:
     if all(entry.p is None for entry in entries):
         return say("Selection could not be measured for any agent, so this says nothing about skill.")
     holding = [entry for entry in entries if entry.holds]
@@ -125,7 +125,7 @@ def _summary(entries: Sequence[Entry], tried: int) -> str:
     return say("The evidence establishes skill for none of these agents, however they rank.")
 
 
-def _leaders(entries: Sequence[Entry]) -> str:
+def _leaders(entries: Sequence[Entry]) -> Text:
     if len(entries) == 1:
         return say("No other agent shares this market and these days, so there is nothing to rank against.")
     top = [entry for entry in entries if entry.return_rank == 1]
@@ -147,7 +147,7 @@ def _leaders(entries: Sequence[Entry]) -> str:
     )
 
 
-def _overall_notes(boards: Sequence[Board]) -> Iterator[str]:
+def _overall_notes(boards: Sequence[Board]) -> Iterator[Text]:
     if len(boards) > 1:
         yield say(
             "These agents faced different markets or days, so they stand on {n} boards and are not ranked across them. "
@@ -156,7 +156,7 @@ def _overall_notes(boards: Sequence[Board]) -> Iterator[str]:
         )
 
 
-def _notes(group: Sequence[Contender]) -> Iterator[str]:
+def _notes(group: Sequence[Contender]) -> Iterator[Text]:
     """What a reader must know before trusting the order."""
     entries = [contender.entry for contender in group]
     first = group[0]
@@ -181,7 +181,7 @@ def _notes(group: Sequence[Contender]) -> Iterator[str]:
             days=FEWEST_DAYS,
             agents=_names(short),
         )
-    doubted = [contender.entry for contender in group if any(one.doubts for one in contender.arm)]
+    doubted = [contender.entry for contender in group if any(one.doubt_remarks for one in contender.arm)]
     if doubted:
         yield say("Selection rests on a doubtful assumption, listed below: {agents}.", agents=_names(doubted))
     idle = [contender.entry for contender in group if hardly_invested(contender.arm)]

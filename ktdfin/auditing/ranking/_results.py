@@ -14,6 +14,7 @@ from ktdfin.display import latex_tables, notebook_html
 from ktdfin.llm import Usage
 from ktdfin.stats import Estimate
 from ktdfin.storage import jsonable
+from ktdfin.wording import Text
 
 _FORMAT = 1
 
@@ -120,8 +121,8 @@ class Board:
     benchmark_return: float | None
     entries: tuple[Entry, ...]
     cohorts: tuple[Cohort, ...]
-    summary: str
-    notes: tuple[str, ...]
+    summary: Text
+    notes: tuple[Text, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,8 +139,8 @@ class Leaderboard:
 
     boards: tuple[Board, ...]
     tried: int
-    summary: str
-    notes: tuple[str, ...]
+    summary: Text
+    notes: tuple[Text, ...]
     audit: Audit
 
     def __repr__(self) -> str:

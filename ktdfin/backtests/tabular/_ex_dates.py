@@ -8,15 +8,15 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, adjustment_table
 from ktdfin.backtests._books import Books, rebuild
-from ktdfin.wording import say
+from ktdfin.wording import Text, category, say
 
 LARGEST_DIVIDEND = 1.12  # a larger ex-date ratio holds a split
-DIVIDENDS = say("dividends")
-SPLITS = say("bonus shares and splits")
+DIVIDENDS = category("dividends")
+SPLITS = category("bonus shares and splits")
 _PAID_WITHIN = 40  # trading days from an ex-date
 
 
-def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, str]:
+def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, Text]:
     """The reading under which most positions close and the stated cash adds up, and a note on it.
 
     Under the wrong one, selling everything leaves a few shares behind for good, or goes short.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _CHINESE_BROKER = say("a Chinese broker")
 
@@ -60,7 +60,7 @@ class Layout:
         The program may have charged fees that the table leaves out.
     """
 
-    maker: str
+    maker: Text
     kind: Literal["trades", "holdings", "nav"]
     signature: str
     only: bool = False

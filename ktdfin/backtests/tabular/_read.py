@@ -27,7 +27,7 @@ from ktdfin.backtests.tabular._unused import note_unused
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import DAY, Market, is_a_share
 from ktdfin.tables import TABLE_SUFFIXES, Unpacked, listed, shown, unpack
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
@@ -83,7 +83,7 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     return with_notes(backtest, _how_it_is_read(sheet, options), *sheet.table.notes, *sheet.notes)
 
 
-def _how_it_is_read(sheet: Sheet, options: ReadOptions) -> str:
+def _how_it_is_read(sheet: Sheet, options: ReadOptions) -> Text:
     file = sheet.table.name
     kind = _READ_AS[sheet.kind]
     if sheet.layout is not OWN_LAYOUT:

@@ -17,7 +17,7 @@ from ktdfin.backtests.tabular._symbols import symbol_of
 from ktdfin.errors import DataError
 from ktdfin.market import Market, Rules, clock
 from ktdfin.tables import Table, listed, shown
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 LOT = 100
 _IN_LOTS = re.compile(r"手|\blots?\b", re.IGNORECASE)
@@ -154,7 +154,7 @@ class Sheet:
         if note not in self.notes:
             self.notes.append(note)
 
-    def doubt(self, text: str, remedy: str) -> None:
+    def doubt(self, text: Text, remedy: Text) -> None:
         self.note(Caveat(text, remedy))
 
     def from_companion(self, kind: str, read: Callable[["Sheet"], pd.DataFrame]) -> pd.DataFrame | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.storage import jsonable
-from ktdfin.wording import printable, say
+from ktdfin.wording import Text, printable, say
 
 CHECKS = (
     "unreadable_row",
@@ -52,18 +52,18 @@ class Defect:
     """One kind of fault. `count` is of everything affected, while `cases` stops at 10,000."""
 
     check: str
-    summary: str
+    summary: Text
     count: int
     cases: tuple[DefectCase, ...]
 
     @property
-    def note(self) -> str:
+    def note(self) -> Text:
         """The summary with its first case, for a report."""
         first = self.cases[0]
         return say("{summary} First case: {case}.", summary=self.summary, case=str(first) or first.detail)
 
 
-def defect(check: str, summary: str, count: int, cases: Iterable[DefectCase]) -> list[Defect]:
+def defect(check: str, summary: Text, count: int, cases: Iterable[DefectCase]) -> list[Defect]:
     """The defect in a list, which is empty when nothing is affected."""
     return [Defect(check, summary, int(count), tuple(islice(cases, MAX_CASES)))] if count else []
 
@@ -81,7 +81,7 @@ class Panel:
     symbols: Sequence[str]
 
     def flag(
-        self, check: str, where: np.ndarray, summary: Callable[[int], str], detail: Callable[[int, int], str]
+        self, check: str, where: np.ndarray, summary: Callable[[int], Text], detail: Callable[[int, int], str]
     ) -> list[Defect]:
         """A defect from the cells that show it. `detail` describes the first cell of a stretch."""
         count = int(np.count_nonzero(where))
@@ -104,13 +104,18 @@ class DataCheck:
     ----------
     market
         The market's name and size.
-    notes
+    remarks
         How the data were read, and what they cannot support.
     """
 
     market: str
     defects: tuple[Defect, ...]
-    notes: tuple[str, ...]
+    remarks: tuple[Text, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per case."""
@@ -130,8 +135,8 @@ class DataCheck:
                 lines.append(f"  and {len(found.cases) - cases:,} more")
         if not self.defects:
             lines += ["", "No defects were found."]
-        if self.notes:
-            lines += ["", "Notes:", *(f"  {note}" for note in self.notes)]
+        if self.remarks:
+            lines += ["", "Notes:", *(f"  {note}" for note in self.remarks)]
         return printable("\n".join(lines))
 
     def __repr__(self) -> str:

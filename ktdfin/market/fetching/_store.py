@@ -29,7 +29,7 @@ from ktdfin.market.fetching._sources import NUMBERS, no_history
 from ktdfin.market.files import MarketReading, read_market
 from ktdfin.storage import check_format, read_manifest, write_json, writing
 from ktdfin.tables import TableOptions
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 T = TypeVar("T")
 
@@ -302,7 +302,7 @@ class Shortfalls:
     held_back: str = ""
 
 
-def _version_notes(name: str, record: Mapping[str, Any]) -> list[str]:
+def _version_notes(name: str, record: Mapping[str, Any]) -> list[Text]:
     """Where the version came from, what it revised, and its shortfalls."""
     notes = [_origin(name, record)]
     revised = record["revised"]
@@ -320,7 +320,7 @@ def _version_notes(name: str, record: Mapping[str, Any]) -> list[str]:
     return [*notes, *_bar_notes(shortfalls), *_member_notes(shortfalls)]
 
 
-def _origin(name: str, record: Mapping[str, Any]) -> str:
+def _origin(name: str, record: Mapping[str, Any]) -> Text:
     facts = {"version": record["version"], "name": name, "day": record["day"]}
     if not record["sources"]:
         return say("The data are version {version} of {name}, fetched through akshare on {day}.", **facts)
@@ -328,8 +328,8 @@ def _origin(name: str, record: Mapping[str, Any]) -> str:
     return say("The data are version {version} of {name}, fetched from {sources} on {day}.", sources=sources, **facts)
 
 
-def _bar_notes(shortfalls: Shortfalls) -> list[str]:
-    notes = []
+def _bar_notes(shortfalls: Shortfalls) -> list[Text]:
+    notes: list[Text] = []
     if shortfalls.missing:
         notes.append(
             say("No source gave bars for {symbols}, which the data leave out.", symbols=_some(shortfalls.missing))
@@ -369,8 +369,8 @@ def _bar_notes(shortfalls: Shortfalls) -> list[str]:
     return notes
 
 
-def _member_notes(shortfalls: Shortfalls) -> list[str]:
-    notes = []
+def _member_notes(shortfalls: Shortfalls) -> list[Text]:
+    notes: list[Text] = []
     lacking = shortfalls.lacking
     if "past_members" in lacking:
         notes.append(say("Past members are not known, so today's stand in for them, which flatters every return."))
@@ -392,7 +392,7 @@ def _member_notes(shortfalls: Shortfalls) -> list[str]:
     return notes
 
 
-def _some(symbols: Sequence[str]) -> str:
+def _some(symbols: Sequence[str]) -> Text:
     named = ", ".join(symbols[:_MOST_NAMED])
     if len(symbols) <= _MOST_NAMED:
         return named

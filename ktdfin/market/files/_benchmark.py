@@ -10,7 +10,7 @@ from ktdfin.market._indices import INDICES, index_named, is_index
 from ktdfin.market._market import Benchmark, Market, lagged
 from ktdfin.market.checks import DefectCase, defect, moment
 from ktdfin.market.files._grid import BarGrid
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 UNNAMED = "INDEX"
 
@@ -76,11 +76,11 @@ def follow_calendar(grid: BarGrid, levels: IndexLevels) -> None:
     grid.move_to(np.union1d(grid.times[~stray], empty + clock))
 
 
-def with_benchmark(market: Market, levels: IndexLevels) -> tuple[Market, list[str]]:
+def with_benchmark(market: Market, levels: IndexLevels) -> tuple[Market, list[Text]]:
     """Give the market this index as its benchmark, with notes on where the index falls short."""
     frame = levels.frame
     times = pd.DatetimeIndex(market.times)
-    notes = []
+    notes: list[Text] = []
     by_day = frame.groupby(frame.index.normalize()).agg({"open": "first", "close": "last"})
     if not market.intraday:
         frame = by_day

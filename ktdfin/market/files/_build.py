@@ -18,7 +18,7 @@ from ktdfin.market.files._grid import BarGrid, lay_out, overlay
 from ktdfin.market.files._members import membership, securities
 from ktdfin.market.files._rows import Rows
 from ktdfin.tables import Table, columns_option
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _MAX_TABLE_NOTES = 8
 _WEEKEND_SHARE = 0.2  # A market that never closes has two bars in seven on weekends. Stray ones are far fewer.
@@ -35,7 +35,7 @@ class Tables:
     index: Rows | None = None
     spells: pd.DataFrame | None = None
     securities: Table | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Text] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ class MarketReading:
     """A market, how it was read, and the defects that only its files could show."""
 
     market: Market
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     defects: tuple[Defect, ...] = ()
 
     def checked(self) -> Market:
         """The market, with the notes and what the cheap checks find."""
-        return replace(self.market, notes=(*self.notes, *(found.note for found in self._defects())))
+        return replace(self.market, remarks=(*self.notes, *(found.note for found in self._defects())))
 
     def check(self) -> DataCheck:
         defects = sorted([*self._defects(), *volume_shifts(self.market)], key=lambda found: CHECKS.index(found.check))

@@ -29,7 +29,7 @@ from ktdfin.market.files._rows import (
     wide_rows,
 )
 from ktdfin.tables import TABLE_SUFFIXES, Table, TableOptions, read_table
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 MAX_FILES = 200_000
 MAX_DEPTH = 4
@@ -78,7 +78,7 @@ def read_market(
     reading = build(tables, strict)
     near = None if isinstance(source, pd.DataFrame) else source
     market = with_published(reading.market, near, options, dated, cached)
-    return replace(reading, market=replace(market, notes=()), notes=(*reading.notes, *market.notes))
+    return replace(reading, market=replace(market, remarks=()), notes=(*reading.notes, *market.remarks))
 
 
 def market_from_bars(
@@ -126,7 +126,7 @@ def with_published(
         elif kind in DATED and _is_table(top):
             sources.append((kind, top, ""))
     found: dict[str, list[pd.DataFrame]] = {kind: [] for kind in DATED}
-    notes: list[str] = []
+    notes: list[Text] = []
     for kind, source, symbol in sources:
         read = read_news if kind == "news" else read_fundamentals
         own = replace(options or TableOptions(), columns={}, sheet=None)
@@ -140,7 +140,7 @@ def with_published(
     if near and cached:
         market = cached(market, near if near.is_dir() else near.parent)
     notes += coverage_notes(market)
-    return replace(market, notes=(*market.notes, *notes)) if notes else market
+    return replace(market, remarks=(*market.remarks, *notes)) if notes else market
 
 
 def _kind_of(name: str) -> str:
@@ -168,7 +168,7 @@ def _folder(folder: Path, options: TableOptions) -> Tables:
         paths = kinds.get(kind, [])
         if len(paths) > 1:
             raise DataError(f"{folder} has two {kind} tables, {paths[0].name} and {paths[1].name}. Keep one.")
-    skipped: list[str] = []
+    skipped: list[Text] = []
     for path in kinds.get("bars", []):
         tables.bars.append(_only_table(path, options, _symbol_of(path, folder)))
     if not tables.bars:
@@ -216,7 +216,7 @@ def _add_beside(tables: Tables, kind: str, source: Path | pd.DataFrame, options:
         tables.index = long_rows(table, known.code.upper() if known else UNNAMED)
 
 
-def _add_bars(tables: Tables, path: Path, options: TableOptions, symbol: str, skipped: list[str]) -> None:
+def _add_bars(tables: Tables, path: Path, options: TableOptions, symbol: str, skipped: list[Text]) -> None:
     if path.stat().st_size < _EMPTY_FRAME_BYTES:
         skipped.append(say("{file} is empty.", file=path.name))
         return

@@ -11,7 +11,7 @@ from ktdfin.errors import DataError
 from ktdfin.market._market import BAR_FIELDS
 from ktdfin.market.checks import Defect, DefectCase, Panel, defect, moment
 from ktdfin.market.files._rows import Rows
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 MAX_CELLS = 200_000_000
 _SAME_NUMBER = 1e-9  # Two rows for one bar agree if their numbers differ by less than this share.
@@ -25,7 +25,7 @@ class BarGrid:
     times: np.ndarray
     symbols: list[str]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Text] = field(default_factory=list)
     defects: list[Defect] = field(default_factory=list)
 
     @property

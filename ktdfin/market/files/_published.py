@@ -14,7 +14,7 @@ from ktdfin.market._market import Market
 from ktdfin.market._symbols import canonical_symbol
 from ktdfin.market.files._headers import DATE, NAME, SYMBOL
 from ktdfin.tables import Table, TableOptions, read_table, shown
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _PUBLISHED = (
     *("published", "published_utc", "published_at", "time_published", "publish_time", "pub_time", "pub_date"),
@@ -47,7 +47,7 @@ _LONGEST_TEXT = 20_000
 _PRICE_MOVE = 0.05  # A figure that follows the price cannot stand still through a larger move.
 _BEYOND_CHANCE = 10  # A sign counts when at least one security in this many shows it.
 
-Read = tuple[pd.DataFrame | None, list[str]]
+Read = tuple[pd.DataFrame | None, list[Text]]
 
 
 def read_news(source: Path | pd.DataFrame, options: TableOptions, market: Market, symbol: str = "") -> Read:
@@ -111,7 +111,7 @@ def read_fundamentals(source: Path | pd.DataFrame, options: TableOptions, market
     return frame, notes + _unknown_symbols(table, frame, market)
 
 
-def _published(table: Table, role: str, market: Market) -> tuple[np.ndarray, list[str]]:
+def _published(table: Table, role: str, market: Market) -> tuple[np.ndarray, list[Text]]:
     """On the market's clock. A table reader keeps the clock as written, so the zones are read here."""
     written = table.dates(role)
     zoned = role  # the column that would name a zone
@@ -124,7 +124,7 @@ def _published(table: Table, role: str, market: Market) -> tuple[np.ndarray, lis
     offsets = _utc_offsets(table, zoned, market, 0.0 if in_utc else np.nan)
     moments = end_of_day(written)
     in_market = from_utc(moments - (np.nan_to_num(offsets) * 3600).astype("timedelta64[s]"), market.rules)
-    notes = []
+    notes: list[Text] = []
     if (np.isnan(offsets) & (moments == written)).any():
         zone = market.rules.zone
         notes.append(say("{file} has times with no zone, which are read as {zone}.", file=table.name, zone=zone))
@@ -165,7 +165,7 @@ def _symbols(cell: str) -> Sequence[str]:
     return [canonical_symbol(part) for part in parts if part] or [""]
 
 
-def _undated(table: Table, published: np.ndarray) -> str:
+def _undated(table: Table, published: np.ndarray) -> Text:
     missing = np.isnat(published)
     return say(
         "Rows left out for having no date of publication: {n:,}, first {where}.",
@@ -174,7 +174,7 @@ def _undated(table: Table, published: np.ndarray) -> str:
     )
 
 
-def _unknown_symbols(table: Table, frame: pd.DataFrame, market: Market) -> list[str]:
+def _unknown_symbols(table: Table, frame: pd.DataFrame, market: Market) -> list[Text]:
     if frame.empty or frame["symbol"].isin({"", *market.symbols}).any():
         return []
     return [say("{file} is left out: it names none of the market's securities.", file=table.name)]
@@ -185,7 +185,7 @@ def _are_period_ends(table: Table) -> bool:
     return 2 * days.is_quarter_end.sum() > len(days)
 
 
-def _figures(table: Table, notes: list[str]) -> dict[str, np.ndarray]:
+def _figures(table: Table, notes: list[Text]) -> dict[str, np.ndarray]:
     figures = {}
     left = []
     for header in table.others:
@@ -204,11 +204,11 @@ def _figures(table: Table, notes: list[str]) -> dict[str, np.ndarray]:
     return figures
 
 
-def _sign_of_later_snapshot(frame: pd.DataFrame, market: Market) -> str:
+def _sign_of_later_snapshot(frame: pd.DataFrame, market: Market) -> Text:
     """Describe a sign that a late snapshot was filed under earlier dates, or return "" if there is none."""
     items = [item for item in frame["item"].unique() if _FOLLOWS_PRICE.search(item) or _EXTREME.match(item)]
     tested = frame[frame["item"].isin(items) & frame["symbol"].isin(market.symbols)].sort_values("published")
-    signs: dict[str, list[str]] = {}
+    signs: dict[str, list[Text]] = {}
     for (symbol, item), rows in tested.groupby(["symbol", "item"]):
         column = market.columns[symbol]
         values = rows["value"].to_numpy()

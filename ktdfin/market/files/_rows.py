@@ -16,7 +16,7 @@ from ktdfin.market._indices import index_named
 from ktdfin.market._symbols import canonical_symbol, is_a_share
 from ktdfin.market.files._headers import DATE, NUMBERS
 from ktdfin.tables import TABLE_SUFFIXES, Table, TableOptions, read_table
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _TICKER = re.compile(r"[\^.]?[A-Z0-9]{1,10}(?:[-./=][A-Z0-9]{1,5})?")
 _CODE = re.compile(r"(?i)(?<![a-z\d])(?:s[hz]|bj)?[.#_]?\d{6}(?:[._]?(?:s[hzs]|bj|xsh[ge]))?(?!\d)")
@@ -40,7 +40,7 @@ class Rows:
     symbols: Sequence[str]
     fields: Mapping[str, Callable[[], np.ndarray]]
     where: Callable[[int], str]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Text] = field(default_factory=list)
     names: Mapping[str, str] = field(default_factory=dict)
     units: tuple[float, float] = (1, 1)
 

@@ -22,7 +22,7 @@ from ktdfin.probes.identity._items import CHANNELS, Case, Design, Item, dropped,
 from ktdfin.probes.identity._results import AttackerResult, Channel, Conclusion, Example, Probe
 from ktdfin.probes.identity._scores import Score, Scorer
 from ktdfin.storage import jsonable
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 Answers = list[Guess | Silence]
 
@@ -245,7 +245,7 @@ class Attack:
                 examples.append(example)
         return tuple(sorted(examples, key=lambda example: example.rank or 0)[:_EXAMPLES])
 
-    def _notes(self) -> tuple[str, ...]:
+    def _notes(self) -> tuple[Text, ...]:
         notes = [
             say(
                 "A mask is a defence to be measured, never a certificate. None that keeps real returns stops an "
@@ -265,7 +265,7 @@ class Attack:
             )
         if self.models and self._market.simulated:
             notes.append(say("No model can know an invented company, so this says nothing about a real market."))
-        return (*notes, *self._market.notes)
+        return (*notes, *self._market.remarks)
 
 
 def _sampling(model: Model) -> str:

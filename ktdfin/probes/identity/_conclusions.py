@@ -8,7 +8,7 @@ from ktdfin.probes.identity._items import CHANNELS
 from ktdfin.probes.identity._results import Channel, Conclusion
 from ktdfin.probes.identity._scores import Score
 from ktdfin.stats import holm_adjust
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 QUESTIONS = ("identity", "date")
 ALPHA = 0.05
@@ -83,7 +83,7 @@ def overall(
     return Conclusion("not_found", "bounded", OverallEvidence(question, tuple(informed)), at_most=bound)
 
 
-def channel_summary(full: Score, channels: Sequence[Channel]) -> str:
+def channel_summary(full: Score, channels: Sequence[Channel]) -> Text:
     """Names the channel whose loss costs most, unless the others make up for it."""
     needed = min(channels, key=lambda row: _excess(row.without))
     enough = sorted(channels, key=lambda row: -(row.alone.rate or 0))

@@ -14,6 +14,7 @@ from ktdfin.errors import DataError
 from ktdfin.llm import Usage
 from ktdfin.probes.identity._scores import Score
 from ktdfin.storage import jsonable, read_manifest
+from ktdfin.wording import Text
 
 _FORMAT = 1
 
@@ -92,7 +93,7 @@ class AttackerResult:
     identity: Conclusion
     date: Conclusion
     channels: tuple[Channel, ...] = ()
-    channel_summary: str = ""
+    channel_summary: Text = ""
     examples: tuple[Example, ...] = ()
     usage: Usage | None = None
     by_stock: dict[str, dict[str, int]] = field(default_factory=dict, repr=False, hash=False)
@@ -124,7 +125,7 @@ class Probe:
     date: Conclusion
     attackers: tuple[AttackerResult, ...]
     hardening: HardeningCost | None = None
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[Text, ...] = field(default=())
     source: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> AttackerResult:

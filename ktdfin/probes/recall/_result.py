@@ -16,6 +16,7 @@ from ktdfin.probes.recall._outcomes import index_returns, outcomes_of
 from ktdfin.probes.recall._survey import Answers
 from ktdfin.stats import FEWEST, Z_95, Estimate
 from ktdfin.storage import jsonable
+from ktdfin.wording import Text
 
 _FORMAT = 1
 _BEST_SHOWN = 10
@@ -132,10 +133,15 @@ class Recall(Answer):
         return cells.loc[:, survey.asked.any(axis=0)]
 
     @property
-    def notes(self) -> list[str]:
+    def remarks(self) -> list[Text]:
         """What there is to say of the replies, and what was assumed about the market and its factors."""
         survey = self.answers.survey
-        return [*self.answers.notes, *survey.market.notes, *outcomes_of(survey).model.notes]
+        return [*self.answers.notes, *survey.market.remarks, *outcomes_of(survey).model.notes]
+
+    @property
+    def notes(self) -> list[str]:
+        """The `remarks` in English."""
+        return list(map(str, self.remarks))
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of ``recall.json``."""
@@ -174,7 +180,7 @@ class Recall(Answer):
                 "unanswered": (periods["asked"] - periods["answered"]).sum(),
                 "unanswered_market": periods["market_score"].isna().sum(),
                 "unknown": periods["unknown"].sum(),
-                "assumptions": self.notes,
+                "assumptions": self.remarks,
                 "periods": periods.astype({"start": str, "end": str}).to_dict("records"),
                 "index": self.index_calls.astype({"start": str, "end": str}).to_dict("records"),
                 "best_remembered": best.to_dict("records"),

@@ -12,6 +12,7 @@ import pandas as pd
 from ktdfin.errors import UsageError
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Window
+from ktdfin.wording import Text
 
 SPANS_IN_A_CALL = 12  # of the questions about the index that are asked together
 QUICK_CALLS = 60
@@ -149,7 +150,7 @@ class Answers:
     history: np.ndarray | None = None
     unknown_stocks: np.ndarray | None = None
     unknown_index: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     by_place: float = 0.0
 
     @property

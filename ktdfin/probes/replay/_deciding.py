@@ -12,7 +12,7 @@ from ktdfin.llm import Model, Reply, Request
 from ktdfin.market import Market
 from ktdfin.probes.replay._decisions import SUBJECT, DecisionReader, Stances, read_decision
 from ktdfin.probes.replay._labels import LabelFinder
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 FEWEST_PERIODS = 5  # With fewer, even a perfect record could be luck.
 _ENOUGH_PERIODS = 12
@@ -80,10 +80,12 @@ class DecisionsRead:
     by_day: tuple[DecidingCall, ...]
     traded: frozenset[str]
 
-    def lines(self) -> list[str]:
+    def lines(self) -> list[Text]:
         """What a user should check before any call is paid for."""
         counts = {"readable": self.readable, "calls": self.calls, "days": len(self.by_day)}
-        lines = [say("Read a decision in {readable:,} of {calls:,} recorded replies, on {days:,} days.", **counts)]
+        lines: list[Text] = [
+            say("Read a decision in {readable:,} of {calls:,} recorded replies, on {days:,} days.", **counts)
+        ]
         if self.undated:
             lines.append(say("Decisions left out for having no day in this market: {n:,}.", n=self.undated))
         for decided in evenly_spread(self.by_day, _EXAMPLES):
@@ -132,7 +134,7 @@ def choose_periods(read: DecisionsRead, market: Market, unit: str | None) -> tup
     by_unit = {name: _periods(read.by_day, market, name) for name in ([unit] if unit else _UNITS)}
     chosen = max(by_unit, key=lambda name: min(len(by_unit[name]), _ENOUGH_PERIODS))
     if not by_unit[chosen]:
-        raise DataError(" ".join([*read.lines()[: 1 + bool(read.undated)], _advice(read, market)]))
+        raise DataError(" ".join([*map(str, read.lines()[: 1 + bool(read.undated)]), _advice(read, market)]))
     return chosen, by_unit[chosen]
 
 
@@ -184,14 +186,14 @@ def _advice(read: DecisionsRead, market: Market) -> str:
     return f"{market.name} ends on {market.days[-1]}, so the returns after these decisions are unknown."
 
 
-def _in_words(stances: Stances) -> str:
+def _in_words(stances: Stances) -> Text:
     if SUBJECT in stances:
         stance = stances[SUBJECT]
         if not stance:
             return say("holds the stock")
         return say("buys the stock") if stance > 0 else say("sells the stock")
 
-    def listed(symbols: list[str]) -> str:
+    def listed(symbols: list[str]) -> Text:
         more = len(symbols) - _MOST_NAMED
         named = ", ".join(symbols[:_MOST_NAMED])
         return say("{named} and {n:,} more", named=named, n=more) if more > 0 else named or say("nothing")

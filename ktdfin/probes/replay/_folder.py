@@ -10,6 +10,7 @@ from ktdfin.errors import DataError
 from ktdfin.llm import Limits, Model, Plan, Prompt, Reply, Usage, has_replies, open_session, plan_calls, read_settings
 from ktdfin.probes.replay._design import ReplayDesign
 from ktdfin.storage import jsonable, read_manifest, refuse_strays, write_json
+from ktdfin.wording import Text
 
 _FORMAT = 1
 _KIND = "replay"  # also the name of the one call log
@@ -29,13 +30,13 @@ def stored_design(folder: Path, settings: dict[str, Any]) -> ReplayDesign | None
         raise DataError(f"{path} is damaged: see {place}. Restore it from a copy, or delete it.") from None
 
 
-def plan_replay(folder: Path, design: ReplayDesign, model: Model, reading: list[str]) -> Plan:
+def plan_replay(folder: Path, design: ReplayDesign, model: Model, reading: list[Text]) -> Plan:
     """Estimate from the real prompts. Nothing is written or sent."""
     periods = len({pair.day for pair in design.pairs})
     scope = f"{len(design.calls):,} calls to {model.name}, about {periods:,} {design.unit}s"
     resumed = folder if read_settings(folder, _KIND) else None
     plan = plan_calls(resumed, _prompts(design, model), scope, "replies as long as the recorded ones")
-    return replace(plan, summary="\n".join([*reading, plan.summary]), periods=periods)
+    return replace(plan, summary="\n".join([*map(str, reading), plan.summary]), periods=periods)
 
 
 def send_replay(

@@ -14,7 +14,7 @@ from ktdfin.errors import DataError
 from ktdfin.llm import Usage
 from ktdfin.stats import Estimate
 from ktdfin.storage import jsonable, read_manifest
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _FORMAT = 1
 
@@ -64,7 +64,7 @@ class Replay(Answer):
         A row for each date shown: the return that followed, and the model's net buying.
     unanswered
         The calls whose reply held no readable decision. They count for nothing.
-    reading
+    reading_remarks
         How the recorded replies were read.
     """
 
@@ -79,16 +79,21 @@ class Replay(Answer):
     asked: int
     unanswered: int
     usage: Usage
-    reading: tuple[str, ...]
+    reading_remarks: tuple[Text, ...]
     deals_own_stocks: bool
+
+    @property
+    def reading(self) -> tuple[str, ...]:
+        """The `reading_remarks` in English."""
+        return tuple(map(str, self.reading_remarks))
 
     def __repr__(self) -> str:
         return f"{self.model}: memory {self.status}. {self.summary}"
 
     @property
-    def notes(self) -> list[str]:
+    def remarks(self) -> list[Text]:
         """What a replay assumes, and what it cannot show."""
-        notes = [
+        notes: list[Text] = [
             say(
                 "One call is replayed for each decision, with everything before it as it was recorded. In a chain of "
                 "calls, that one is not the whole agent: memory may enter in the others."
@@ -111,6 +116,11 @@ class Replay(Answer):
             )
             notes.insert(1, own)
         return notes
+
+    @property
+    def notes(self) -> list[str]:
+        """The `remarks` in English."""
+        return list(map(str, self.remarks))
 
     def to_frame(self) -> pd.DataFrame:
         """The `pairs`."""
@@ -138,8 +148,8 @@ class Replay(Answer):
                 "usage": self.usage,
                 "asked": self.asked,
                 "unanswered": self.unanswered,
-                "reading": self.reading,
-                "assumptions": self.notes,
+                "reading": self.reading_remarks,
+                "assumptions": self.remarks,
                 "pairs": self.pairs.to_dict("records"),
                 "dates": self.dates.to_dict("records"),
             }

@@ -14,6 +14,7 @@ from ktdfin.probes.replay._decisions import SUBJECT, Stances
 from ktdfin.probes.replay._design import ReplayDesign, ShownLabel
 from ktdfin.probes.replay._result import Replay, replay_test
 from ktdfin.stats import bonferroni_adjust, permutation_p, sign_flip_p
+from ktdfin.wording import Text
 
 _LEAST_ANSWERED = 0.5
 
@@ -28,7 +29,7 @@ class ReplayEvidence:
 
 
 def judge_replay(
-    design: ReplayDesign, decisions: Sequence[Stances | None], market: Market, usage: Usage, reading: Sequence[str]
+    design: ReplayDesign, decisions: Sequence[Stances | None], market: Market, usage: Usage, reading: Sequence[Text]
 ) -> Replay:
     """`decisions` has an element for each call of the design, which is None where the reply could not be read."""
     decisions = [
@@ -56,7 +57,7 @@ def judge_replay(
         asked=evidence.asked,
         unanswered=evidence.unanswered,
         usage=usage,
-        reading=tuple(reading),
+        reading_remarks=tuple(reading),
         deals_own_stocks=design.deals_own_stocks,
     )
 

@@ -41,7 +41,7 @@ def books_words(evidence: BooksEvidence, answer: Answer) -> Words:
     for check in _WARNINGS:
         warnings = [finding for finding in findings_of(evidence.analyses, check) if finding.count and finding.warning]
         if warnings:
-            said.append(say("Warning: {text}", text=warnings[0].summary))
+            said.append(say("Warning: {text}", text=warnings[0].remark))
     if evidence.rules:
         said.append(say("Rules: {name}.", name=", ".join(evidence.rules)))
     return Words(sentences(*said), _NEXT_STEPS.get(answer.reason, ""))
@@ -101,7 +101,7 @@ def _real_return(analyses: Sequence[BacktestAnalysis]) -> Text:
     """What the same orders would have returned under real rules."""
     findings = findings_of(analyses, "real_rules")
     if len(findings) < 2:
-        return findings[0].summary if findings else ""
+        return findings[0].remark if findings else ""
     return say(
         "Under real rules and costs, the same orders would have returned {real} on average instead of {stated}.",
         real=percent(fmean(finding.details["total_return"] for finding in findings), digits=2),

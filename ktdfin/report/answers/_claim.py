@@ -1,7 +1,7 @@
 """What is said beside each step from the claimed return to what is left."""
 
 from ktdfin.auditing import Claim, Deduction
-from ktdfin.wording import Message, Text, percent, say
+from ktdfin.wording import Phrase, Text, category_phrase, percent, say
 
 _STEPS: dict[str, Text] = {
     "": "",
@@ -48,11 +48,11 @@ def step_remark(step: Deduction) -> Text:
         case "exposure":
             return say("Mean exposure {share}.", share=percent(numbers["exposure"], False, 0))
         case "chiefly":
-            return say("Chiefly {cause}.", cause=numbers["cause"])
+            return say("Chiefly {cause}.", cause=category_phrase(numbers["cause"]))
         case "mask_gap":
             return say("The gap to the {mask} arm, which need not be memory.", mask=numbers["mask"])
     return _STEPS[step.reason]
 
 
-def left_remark(claim: Claim) -> Message:
+def left_remark(claim: Claim) -> Phrase:
     return _LEFT[claim.left_reason]

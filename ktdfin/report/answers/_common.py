@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ktdfin.auditing import BacktestAnalysis, can_be_twinned, has_other_bars
 from ktdfin.backtests import Caveat
 from ktdfin.stats import Estimate
-from ktdfin.wording import Message, percent, say
+from ktdfin.wording import Phrase, percent, say
 
 
 def percentages(estimate: Estimate) -> dict[str, str]:
@@ -13,11 +13,11 @@ def percentages(estimate: Estimate) -> dict[str, str]:
     return {name: percent(getattr(estimate, name)) for name in ("value", "low", "high")}
 
 
-def not_reliable(doubt: Caveat) -> Message:
+def not_reliable(doubt: Caveat) -> Phrase:
     return say("That cannot be relied on. {doubt}", doubt=doubt.text)
 
 
-def play_twins(analyses: Sequence[BacktestAnalysis]) -> Message:
+def play_twins(analyses: Sequence[BacktestAnalysis]) -> Phrase:
     backtests = [analysis.backtest for analysis in analyses]
     if not can_be_twinned(backtests):
         return say("Twins can detect memory or rule it out. They need a --market with more securities.")
@@ -28,7 +28,7 @@ def play_twins(analyses: Sequence[BacktestAnalysis]) -> Message:
     return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
 
 
-def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Message:
+def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Phrase:
     """How to test the agent on bars from outside the window."""
     backtests = [analysis.backtest for analysis in analyses]
     shuffles = [backtest.arm.shuffle for backtest in backtests if backtest.arm.shuffle]
@@ -43,5 +43,5 @@ def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Message:
     return say("A shuffled market tests it on other bars: run the agent on those that ktdfin shuffle writes.")
 
 
-def trade_forward() -> Message:
+def trade_forward() -> Phrase:
     return say("Trading forward is free of memory: ktdfin run --follow.")

@@ -7,7 +7,7 @@ from ktdfin.auditing.comparisons import Comparisons, MaskCheck
 from ktdfin.auditing.memory import MemoryEvidence
 from ktdfin.probes.replay import ReplayFinding
 from ktdfin.report.answers._common import percentages
-from ktdfin.wording import Message, Text, percent, say, sentences
+from ktdfin.wording import Phrase, Text, percent, say, sentences
 
 _LEAST_COVERED = 0.8  # of a backtest, by a recall test that is to speak for it
 _BEHAVIOUR = {
@@ -96,7 +96,7 @@ def _mask_check(check: MaskCheck) -> Text:
     return said[check.reason]
 
 
-def _replay(reason: str, replay: ReplayFinding) -> Message:
+def _replay(reason: str, replay: ReplayFinding) -> Phrase:
     return {
         "no_real_run": say("The replay is not used: no backtest here has both prices and real labels."),
         "other_model": say("The replay is not used: it is of another model, {model}.", model=replay.model),
@@ -109,7 +109,7 @@ def _replay(reason: str, replay: ReplayFinding) -> Message:
     }[reason]
 
 
-def _unused(evidence: MemoryEvidence) -> list[Message]:
+def _unused(evidence: MemoryEvidence) -> list[Phrase]:
     """What was given to the audit, and could not be used."""
     comparisons = evidence.comparisons
     notes = []

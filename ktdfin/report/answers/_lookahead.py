@@ -4,7 +4,7 @@ from ktdfin.answers import Answer
 from ktdfin.auditing import findings_of
 from ktdfin.auditing.lookahead import LookaheadEvidence
 from ktdfin.display import Words, words_for
-from ktdfin.wording import Message, say, sentences
+from ktdfin.wording import Phrase, say, sentences
 
 _SIGNS = {
     "timing": say("Its trades during the day beat that day's close by more than chance allows."),
@@ -49,7 +49,7 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
     raise KeyError(answer.reason)
 
 
-def _leaks(evidence: LookaheadEvidence) -> list[Message]:
+def _leaks(evidence: LookaheadEvidence) -> list[Phrase]:
     leaks = []
     if evidence.counts.get("future_date"):
         affected = sum(len(each.details["later_dates"]) for each in findings_of(evidence.analyses, "future_date"))
@@ -66,7 +66,7 @@ def _leaks(evidence: LookaheadEvidence) -> list[Message]:
     return leaks
 
 
-def _gaps(evidence: LookaheadEvidence) -> list[Message]:
+def _gaps(evidence: LookaheadEvidence) -> list[Phrase]:
     """What keeps the record from ruling look-ahead out."""
     gaps = []
     has_inputs = any(finding.details["inputs"] for finding in findings_of(evidence.analyses, "future_date"))

@@ -10,7 +10,7 @@ from ktdfin.auditing.memory import OBJECTIONS, MemoryEvidence, Worth, twin_of
 from ktdfin.display import Words, words_for
 from ktdfin.report.answers import _comparisons as comparisons
 from ktdfin.report.answers._common import not_reliable, percentages, play_twins, run_it_shuffled, trade_forward
-from ktdfin.wording import Message, Text, p_value, percent, say, sentences
+from ktdfin.wording import Phrase, Text, p_value, percent, say, sentences
 
 _RUNS = {
     "twins": say("On twins"),
@@ -110,7 +110,7 @@ def _open(answer: Answer, evidence: MemoryEvidence) -> tuple[Text, Text]:
     raise KeyError(answer.reason)
 
 
-def _bound(worth: Worth) -> list[Message]:
+def _bound(worth: Worth) -> list[Phrase]:
     # An agent that lost by its labels is not thereby shown to earn less than nothing from memory.
     high = percent(max(worth.yearly.high, 0))
     said = [say("In this backtest, given its list, a gain from memory above {high} a year is ruled out.", high=high)]
@@ -122,7 +122,7 @@ def _bound(worth: Worth) -> list[Message]:
     return said
 
 
-def _objection(objection: str, evidence: MemoryEvidence) -> tuple[Message, Message]:
+def _objection(objection: str, evidence: MemoryEvidence) -> tuple[Phrase, Phrase]:
     return {
         "no_contrary_twin": (
             say("No twin is a year or more away, so a memory that changes slowly could survive in all of them."),
@@ -205,7 +205,7 @@ def _remembered(evidence: MemoryEvidence) -> Text:
     return ""
 
 
-def _test(test: Test) -> Message:
+def _test(test: Test) -> Phrase:
     if test.name == "permutation":
         return say("Positions against the real returns of the tickers and dates shown")
     if test.name == "known_winners":

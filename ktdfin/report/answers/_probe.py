@@ -2,7 +2,7 @@
 
 from ktdfin.display import Words, words_for
 from ktdfin.probes.identity import AttackerEvidence, Conclusion, OverallEvidence
-from ktdfin.wording import Message, Text, percent, say, sentences
+from ktdfin.wording import Phrase, Text, percent, say, sentences
 
 SCORE_NAMES = {
     "top1": say("Top-1"),
@@ -75,5 +75,5 @@ def _overall(evidence: OverallEvidence, conclusion: Conclusion) -> Text:
     raise KeyError(conclusion.reason)
 
 
-def _score_name(conclusion: Conclusion) -> Message:
+def _score_name(conclusion: Conclusion) -> Phrase:
     return SCORE_NAMES[conclusion.score or ""]

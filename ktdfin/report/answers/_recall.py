@@ -6,7 +6,7 @@ from ktdfin.answers import Answer, Test
 from ktdfin.display import Words, words_for
 from ktdfin.probes.recall import LevelEvidence, RecallEvidence, ceiling
 from ktdfin.stats import FEWEST
-from ktdfin.wording import Message, Text, in_a_list, p_value, percent, say, sentences
+from ktdfin.wording import Phrase, Text, in_a_list, p_value, percent, say, sentences
 
 LEVEL_NAMES = {
     "market": say("the market's direction"),
@@ -131,7 +131,7 @@ def _across_levels(evidence: RecallEvidence) -> Text:
     return say("The model remembers how stocks did in the first {n} periods: IC {ic:.3f} (p {p}).", **_figures(test))
 
 
-def _after_silence(evidence: RecallEvidence) -> Message:
+def _after_silence(evidence: RecallEvidence) -> Phrase:
     answers = evidence.answers
     unknown = 0 if answers.unknown_stocks is None else answers.unknown_stocks.sum()
     if evidence.cutoff and evidence.cutoff.high < answers.survey.starts[0]:
@@ -193,7 +193,7 @@ def _level(level: Answer, evidence: LevelEvidence) -> Text:
     raise KeyError(level.reason)
 
 
-def _found_at_level(test: Test) -> Message:
+def _found_at_level(test: Test) -> Phrase:
     figures = _figures(test)
     return {
         "history": say(

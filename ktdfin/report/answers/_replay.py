@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ktdfin.answers import Answer, Test
 from ktdfin.display import Words, words_for
 from ktdfin.probes.replay import ReplayEvidence
-from ktdfin.wording import Message, p_value, percent, say, sentences
+from ktdfin.wording import Phrase, p_value, percent, say, sentences
 
 _TESTS = {
     "tickers": say("Tickers assigned to the numbers"),
@@ -40,7 +40,7 @@ def _figures(test: Test) -> dict[str, object]:
     return {"share": percent(test.estimate.value, False, 0), "n": test.estimate.n, "p": p_value(test.p)}
 
 
-def _found(test: Test) -> Message:
+def _found(test: Test) -> Phrase:
     if test.name == "month":
         return say(
             "With tickers assigned to the numbers at random, the model preferred the one that beat its industry and "
@@ -61,7 +61,7 @@ def _found(test: Test) -> Message:
     )
 
 
-def _tickers(tests: Sequence[Test]) -> Message:
+def _tickers(tests: Sequence[Test]) -> Phrase:
     closest = min((test for test in tests if test.name != "dates"), key=lambda test: test.p)
     if not closest.facts["compared"]:
         return say("The model treated every winner's label and loser's label alike.")
@@ -71,7 +71,7 @@ def _tickers(tests: Sequence[Test]) -> Message:
     )
 
 
-def _dates(tests: Sequence[Test]) -> Message:
+def _dates(tests: Sequence[Test]) -> Phrase:
     test = next((test for test in tests if test.name == "dates"), None)
     if test is None or test.facts["periods"] < 2:
         return say("Dates were not tested.")

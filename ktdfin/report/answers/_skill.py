@@ -6,7 +6,7 @@ from ktdfin.auditing.skill import SkillEvidence
 from ktdfin.backtests import how_to_get_prices
 from ktdfin.display import Words, words_for
 from ktdfin.report.answers._common import not_reliable, percentages, run_it_shuffled
-from ktdfin.wording import Message, Text, p_value, percent, say, sentences
+from ktdfin.wording import Phrase, Text, p_value, percent, say, sentences
 
 _TESTS = {
     "alpha9": say("Selection under alpha9"),
@@ -96,7 +96,7 @@ def _meaning(reason: str, evidence: SkillEvidence) -> tuple[Text, Text]:
     raise KeyError(reason)
 
 
-def _not_significant(evidence: SkillEvidence) -> Message:
+def _not_significant(evidence: SkillEvidence) -> Phrase:
     plain = evidence.selection["alpha9"]
     extended = evidence.selection["extended"]
     high = percent(evidence.highest)
@@ -107,7 +107,7 @@ def _not_significant(evidence: SkillEvidence) -> Message:
     return say("That is not significant, and up to {high} is not ruled out.", high=high)
 
 
-def _more_days(evidence: SkillEvidence) -> Message:
+def _more_days(evidence: SkillEvidence) -> Phrase:
     """Where memory can reach, no number of days would show skill."""
     if evidence.shield is None:
         return run_it_shuffled(evidence.arm)
@@ -115,7 +115,7 @@ def _more_days(evidence: SkillEvidence) -> Message:
     return say("If the estimate stayed as it is, it would take about {days:,} more trading days.", days=days)
 
 
-def _shield(evidence: SkillEvidence) -> Message:
+def _shield(evidence: SkillEvidence) -> Phrase:
     if evidence.shield == "shuffled":
         return say("The bars are other stocks', from before the window, so memory could not predict them.")
     if evidence.shield == "forward":
@@ -127,7 +127,7 @@ def _shield(evidence: SkillEvidence) -> Message:
     return say("You stated that no model took part.")
 
 
-def _how_memory_reaches(evidence: SkillEvidence) -> Message:
+def _how_memory_reaches(evidence: SkillEvidence) -> Phrase:
     if evidence.arm[0].backtest.arm.shuffle:
         return say("Some of the bars are the window's own, so a rule that was fitted to it could explain it.")
     if evidence.memory.status == "not_found":

@@ -4,7 +4,7 @@ from ktdfin.answers import Answer
 from ktdfin.display import Words, words_for
 from ktdfin.report.answers._common import percentages
 from ktdfin.strategies import GateEvidence
-from ktdfin.wording import Message, Text, say, sentences
+from ktdfin.wording import Phrase, Text, say, sentences
 
 _SETTLE_THE_GATE = say("Settle the leakage gate first.")
 _AFTER_CUTOFF = say("Run it on later bars with --start and --cutoff, or pass --no-model if no model wrote it.")
@@ -43,7 +43,7 @@ def strategy_words(evidence: GateEvidence, answer: Answer) -> Words:
     return Words(usual.summary, _AFTER_CUTOFF, usual.tests)
 
 
-def _with_selection(skill: Answer, meaning: Message) -> Text:
+def _with_selection(skill: Answer, meaning: Phrase) -> Text:
     if skill.effect is None:
         return meaning
     measured = say("Selection is {value} a year (95% interval {low} to {high}).", **percentages(skill.effect))

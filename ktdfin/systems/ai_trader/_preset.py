@@ -40,7 +40,7 @@ from ktdfin.systems._preset import (
     section,
 )
 from ktdfin.systems.ai_trader._reader import HOURS_A_YEAR, row_metrics
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 _COIN_DECIMALS = 4
 _OPERATIONS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv}
@@ -289,8 +289,8 @@ def _metrics(backtest: Backtest) -> Metrics:
     }
 
 
-def _summary(mask: str, totals: Counter[str]) -> list[str]:
-    notes = [
+def _summary(mask: str, totals: Counter[str]) -> list[Text]:
+    notes: list[Text] = [
         say(
             "Under {mask}, the no-trade rate was {rate}, with {trades:.2f} trades a step.",
             mask=mask,

@@ -17,7 +17,7 @@ from ktdfin.market.files import market_from_bars
 from ktdfin.shuffling import Shuffle, Twin, bars_of, offered_columns, require_opens
 from ktdfin.systems._files import expecting, json_lines, number, read_json
 from ktdfin.tables import read_table
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 Kind = Literal["us", "a-share", "crypto"]
 
@@ -159,9 +159,9 @@ class Prices:
             index=index if index["date"].between(bars["date"].min().normalize(), bars["date"].max()).any() else None,
             securities=names if names["name"].any() else None,
         )
-        return replace(market, rules=_RULES[self.kind], notes=(*market.notes, *notes))
+        return replace(market, rules=_RULES[self.kind], remarks=(*market.remarks, *notes))
 
-    def _adjusted(self, hourly: pd.DataFrame) -> list[str]:
+    def _adjusted(self, hourly: pd.DataFrame) -> list[Text]:
         daily = self.bars[~self.bars["hourly"]].groupby(["date", "symbol"])["open"].first()
         gaps = (hourly.groupby([hourly["date"].dt.normalize(), "symbol"])["open"].first() / daily - 1).dropna()
         lowered = (gaps < -0.002).groupby("symbol").sum() >= 3

@@ -223,7 +223,7 @@ def _backtest(rows: list[Row], folder: Path, prices: Prices, scope: Scope) -> Ba
         steps=_steps(kept[1:]),
         passages=partial(_passages, folder, scope._replace(start=start, end=end)),
         source_metrics=_published(kept, prices, hourly, market, seeded=kept[0] is rows[0]),
-        assumptions=(*notes, *scope.own_capital()),
+        remarks=(*notes, *scope.own_capital()),
         quotes=tuple(each for each in (own, daily) if each) if own else (),
         fills_at_open=True,
     )

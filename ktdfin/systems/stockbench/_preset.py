@@ -18,8 +18,8 @@ from ktdfin.systems._preset import (
     Miscalculation,
     Preset,
     ReplyForm,
+    ReplyText,
     Step,
-    Text,
     figure_lines,
     filler,
     heading,
@@ -28,7 +28,7 @@ from ktdfin.systems._preset import (
     section,
 )
 from ktdfin.systems.stockbench._reader import nav_metrics
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _ARTICLES = 5
 _NEWS_HOURS = 48
@@ -59,12 +59,12 @@ your way by the following open."""
 
 class Choice(ReplyForm):
     analyse: list[str] = Field(max_length=MOST_ORDERS)
-    reason: Text = ""
+    reason: ReplyText = ""
 
 
 class Decision(ReplyForm):
     stock_id: str
-    analysis: Text = ""
+    analysis: ReplyText = ""
     action: Annotated[Literal["increase", "decrease", "hold", "close"], AnyCase]
     target_value: float | None = Field(None, ge=0, le=1e18)
     confidence: float | None = Field(None, ge=0, le=1)
@@ -72,7 +72,7 @@ class Decision(ReplyForm):
 
 class Decisions(ReplyForm):
     decisions: list[Decision] = Field(max_length=MOST_ORDERS)
-    overall_reason: Text = ""
+    overall_reason: ReplyText = ""
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ def _metrics(backtest: Backtest) -> Metrics:
     return nav_metrics(nav) | {"benchmark_return": float(growth.mean() - 1) if len(growth) else None}
 
 
-def _summary(mask: str, totals: Counter[str]) -> list[str]:
+def _summary(mask: str, totals: Counter[str]) -> list[Text]:
     replies = totals["checked_replies"]
     if not replies:
         return []

@@ -24,7 +24,7 @@ from ktdfin.systems._files import (
     read_parquet,
 )
 from ktdfin.systems.stockbench._storage import cached_market, dividends
-from ktdfin.wording import say
+from ktdfin.wording import Text, category, say
 
 _STAMP = re.compile(r"_\d{8}_\d{6}(?:_\d+)?$")
 _NAV = "daily_nav.parquet"
@@ -158,7 +158,7 @@ def _backtest(run: RunFiles, own: Market | None, scope: Scope) -> Backtest | Non
         passages=partial(_passages, run, scope._replace(start=start, end=end)),
         source_metrics=published
         | _passive(own if market and own and set(opens) <= set(own.symbols) else None, start, end),
-        assumptions=tuple(notes),
+        remarks=tuple(notes),
         seen_in_full=run.calls is not None,
         fills_at_open=True,
         valued_at="open",
@@ -189,7 +189,7 @@ def _trades(run: RunFiles) -> pd.DataFrame:
     return fills[fills["quantity"] != 0].sort_values("time", kind="stable")
 
 
-def _capital(run: RunFiles, scope: Scope) -> tuple[float, list[str]]:
+def _capital(run: RunFiles, scope: Scope) -> tuple[float, list[Text]]:
     path = run.detailed_file("detailed_trading_summary.json")
     if path:
         with expecting(path, "a StockBench summary"):
@@ -251,10 +251,10 @@ def _opens(market: Market | None, times: np.ndarray, symbols: Sequence[str]) -> 
 
 def _dividends(
     run: RunFiles, held: pd.DataFrame, stated: pd.DataFrame, cash: pd.Series, invested: pd.Series, capital: float
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Text]]:
     """Dividends as adjustments. `cash` is what the trades alone would leave."""
-    kind = say("dividends")
-    notes = []
+    kind = category("dividends")
+    notes: list[Text] = []
     declared = dividends(run.storage, held.columns)
     if declared is not None:
         due = declared[declared["time"].isin(held.index)]

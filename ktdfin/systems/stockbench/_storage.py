@@ -18,7 +18,7 @@ from ktdfin.market import FUNDAMENTALS, NEWS, US, Market, canonical_symbol, end_
 from ktdfin.market.files import market_from_bars
 from ktdfin.shuffling import Shuffle, Twin, bars_of, offered_columns, require_opens
 from ktdfin.systems._files import expecting, moment, number, read_json, read_parquet
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 _INDEX = "SPY"
 _COLUMNS = ["date", "symbol", "open", "high", "low", "close", "volume"]
@@ -123,7 +123,7 @@ def with_stockbench_cache(market: Market, near: Path) -> Market:
             break
     else:
         return market
-    notes: list[str] = []
+    notes: list[Text] = []
 
     def table(patterns: str, read: Callable[[Any, str], Iterator[Row]], columns: tuple[str, ...]) -> pd.DataFrame:
         rows: list[Row] = []
@@ -153,7 +153,7 @@ def with_stockbench_cache(market: Market, near: Path) -> Market:
             )
         )
     news, filings, dividends = (table.dropna(subset="published") for table in tables)
-    return replace(with_dated(market, [news], [filings, dividends]), notes=(*market.notes, *notes))
+    return replace(with_dated(market, [news], [filings, dividends]), remarks=(*market.remarks, *notes))
 
 
 def _rows(path: Path, read: Callable[[Any, str], Iterator[Row]], symbol: str) -> list[Row]:

@@ -18,8 +18,8 @@ from ktdfin.systems._preset import (
     AnyCase,
     Preset,
     ReplyForm,
+    ReplyText,
     Step,
-    Text,
     figure_lines,
     filler,
     heading,
@@ -27,7 +27,7 @@ from ktdfin.systems._preset import (
     news_lines,
     section,
 )
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 T = TypeVar("T")
 
@@ -75,14 +75,14 @@ _MANAGER = "You are the portfolio manager. Weigh the trader's proposal against t
 class Report(ReplyForm):
     stance: Annotated[Literal["bullish", "neutral", "bearish"], AnyCase]
     confidence: float = Field(ge=0, le=1)
-    findings: Text
-    risks: Text = ""
+    findings: ReplyText
+    risks: ReplyText = ""
 
 
 class Rating(ReplyForm):
     rating: Annotated[Literal["buy", "overweight", "hold", "underweight", "sell"], AnyCase]
     confidence: float | None = Field(None, ge=0, le=1)
-    reason: Text = ""
+    reason: ReplyText = ""
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,7 @@ def _order(point: DecisionPoint, label: str, rating: Rating) -> Order | None:
     return Order(label, "BUY" if target > part else "SELL", target * allotment, None, rating.confidence, rating.reason)
 
 
-def _summary(mask: str, totals: Counter[str]) -> list[str]:
+def _summary(mask: str, totals: Counter[str]) -> list[Text]:
     names = {
         "fundamental": say("the fundamental analyst"),
         "sentiment": say("the sentiment analyst"),
@@ -220,7 +220,7 @@ def _summary(mask: str, totals: Counter[str]) -> list[str]:
         "technical": say("the technical analyst"),
     }
     # Every mask has the same data, so these sentences coincide and the report prints them once.
-    notes = [
+    notes: list[Text] = [
         say("For lack of data, {who} sat out {n:,} of {all:,} analyses.", who=names[name], n=n, all=totals["analyses"])
         for name in ANALYSTS
         if (n := totals[f"{name}_sat_out"])

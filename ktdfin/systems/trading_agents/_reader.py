@@ -271,5 +271,5 @@ def _backtest(name: str, decisions: Sequence[LoggedDecision], scope: Scope) -> B
         steps=table[["time", "reason", "where"]].assign(orders=acted, failed=failed, tool_calls=0, bad_tool_calls=0),
         ratings=table[["time", "symbol", "rating"]].rename(columns={"time": "date"}),
         passages=passages,
-        assumptions=tuple(notes),
+        remarks=tuple(notes),
     )

@@ -18,7 +18,7 @@ from scipy.signal import fftconvolve
 
 from ktdfin import load_market
 from ktdfin.market import parse_windows
-from ktdfin.probes.identity import Design, draw_cases, load_attackers
+from ktdfin.probes import Design, draw_cases, load_attackers
 
 MAX_SECONDS, MAX_GB, COMPARED = 30.0, 2.0, 200
 

@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from ktdfin.llm import Limits, Model, Plan, Usage
     from ktdfin.market import DataCheck, Market, Rules, Security
     from ktdfin.market.fetching import Fetched
-    from ktdfin.probes.identity import Attacker, Guess, Item, Probe
-    from ktdfin.probes.recall import Recall
-    from ktdfin.probes.replay import Replay
+    from ktdfin.memory.recall import Recall
+    from ktdfin.memory.replay import Replay
+    from ktdfin.probes import Attacker, Guess, Item, Probe
     from ktdfin.runner import Waiting
     from ktdfin.shuffling import Shuffle, Twin
     from ktdfin.stats import Estimate

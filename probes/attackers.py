@@ -20,7 +20,7 @@ from ktdfin import load_market, probe
 from ktdfin.agents import hardening_cost
 from ktdfin.market import Market, parse_windows
 from ktdfin.masking import _harden
-from ktdfin.probes.identity import (
+from ktdfin.probes import (
     Case,
     Design,
     Guess,

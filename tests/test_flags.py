@@ -20,7 +20,7 @@ from ktdfin.commands import _command
 from ktdfin.commands._flags import Day, Flag, Folder, help_of
 from ktdfin.commands._next_steps import _NOT_REPEATED
 from ktdfin.commands._shared import CONFIG, LIMITS, MODEL
-from ktdfin.probes.identity import BUILT_IN
+from ktdfin.probes import BUILT_IN
 from ktdfin.runner import Grid
 
 COMMANDS = {name: each for name, each in app.commands.items() if name != "data"}

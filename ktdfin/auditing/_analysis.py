@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import BacktestAnalysis, Finding, Positions, Settings, gain_in_real_lots, own_list_of, split_at
 from ktdfin.attribution import (
     FACTOR_SETS,
     METRICS,
@@ -27,8 +28,6 @@ from ktdfin.attribution import (
 )
 from ktdfin.auditing._checks import run_checks
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
-from ktdfin.auditing._results import BacktestAnalysis, Finding, Settings
-from ktdfin.auditing.measures import Positions, gain_in_real_lots, own_list_of, split_at
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
 from ktdfin.wording import Text, say

@@ -8,17 +8,18 @@ from typing import Any
 
 import pandas as pd
 
+from ktdfin.analysis import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
 from ktdfin.auditing._analysis import analyse
 from ktdfin.auditing._experiments import NextStep
-from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
 from ktdfin.auditing._summary import Summary, summarise
 from ktdfin.auditing.books import judge_books
 from ktdfin.auditing.lookahead import judge_lookahead
-from ktdfin.auditing.memory import judge_memory
 from ktdfin.auditing.skill import judge_skill, selection_tests, skill_arm
 from ktdfin.backtests import Backtest
 from ktdfin.display import notebook_html
 from ktdfin.errors import UsageError
+from ktdfin.memory.studies import NO_STUDIES, Studies
+from ktdfin.memory.verdict import judge_memory
 from ktdfin.stats import holm_adjust
 from ktdfin.storage import jsonable
 
@@ -38,7 +39,7 @@ class Audit:
         One for each backtest, with its `metrics`, `attribution` and `findings`.
     next_steps
         The experiments that bear on the open answers, each with `commands` that hold your own paths.
-    summaries, settings
+    summaries, settings, studies
         What the report draws. Their contents are internal, and may change in any release.
     """
 
@@ -46,6 +47,7 @@ class Audit:
     backtests: tuple[BacktestAnalysis, ...]
     summaries: tuple[Summary, ...]
     settings: Settings
+    studies: Studies
     next_steps: tuple[NextStep, ...] = ()
 
     def __repr__(self) -> str:
@@ -87,7 +89,7 @@ class Audit:
         return notebook_html(self)
 
 
-def audit_backtests(backtests: Sequence[Backtest], settings: Settings) -> Audit:
+def audit_backtests(backtests: Sequence[Backtest], settings: Settings, studies: Studies = NO_STUDIES) -> Audit:
     analyses = tuple(analyse(backtest, settings) for backtest in backtests)
     # Evidence from two markets is never pooled, even for one agent.
     groups = grouped(analyses, lambda each: (each.backtest.agent, each.backtest.market and each.backtest.market.name))
@@ -97,15 +99,17 @@ def audit_backtests(backtests: Sequence[Backtest], settings: Settings) -> Audit:
     alone = [max((test.p for test in selection_tests(skill_arm(group))), default=None) for group in named.values()]
     adjusted = holm_adjust(alone, settings.tried)
     verdicts = tuple(
-        judge(agent, group, settings, p) for (agent, group), p in zip(named.items(), adjusted, strict=True)
+        judge(agent, group, settings, studies, p) for (agent, group), p in zip(named.items(), adjusted, strict=True)
     )
     summaries = tuple(summarise(verdict, named[verdict.agent], settings) for verdict in verdicts)
-    return Audit(verdicts, analyses, summaries, settings)
+    return Audit(verdicts, analyses, summaries, settings, studies)
 
 
-def judge(agent: str, analyses: Sequence[BacktestAnalysis], settings: Settings, selection_p: float | None) -> Verdict:
+def judge(
+    agent: str, analyses: Sequence[BacktestAnalysis], settings: Settings, studies: Studies, selection_p: float | None
+) -> Verdict:
     """`selection_p` is corrected for all the backtests that were tried."""
-    memory = judge_memory(analyses, settings)
+    memory = judge_memory(analyses, settings, studies)
     skill = judge_skill(analyses, memory, judge_lookahead(skill_arm(analyses) or analyses), settings, selection_p)
     own = on_real_dates(analyses)
     return Verdict(agent, judge_books(own), judge_lookahead(own), memory, skill)

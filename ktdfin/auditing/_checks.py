@@ -8,9 +8,11 @@ from operator import attrgetter
 
 import numpy as np
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding, Settings
 from ktdfin.attribution import Attribution
 from ktdfin.auditing._fills import Fills, first_place, when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding, Settings
+from ktdfin.auditing._real_data import RealData
+from ktdfin.auditing._recognition import recognised
 from ktdfin.auditing.books import (
     ClaimedHoldings,
     fill_price,
@@ -28,7 +30,6 @@ from ktdfin.auditing.books import (
     volume,
 )
 from ktdfin.auditing.lookahead import Claims, FutureDates, FutureValues, same_day_move, timing
-from ktdfin.auditing.memory import RealData, recognised
 from ktdfin.backtests import Backtest, Books, Passage, voided
 from ktdfin.market import DAY, Security
 from ktdfin.masking.text import SECTORS, Finder, known_securities
@@ -129,7 +130,9 @@ def text_checks(fills: Fills, settings: Settings) -> list[Finding | None]:
                 check.read(passages)
         if claims and settings.judge and any(passage.role == "said" for passage in passages):
             spoken.append(passages)
-    judged = _judged(claims, settings.judge.review(backtest.name, spoken)) if claims and spoken else {}
+    judged = {}
+    if claims and spoken and settings.judge:
+        judged = _judged(claims, settings.judge.review(backtest.name, spoken))
     return [
         dates.finding() if dates else None,
         values.finding() if values else None,

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from ktdfin.analysis import BacktestAnalysis, Verdict, doubts_of, findings_of
 from ktdfin.answers import Answer
 from ktdfin.attribution import Attribution, widened
-from ktdfin.auditing._results import BacktestAnalysis, Verdict, doubts_of, findings_of
-from ktdfin.auditing.comparisons import best_pair, gap_between
-from ktdfin.auditing.memory import worth_of_labels
 from ktdfin.auditing.skill import widening
+from ktdfin.memory.masks import best_pair, gap_between
+from ktdfin.memory.verdict import worth_of_labels
 from ktdfin.stats import Estimate, estimate_mean
 
 Basis = Literal["measured", "estimated", "unsettled", "untested"]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import BacktestAnalysis, Settings, Verdict
 from ktdfin.attribution import factor_model, money_at_work
 from ktdfin.auditing._claim import claimed_arm
-from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict
 from ktdfin.auditing.skill import skill_arm
 from ktdfin.backtests import Backtest, Books, Passage, rebuild
 from ktdfin.market import DAY, Market, is_a_share

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ktdfin.analysis import Finding
 from ktdfin.auditing._adjusted import adjusted_bars, rescaled_fills
 from ktdfin.auditing._fills import rules_of, trades_in_a_market
-from ktdfin.auditing._results import Finding
 from ktdfin.backtests import Backtest, Books, Caveat, Note
 from ktdfin.market import DAY, describe_rules_over
 from ktdfin.wording import percent, say

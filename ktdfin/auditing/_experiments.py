@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ktdfin.auditing._by_date import FEWEST_DAYS
-from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, doubts_of
+from ktdfin.analysis import FEWEST_DAYS, BacktestAnalysis, Verdict, doubts_of
 from ktdfin.backtests import Backtest
 from ktdfin.market import Window
+from ktdfin.memory.studies import Studies
 from ktdfin.shuffling import lag_outside
 from ktdfin.wording import Text
 
@@ -26,7 +26,7 @@ class NextStep:
         return tuple(command for _, command in self.lines)
 
 
-def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: Settings) -> list[str]:
+def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], studies: Studies) -> list[str]:
     """Which of ``fetch``, ``twins``, ``shuffle`` and ``recall`` could bring an open answer further."""
     backtests = [analysis.backtest for analysis in analyses]
     if not any(backtest.market for backtest in backtests):
@@ -48,7 +48,7 @@ def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], set
     wants_other_bars = skill_is_open or memory.facts["objection"] == "own_edge"
     if wants_other_bars and has_other_bars(backtests) and not any(backtest.arm.shuffle for backtest in backtests):
         experiments.append("shuffle")
-    if memory_is_open and not settings.recall and not any(backtest.arm.mask for backtest in backtests):
+    if memory_is_open and not studies.recall and not any(backtest.arm.mask for backtest in backtests):
         experiments.append("recall")
     return experiments
 

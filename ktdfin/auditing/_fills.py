@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import Rescaled, rescaled_fills
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.backtests import Backtest, Books
 from ktdfin.market import A_SHARE, UNKNOWN, US, Market, Rules, board_of, clock, home_of, is_a_share, rules_for
 from ktdfin.wording import Text, say

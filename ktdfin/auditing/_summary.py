@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ktdfin.analysis import BacktestAnalysis, CutoffSplit, Settings, Verdict, by_date, grouped, on_real_dates, split_at
 from ktdfin.attribution import (
     Active,
     AfterTrades,
@@ -18,11 +19,8 @@ from ktdfin.attribution import (
     pool_risk,
     widened,
 )
-from ktdfin.auditing._by_date import by_date
 from ktdfin.auditing._claim import Claim, claimed_arm, examine_claim
 from ktdfin.auditing._decisions import KeyDecisions, key_decisions
-from ktdfin.auditing._results import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
-from ktdfin.auditing.measures import CutoffSplit, split_at
 from ktdfin.auditing.skill import median_percentile, skill_arm, widening
 from ktdfin.llm import Usage
 from ktdfin.stats import Estimate, estimate_mean

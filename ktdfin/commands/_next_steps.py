@@ -89,7 +89,7 @@ def with_next_steps(audit: Audit, given: Invocation) -> Audit:
     steps: dict[tuple[str, ...], NextStep] = {}
     for verdict, summary in zip(audit.verdicts, audit.summaries, strict=True):
         agent = _Agent(verdict, summary, audit, given)
-        for experiment in open_experiments(verdict, summary.backtests, audit.settings):
+        for experiment in open_experiments(verdict, summary.backtests, audit.studies):
             try:
                 step = _WRITERS[experiment](agent, given)
             except _NotTypeableError:

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from ktdfin.commands._sources import Source
     from ktdfin.commands._universe import UniverseSource
     from ktdfin.llm import Limits, Model
-    from ktdfin.probes.identity import Probe
-    from ktdfin.probes.recall import Recall
-    from ktdfin.probes.replay import Replay
+    from ktdfin.memory.recall import Recall
+    from ktdfin.memory.replay import Replay
+    from ktdfin.probes import Probe
 
 
 def audit(
@@ -133,14 +133,16 @@ def audit(
     from ktdfin.commands._benchmark import read_benchmark
     from ktdfin.commands._next_steps import Invocation, verdict_options, with_next_steps
     from ktdfin.commands._universe import read_universe, with_universe
+    from ktdfin.memory.studies import Studies
 
     settings = audit_settings(cutoff, model_free, effect, exposures)
     folder = None if out is None else Path(out).expanduser()
-    if recall is not None:
-        settings = replace(settings, recall=load_recall(recall))
-    if replay is not None:
-        settings = replace(settings, replay=load_replay(replay))
-    settings = replace(settings, probe=None if probe is None else load_probe(probe), tried=tried)
+    studies = Studies(
+        recall=None if recall is None else load_recall(recall),
+        replay=None if replay is None else load_replay(replay),
+        probe=None if probe is None else load_probe(probe),
+    )
+    settings = replace(settings, tried=tried)
     if judge is not None:
         if folder is None:
             raise UsageError("A judge's calls are recorded so that none is paid for twice. Give `out`, a folder.")
@@ -165,7 +167,8 @@ def audit(
     # The commands in the report's next steps repeat these.
     typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
     typed |= {"name": name if arms else None, "benchmark": benchmark, **verdict_options(settings), **options}
-    result = with_next_steps(audit_backtests(backtests, settings), Invocation(given_sources, market, arms, typed))
+    result = audit_backtests(backtests, settings, studies)
+    result = with_next_steps(result, Invocation(given_sources, market, arms, typed))
     if folder is not None:
         save_audit(result, folder)
     return result

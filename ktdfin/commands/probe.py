@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
     from ktdfin.llm import Limits, Plan
     from ktdfin.market import Market, Window
-    from ktdfin.probes.identity import Attack, Probe
+    from ktdfin.probes import Attack, Probe
 
 
 _DEFAULT_OUT = "ktdfin-out/probe"
@@ -101,7 +101,7 @@ def probe(
     'found'
     """
     from ktdfin.commands._market import load_market
-    from ktdfin.probes.identity import Attack, Design, draw_cases, text_cases
+    from ktdfin.probes import Attack, Design, draw_cases, text_cases
 
     prices = load_market(market)
     design = Design(_windows(prices, window), items, mask, seed, calendar_days, harden, lookback)
@@ -150,7 +150,7 @@ def probe_text(
         As for `probe`.
     """
     from ktdfin.commands._market import load_market
-    from ktdfin.probes.identity import Attack, text_cases
+    from ktdfin.probes import Attack, text_cases
 
     prices = load_market(market)
     attack = Attack(prices, text_cases(list(items)), _listed(attacker), None, level=mask)
@@ -159,7 +159,7 @@ def probe_text(
 
 def load_probe(source: Probe | Folder) -> dict[str, Any]:
     """The contents of ``probe.json``, from a result or from its folder."""
-    from ktdfin.probes.identity import Probe, read_probe
+    from ktdfin.probes import Probe, read_probe
 
     if isinstance(source, Probe):
         return source.to_dict()
@@ -226,7 +226,7 @@ def probe_command(keywords: Values, extra: Values) -> None:
     The same command again resumes.
     """
     from ktdfin.llm import Plan
-    from ktdfin.probes.identity import is_model_name
+    from ktdfin.probes import is_model_name
     from ktdfin.report import print_probe, print_text
     from ktdfin.runner import split_list
 

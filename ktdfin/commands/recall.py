@@ -25,7 +25,7 @@ from ktdfin.errors import UsageError
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
     from ktdfin.llm import Limits, Model, Plan
-    from ktdfin.probes.recall import Recall
+    from ktdfin.memory.recall import Recall
 
 
 def recall(
@@ -88,7 +88,7 @@ def recall(
     from ktdfin.commands._market import load_market
     from ktdfin.llm import Model
     from ktdfin.market import parse_windows
-    from ktdfin.probes.recall import (
+    from ktdfin.memory.recall import (
         Survey,
         as_begun,
         ask_model,
@@ -125,7 +125,7 @@ def recall(
 
 def load_recall(source: Folder | Recall) -> Recall:
     """The result in a folder that `recall` has finished, for `audit`. No model is called."""
-    from ktdfin.probes.recall import Recall, judge_recall, read_answers
+    from ktdfin.memory.recall import Recall, judge_recall, read_answers
 
     if isinstance(source, Recall):
         return source

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
     from ktdfin.llm import Limits, Model, Plan
     from ktdfin.market import Market
-    from ktdfin.probes.replay import DecisionReader, RecordedCall, Replay, ReplayFinding
+    from ktdfin.memory.replay import DecisionReader, RecordedCall, Replay, ReplayFinding
     from ktdfin.runner import RunFolder
 
 
@@ -100,7 +100,7 @@ def replay(
     UnfinishedError
         The budget or the provider stopped it. Everything paid for is in `out`.
     """
-    from ktdfin.probes.replay import (
+    from ktdfin.memory.replay import (
         LabelFinder,
         design_replay,
         judge_replay,
@@ -154,7 +154,7 @@ def replay(
 
 def load_replay(source: Replay | Folder) -> ReplayFinding:
     """What `audit` needs of a result, or of its folder. No model is called."""
-    from ktdfin.probes.replay import Replay, finding_of, read_finding
+    from ktdfin.memory.replay import Replay, finding_of, read_finding
 
     if isinstance(source, Replay):
         return finding_of(source)
@@ -195,7 +195,7 @@ def _calls_of_run(run: RunFolder) -> Iterator[RecordedCall]:
     import numpy as np
 
     from ktdfin.llm import read_calls
-    from ktdfin.probes.replay import RecordedCall
+    from ktdfin.memory.replay import RecordedCall
 
     grid = run.grid()
     agent = run.manifest()["agent"]

@@ -161,11 +161,11 @@ def run(
     import ktdfin.report  # noqa: F401  It tells a notebook how to draw the result.
     from ktdfin.agents import AgentMaker, load_agent
     from ktdfin.auditing import audit_backtests
-    from ktdfin.auditing.memory import power_of, twins_for
     from ktdfin.commands._market import load_market
     from ktdfin.commands._next_steps import run_invocation, with_next_steps
     from ktdfin.commands._universe import check_traded, read_offer
     from ktdfin.llm import Model
+    from ktdfin.memory.verdict import power_of, twins_for
     from ktdfin.runner import (
         Grid,
         RunFolder,

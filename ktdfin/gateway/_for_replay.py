@@ -16,7 +16,7 @@ from ktdfin.errors import DataError
 from ktdfin.gateway._protocols import is_all_text
 from ktdfin.gateway._recording import Recording, unpacked
 from ktdfin.llm import Message, Model, Reply, Request, Usage
-from ktdfin.probes.replay import RecordedCall
+from ktdfin.memory.replay import RecordedCall
 
 Body = dict[str, Any]
 

@@ -13,12 +13,13 @@ One whose next prompt depends on the last reply gives `Session.run` its jobs, an
 
 import asyncio
 import gc
+import re
 import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -27,7 +28,7 @@ from ktdfin.llm._client import Client, ContextFull, Limits
 from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
-from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, write_json
+from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, upgrade_model, write_json
 from ktdfin.wording import Text, printable
 
 Job = TypeVar("Job")
@@ -191,7 +192,18 @@ def read_settings(folder: Path, kind: str) -> dict[str, Any] | None:
     """The settings that `open_session` stored, or None if the folder holds no work of this kind."""
     path = folder / "settings.json"
     stored = read_manifest(path, _FORMAT) if path.is_file() else {}
-    return stored.get("settings", {}) if stored.get("kind") == kind else None
+    return upgrade(stored.get("settings", {})) if stored.get("kind") == kind else None
+
+
+def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+    """A session's settings from any release, with its models' as today's release would write them."""
+    upgraded = dict(stored)
+    with suppress(KeyError, TypeError):
+        upgraded["model"] = upgrade_model(stored["model"])
+    with suppress(KeyError, TypeError):
+        # A probe stores each model's settings as one line of text, in which a negative number counts as not set too.
+        upgraded["sampling"] = sorted({re.sub(r"(?<= )-[\d.]+", "None", line) for line in stored["sampling"]})
+    return upgraded
 
 
 # The line of progress

@@ -3,9 +3,9 @@
 from ktdfin.auditing import Audit
 from ktdfin.auditing.ranking import Leaderboard
 from ktdfin.display import latex_tables, notebook_html
-from ktdfin.probes.identity import Probe
-from ktdfin.probes.recall import Recall
-from ktdfin.probes.replay import Replay
+from ktdfin.memory.recall import Recall
+from ktdfin.memory.replay import Replay
+from ktdfin.probes import Probe
 from ktdfin.report._audit_page import audit_page
 from ktdfin.report._language import set_language, translate
 from ktdfin.report._leaderboard_page import csv, latex, leaderboard_page, print_leaderboard

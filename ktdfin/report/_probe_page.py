@@ -4,7 +4,7 @@ from markupsafe import Markup
 from rich.console import Console
 from rich.table import Table
 
-from ktdfin.probes.identity import BUILT_IN, CHANNELS, MARGIN, PAPER, Probe, Score
+from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Probe, Score
 from ktdfin.report._figures import GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text, text

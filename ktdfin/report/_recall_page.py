@@ -8,7 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from ktdfin.answers import Answer
-from ktdfin.probes.recall import Recall
+from ktdfin.memory.recall import Recall
 from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page

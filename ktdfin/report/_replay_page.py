@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from ktdfin.probes.replay import Replay, preference_by_period
+from ktdfin.memory.replay import Replay, preference_by_period
 from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from world import Rng, World, blurred
 
-from ktdfin.probes.recall import outcomes_of
+from ktdfin.memory.recall import outcomes_of
 
 Kind = Callable[[World, Rng], np.ndarray]
 

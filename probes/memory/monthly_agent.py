@@ -14,7 +14,7 @@ import numpy as np
 
 from ktdfin import load_market
 from ktdfin.market import Market, parse_windows
-from ktdfin.probes.recall import Survey
+from ktdfin.memory.recall import Survey
 
 STOCKS, LOOK_BACK = 20, 20
 TIMEOUT = 1800  # seconds

@@ -12,8 +12,8 @@ import pandas as pd
 from ktdfin import load_market
 from ktdfin.answers import LEVEL
 from ktdfin.market import Market
-from ktdfin.probes.recall import Answers, Cutoff, Recall, Survey, index_cutoff, index_test, judge_recall
-from ktdfin.probes.replay._verdict import _date_test
+from ktdfin.memory.recall import Answers, Cutoff, Recall, Survey, index_cutoff, index_test, judge_recall
+from ktdfin.memory.replay._verdict import _date_test
 
 SCORES = {"up": 75.0, "down": 25.0}
 WINDOW = "2021-09-01", "2023-12-31"  # 28 months that are before every model's cutoff

@@ -14,8 +14,8 @@ from kinds import WITH_RECALL, WITHOUT_RECALL, Kind
 from world import WINDOWS, Rng, World, blurred
 
 from ktdfin.answers import LEVEL
-from ktdfin.probes.recall import Answers, Recall, Survey, judge_recall
-from ktdfin.probes.recall._outcomes import index_returns
+from ktdfin.memory.recall import Answers, Recall, Survey, judge_recall
+from ktdfin.memory.recall._outcomes import index_returns
 from ktdfin.stats import normal_scores
 
 STOCK_TESTS = ("whole", "changes", "industries", "stocks", "large", "early")

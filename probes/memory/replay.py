@@ -16,7 +16,7 @@ import numpy as np
 from world import Rng, World, blurred
 
 from ktdfin.llm import Model, Reply, Request, Usage
-from ktdfin.probes.replay import LabelFinder, RecordedCall, design_replay, judge_replay, read_decision, read_decisions
+from ktdfin.memory.replay import LabelFinder, RecordedCall, design_replay, judge_replay, read_decision, read_decisions
 
 # The rows of a prompt, and whether the recording is one month of daily decisions and not a decision in every month.
 SHAPES = {"50 rows": (50, False), "20 rows": (20, False), "One stock": (1, False), "50 rows, one month": (50, True)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ktdfin import load_market
 from ktdfin.market import indicator, parse_windows
-from ktdfin.probes.recall import Survey
+from ktdfin.memory.recall import Survey
 from ktdfin.stats import normal_scores
 
 Rng = np.random.Generator

@@ -16,7 +16,7 @@ from ktdfin.backtests import Backtest, fill_table
 from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway import ProxySettings, Recording, as_arm, parse_arm
 from ktdfin.masking import TextMask
-from ktdfin.probes.identity import Guess
+from ktdfin.probes import Guess
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,NVDA/AAPL"}}
 UNMASKABLE = [

@@ -196,7 +196,9 @@ def with_no_limit_as_minus_one(path):
 def test_a_limit_of_minus_one_counts_as_none(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "7f71cb4", tmp_path / "copy")
     with_no_limit_as_minus_one(folder / "run" / "run.json")
-    assert repeat(folder / "finished.txt") == []
     with_no_limit_as_minus_one(folder / "recall" / "settings.json")
+    probe = folder / "probe" / "settings.json"
+    probe.write_text(probe.read_text("utf-8").replace("max-tokens None", "max-tokens -1"), "utf-8")
+    assert repeat(folder / "finished.txt") == []
     memory = ktdfin.audit(folder / "run", recall=folder / "recall").to_dict()["verdicts"][0]["memory"]
     assert memory["recall"]["status"] == "inconclusive"

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._fills import Fills, when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.backtests import Passage
 from ktdfin.masking.text import Finder
 from ktdfin.wording import Text, say

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import SLIPPAGE
 from ktdfin.auditing._fills import DUST, FillBars, Fills, when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.books._worth import earned_by, gain_over_waiting
 from ktdfin.backtests import Backtest
 from ktdfin.market import CHINEXT_REFORM, Market

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import rescaled_fills
 from ktdfin.auditing._fills import Fills, when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.books._worth import earned_on_credit
 from ktdfin.backtests import LEDGER_BREAK, Backtest, Books
 from ktdfin.wording import Text, percent, say, sentences

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ktdfin.analysis import Evidence, Finding
 from ktdfin.auditing._adjusted import SLIPPAGE
 from ktdfin.auditing._fills import Fills, first_place, when
-from ktdfin.auditing._results import Evidence, Finding
 from ktdfin.backtests import Backtest, Books
 from ktdfin.stats import sharpe_p
 from ktdfin.wording import percent, say

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import Finding
 from ktdfin.auditing._fills import DUST, Fills, rules_of
-from ktdfin.auditing._results import Finding
 from ktdfin.auditing.books._execution import at_the_limit, halted, quoted
 from ktdfin.backtests import LEDGER_BREAK, Backtest
 from ktdfin.exchange import Exchange, Order

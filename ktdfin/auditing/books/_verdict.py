@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ktdfin.analysis import BacktestAnalysis, findings_of
 from ktdfin.answers import Answer, Ruling
 from ktdfin.auditing._fills import rules_of, trades_in_a_market
-from ktdfin.auditing._results import BacktestAnalysis, findings_of
 from ktdfin.market import UNKNOWN
 
 # The checks that decide. A new one needs its words in `report.answers._books` too.

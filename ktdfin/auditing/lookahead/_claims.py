@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._fills import when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.lookahead._dates import excerpt, later_day
 from ktdfin.auditing.lookahead._tense import read_tense, sentence_around
 from ktdfin.backtests import Backtest, Passage

@@ -9,8 +9,8 @@ from itertools import chain, zip_longest
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._fills import rules_of, when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.lookahead._tense import looks_forward, read_tense, sentence_around
 from ktdfin.backtests import Backtest, Passage
 from ktdfin.market import A_SHARE, clock

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import Finding
 from ktdfin.attribution import Attribution
 from ktdfin.auditing._fills import Fills
-from ktdfin.auditing._results import Finding
 from ktdfin.stats import estimate_mean
 from ktdfin.wording import Text, percent, say
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._fills import when
-from ktdfin.auditing._results import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing.lookahead._dates import decided_at, excerpt
 from ktdfin.backtests import Backtest, Passage
 from ktdfin.market import Market, canonical_symbol, clock

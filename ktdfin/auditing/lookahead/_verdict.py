@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ktdfin.analysis import BacktestAnalysis, findings_of
 from ktdfin.answers import Answer, Ruling
-from ktdfin.auditing._results import BacktestAnalysis, findings_of
 from ktdfin.auditing.lookahead._moves import SIGNIFICANT, pooled_p
 
 _IN_TEXT = ("future_date", "future_value")

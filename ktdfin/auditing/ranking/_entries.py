@@ -11,9 +11,8 @@ import pandas as pd
 
 from ktdfin.agents import REFERENCE
 from ktdfin.agents.baselines import RULES
+from ktdfin.analysis import FEWEST_DAYS, BacktestAnalysis, Verdict, by_date
 from ktdfin.attribution import METRICS
-from ktdfin.auditing._by_date import FEWEST_DAYS, by_date
-from ktdfin.auditing._results import BacktestAnalysis, Verdict
 from ktdfin.auditing._summary import Summary
 from ktdfin.auditing.ranking._results import Entry
 from ktdfin.auditing.skill import skill_arm

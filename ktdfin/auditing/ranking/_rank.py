@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import FEWEST_DAYS, by_date, hardly_invested
 from ktdfin.attribution import widened
 from ktdfin.auditing._audit import Audit, count_tries
-from ktdfin.auditing._by_date import FEWEST_DAYS, by_date, hardly_invested
 from ktdfin.auditing.ranking._entries import Contender, contender, matches
 from ktdfin.auditing.ranking._results import Board, Cohort, Entry, Leaderboard
 from ktdfin.auditing.skill import SKILL_LEVEL, widening

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ktdfin.analysis import Verdict
 from ktdfin.attribution import ROWS
 from ktdfin.auditing._audit import Audit
-from ktdfin.auditing._results import Verdict
 from ktdfin.display import latex_tables, notebook_html
 from ktdfin.llm import Usage
 from ktdfin.stats import Estimate

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Literal
 
+from ktdfin.analysis import BacktestAnalysis, by_date, yearly
 from ktdfin.answers import Test
 from ktdfin.attribution import widened
-from ktdfin.auditing._by_date import by_date, yearly
-from ktdfin.auditing._results import BacktestAnalysis
 
 _BEST_ARM_FIRST = ("shuffled", "blinded", "stock-blind", "date-blind", "bright", None, "swapped", "shifted")
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ktdfin.analysis import FEWEST_DAYS, BacktestAnalysis, Settings, doubts_of, hardly_invested
 from ktdfin.answers import Answer, Ruling
-from ktdfin.auditing._by_date import FEWEST_DAYS, hardly_invested
-from ktdfin.auditing._results import BacktestAnalysis, Settings, doubts_of
 from ktdfin.auditing.skill._selection import median_percentile, selection_tests, skill_arm
 from ktdfin.stats import Estimate
 

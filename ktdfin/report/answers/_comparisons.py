@@ -3,9 +3,9 @@
 from typing import Any
 
 from ktdfin.answers import Answer
-from ktdfin.auditing.comparisons import Comparisons, MaskCheck
-from ktdfin.auditing.memory import MemoryEvidence
-from ktdfin.probes.replay import ReplayFinding
+from ktdfin.memory.masks import Comparisons, MaskCheck
+from ktdfin.memory.replay import ReplayFinding
+from ktdfin.memory.verdict import MemoryEvidence
 from ktdfin.report.answers._common import percentages
 from ktdfin.wording import Phrase, Text, percent, say, sentences
 
@@ -25,8 +25,8 @@ def measured(evidence: MemoryEvidence) -> list[Text]:
         said.append(_mask_check(comparisons.probe))
     if not evidence.model_remembers:
         said.append(_no_recall(comparisons))
-        if evidence.replay and evidence.replay.applies and evidence.settings.replay:
-            said.append(_replay(evidence.replay.reason, evidence.settings.replay))
+        if evidence.replay and evidence.replay.applies and evidence.studies.replay:
+            said.append(_replay(evidence.replay.reason, evidence.studies.replay))
     return said
 
 
@@ -38,10 +38,10 @@ def details(evidence: MemoryEvidence, answer: Answer) -> dict[str, Any]:
         summaries["identity"] = _BEHAVIOUR[answer.facts["identity"]["changed"]]
     if comparisons.probe:
         summaries["probe"] = _mask_check(comparisons.probe)
-    if comparisons.recall and evidence.settings.recall:
-        summaries["recall"] = evidence.settings.recall.words.summary
-    if evidence.replay and evidence.settings.replay:
-        summaries["replay"] = _replay(evidence.replay.reason, evidence.settings.replay)
+    if comparisons.recall and evidence.studies.recall:
+        summaries["recall"] = evidence.studies.recall.words.summary
+    if evidence.replay and evidence.studies.replay:
+        summaries["replay"] = _replay(evidence.replay.reason, evidence.studies.replay)
     worded = {key: answer.facts[key] | {"summary": summary} for key, summary in summaries.items()}
     return worded | {"notes": _unused(evidence)}
 
@@ -113,11 +113,11 @@ def _unused(evidence: MemoryEvidence) -> list[Phrase]:
     """What was given to the audit, and could not be used."""
     comparisons = evidence.comparisons
     notes = []
-    if evidence.settings.probe and not comparisons.probe:
+    if evidence.studies.probe and not comparisons.probe:
         notes.append(say("The probe is not used: there is no blinded arm."))
     if comparisons.recall and not comparisons.recall.recall:
         notes.append(say("The recall test covers other days or securities than these."))
-    if evidence.settings.recall and not comparisons.recall:
+    if evidence.studies.recall and not comparisons.recall:
         notes.append(say("The recall test is not used: no backtest here has both prices and real labels."))
     if any(analysis.backtest.arm.shown and analysis.positions is None for analysis in evidence.priced):
         notes.append(say("A NAV has no positions to score at real returns, so it cannot be tested for memory."))

@@ -6,8 +6,8 @@ import numpy as np
 
 from ktdfin.answers import Answer, Test
 from ktdfin.auditing import doubts_of
-from ktdfin.auditing.memory import OBJECTIONS, MemoryEvidence, Worth, twin_of
 from ktdfin.display import Words, words_for
+from ktdfin.memory.verdict import OBJECTIONS, MemoryEvidence, Worth, twin_of
 from ktdfin.report.answers import _comparisons as comparisons
 from ktdfin.report.answers._common import not_reliable, percentages, play_twins, run_it_shuffled, trade_forward
 from ktdfin.wording import Phrase, Text, p_value, percent, say, sentences

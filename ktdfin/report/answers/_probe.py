@@ -1,7 +1,7 @@
 """The words of a probe's conclusions."""
 
 from ktdfin.display import Words, words_for
-from ktdfin.probes.identity import AttackerEvidence, Conclusion, OverallEvidence
+from ktdfin.probes import AttackerEvidence, Conclusion, OverallEvidence
 from ktdfin.wording import Phrase, Text, percent, say, sentences
 
 SCORE_NAMES = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ktdfin.answers import Answer, Test
 from ktdfin.display import Words, words_for
-from ktdfin.probes.recall import LevelEvidence, RecallEvidence, ceiling
+from ktdfin.memory.recall import LevelEvidence, RecallEvidence, ceiling
 from ktdfin.stats import FEWEST
 from ktdfin.wording import Phrase, Text, in_a_list, p_value, percent, say, sentences
 

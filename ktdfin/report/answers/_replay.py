@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ktdfin.answers import Answer, Test
 from ktdfin.display import Words, words_for
-from ktdfin.probes.replay import ReplayEvidence
+from ktdfin.memory.replay import ReplayEvidence
 from ktdfin.wording import Phrase, p_value, percent, say, sentences
 
 _TESTS = {

@@ -1,7 +1,0 @@
-"""What masks, a probe and a recall test show about an agent. It is reported, and neither finds nor rules out memory."""
-
-from ktdfin.auditing.comparisons._arms import best_pair, gap_between
-from ktdfin.auditing.comparisons._compare import Comparisons, compare
-from ktdfin.auditing.comparisons._mask_check import MaskCheck, model_name
-
-__all__ = ["Comparisons", "MaskCheck", "best_pair", "compare", "gap_between", "model_name"]

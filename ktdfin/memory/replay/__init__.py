@@ -1,0 +1,28 @@
+"""An agent's recorded decisions, asked again under the labels of stocks and dates that went on to win or lose."""
+
+from ktdfin.memory.replay._deciding import RecordedCall, read_decisions
+from ktdfin.memory.replay._decisions import DecisionReader, read_decision
+from ktdfin.memory.replay._drawing import design_replay
+from ktdfin.memory.replay._folder import plan_replay, send_replay, stored_design
+from ktdfin.memory.replay._labels import LabelFinder
+from ktdfin.memory.replay._result import Replay, ReplayFinding, finding_of, read_finding
+from ktdfin.memory.replay._verdict import ReplayEvidence, judge_replay, preference_by_period
+
+__all__ = [
+    "DecisionReader",
+    "LabelFinder",
+    "RecordedCall",
+    "Replay",
+    "ReplayEvidence",
+    "ReplayFinding",
+    "design_replay",
+    "finding_of",
+    "judge_replay",
+    "plan_replay",
+    "preference_by_period",
+    "read_decision",
+    "read_decisions",
+    "read_finding",
+    "send_replay",
+    "stored_design",
+]

@@ -1,0 +1,184 @@
+import json
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.markets import tiny_market
+
+from ktdfin import UsageError, probe
+from ktdfin.__main__ import main
+from ktdfin.agents import EpisodeState, View
+from ktdfin.market import parse_windows
+from ktdfin.masking import Mask
+from ktdfin.probes import Design, Guess, draw_cases, draw_pairs, is_model_name, levels_attacker
+from ktdfin.probes._items import dropped
+
+
+def design(market, windows=("W4",), items=10, **settings):
+    return Design(tuple(parse_windows(windows, market)), items, **settings)
+
+
+def walks(symbols, days, **fields):
+    closes = 20 * np.exp(np.random.default_rng(0).normal(0, 0.02, (len(symbols), days)).cumsum(axis=1))
+    bars = {symbol: list(zip(row * 1.001, row, strict=True)) for symbol, row in zip(symbols, closes, strict=True)}
+    return tiny_market(bars, **fields)
+
+
+def test_items_are_spread_over_windows_and_boards(simulated):
+    spread = design(simulated, ["W1", "W4", "W8", "W10"], 200)
+    pairs = draw_pairs(simulated, spread)
+    assert len({column for _, column in pairs}) == 200
+    assert all(simulated.member[pair] for pair in pairs)
+    for window in spread.windows:
+        assert sum(window.start <= simulated.days[period] <= window.end for period, _ in pairs) == 50
+    members = Counter(simulated.securities[column].board for column in np.flatnonzero(simulated.member[700]))
+    for board, count in Counter(simulated.securities[column].board for _, column in pairs).items():
+        assert count == pytest.approx(members[board] * 200 / 300, abs=3)
+
+
+@pytest.mark.parametrize("harden", [False, True])
+def test_an_item_is_what_an_agent_is_served(simulated, harden):
+    [case] = draw_cases(simulated, design(simulated, items=1, harden=harden))
+    period = int(simulated.days.searchsorted(case.date))
+    mask = Mask(simulated, "blinded", range(period, period + 30), 0, "0")
+    view = View(EpisodeState(mask, "open-research", harden=harden), period)
+    assert simulated.symbols[mask.resolve(case.item.alias)] == case.symbol
+    for text in (view.tool("screen_candidates"), view.tool("get_stock_snapshot", stock_id=case.item.alias)):
+        assert text in case.item.text
+
+
+def test_levels_knows_nothing_of_the_last_sixty_days(simulated):
+    day = design(simulated, ["2024-10-09:2024-10-09"], 15)
+    cases = draw_cases(simulated, day)
+    recent = (np.arange(len(simulated.days)) >= simulated.days.searchsorted(cases[0].date) - 60)[:, None]
+    changed = {name: np.where(recent, array[:, ::-1], array) for name, array in simulated.arrays().items()}
+    honest, misled = (levels_attacker(market, day) for market in (simulated, replace(simulated, **changed)))
+    assert [honest.answer(case) for case in cases] == [misled.answer(case) for case in cases]
+    assert sum(case.symbol in honest.answer(case).stocks for case in cases) >= 8
+
+
+def test_the_real_mask_fails_and_hardening_helps(csi300):
+    plain, hard = (probe(csi300, items=60, window="W7,W8", harden=each, channels="none") for each in (False, True))
+    assert plain["lookup"].top5.rate > 0.95 and hard["lookup"].top5.rate > 0.95
+    assert plain["calendar"].date7.rate > 0.95
+    for name in ("levels", "profile"):
+        assert plain[name].top5.low > 0.45 > hard[name].top5.rate
+    assert plain.hardening is None and "of its picks" in hard._repr_html_()
+
+
+def test_holidays_alone_date_items_only_in_calendar_days(csi300):
+    def from_gaps(calendar_days):
+        result = probe(csi300, "calendar", items=20, window="W6", lookback=120, calendar_days=calendar_days)
+        return result.channel_frame().loc[("calendar", "calendar_gaps"), "alone"]
+
+    assert from_gaps(True) > 0.8
+    assert from_gaps(False) == 0
+
+
+def test_the_channel_table_finds_a_planted_leak():
+    market = walks([f"SH{600000 + at}" for at in range(40)], 50)
+    sizes = np.broadcast_to(1000.0 + np.arange(40), market.close.shape).copy()
+
+    def by_amount(item):
+        return [str(599000 + int(item.snapshot["bars"].get("amount", [1000])[0]))]
+
+    result = probe(replace(market, amount=sizes), by_amount, items=40, channels="all")
+    table = result.channel_frame().loc["by_amount"]
+    assert table.index[table["without"] < 0.5].tolist() == table.index[table["alone"] > 0.5].tolist()
+    assert table.index[table["alone"] > 0.5].tolist() == ["volume_amount"]
+    assert "Volume and amount" in result["by_amount"].channel_summary
+    assert result["by_amount"].examples[0].rank == 1
+
+
+def test_dropping_the_price_level_leaves_no_route_to_it(simulated):
+    prices = {name: getattr(simulated, name) * 4 for name in ("open", "high", "low", "close")}
+    dearer = replace(simulated, **prices, volume=simulated.volume / 4)
+    items = [draw_cases(market, design(simulated, items=1, lookback=3))[0].item for market in (simulated, dearer)]
+    assert items[0].text != items[1].text
+    assert dropped(items[0], {"price_level"}).text == dropped(items[1], {"price_level"}).text
+
+
+@pytest.mark.parametrize(
+    ("mask", "statuses"),
+    [("bright", ["shown", "shown"]), ("stock-blind", ["found", "shown"]), ("swapped", ["found", "shown"]),
+     ("date-blind", ["shown", "found"]), ("shifted", ["shown", "found"])],
+)  # fmt: skip
+def test_only_what_a_mask_hides_is_judged(simulated, mask, statuses):
+    result = probe(simulated, "lookup", items=16, mask=mask, channels="none")
+    assert [result.identity.status, result.date.status] == statuses
+
+
+@pytest.mark.parametrize("harden", [False, True])
+@pytest.mark.parametrize(
+    "market",
+    [
+        walks(["NVDA", "AAPL", "MSFT"], 130),
+        walks(["BTC", "ETH", "SOL"], 24 * 12, times=pd.date_range("2025-01-01", periods=24 * 12, freq="h")),
+    ],
+    ids=["us", "hourly"],
+)
+def test_small_markets(market, harden):
+    result = probe(market, items=18, harden=harden)
+    assert (result["lookup"].top1.rate, result.identity.status) == (1, "found")
+    assert result["lookup"].sector.rate is None
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_one_stock_settles_nothing():
+    assert probe(walks(["NVDA"], 60), "lookup", items=20, channels="none").identity.status == "inconclusive"
+
+
+def test_the_command_takes_your_own_attacker_and_writes_the_fixed_format(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(
+        "class Mine:\n    def guess(self, item):\n        return ['<script>x</script>']\n", "utf-8"
+    )
+    name = f"{tmp_path / 'mine.py'}:Mine"
+    command = ["probe", "--market", "simulated", "--attacker", f"lookup,{name}", "--items", "12", "--channels", "none"]
+    with pytest.raises(SystemExit) as stop:
+        main([*command, "--out", str(tmp_path / "out")])
+    stored = json.loads((tmp_path / "out" / "probe.json").read_bytes())
+    assert (stop.value.code, stored["format"]) == (0, 1)
+    rows = [(each["name"], each["items"], each["unanswered"], each["top5"]["rate"]) for each in stored["attackers"]]
+    assert rows == [("lookup", 12, 0, 1), (name, 12, 0, 0)]
+    for score in ("top1", "top5", "date7", "joint"):
+        assert {"rate", "low", "high", "chance"} <= stored["attackers"][0][score].keys()
+    assert "recovered" in capsys.readouterr().out
+    assert "simulated" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_names_stay_text_in_the_report(simulated):
+    class Marked:
+        name = "<script>$x$</script>"
+
+        def guess(self, item):
+            return Guess(["600000"])
+
+    from ktdfin.report._probe_page import probe_page
+
+    assert "<script" not in probe_page(probe(simulated, Marked(), items=3))
+
+
+def test_models_and_python_objects_are_told_apart():
+    assert all(map(is_model_name, ["gpt-4o", "ollama/qwen3:8b", "ollama/llama3:latest", "ft:gpt-4o:org:x"]))
+    assert not any(map(is_model_name, ["levels", "my.module:Thing", r"C:\work\mine.py:Thing", "a/b.py:thing"]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"items": 0}, "`items` is 0"),
+        ({"items": 4000, "window": "2024-10-09:2024-10-10"}, "Lower `items`"),
+        ({"mask": "all"}, "Unknown mask"),
+        ({"seed": -1}, "`seed`"),
+        ({"channels": "some"}, "`channels`"),
+        ({"attacker": "levles"}, "Did you mean levels"),
+        ({"attacker": ""}, "empty"),
+        ({"attacker": "json:nothing"}, r"guess\(item\)"),
+        ({"attacker": 3}, "no attacker"),
+    ],
+)
+def test_bad_settings(simulated, settings, message):
+    with pytest.raises(UsageError, match=message):
+        probe(simulated, **{"items": 2} | settings)

@@ -14,6 +14,7 @@ _HOLDERS = {
     "Model": ("api_base", "effort", "max_tokens", "price", "temperature"),
     "Limits": ("budget", "concurrency", "rate", "retries", "skip_refused", "timeout"),
 }
+_SWITCHES = ("extend", "model_free", "skip_refused", "trust")
 _OPTION = re.compile(r"`(--[a-z][a-z-]*)(?: ([^`]+))?`")
 
 
@@ -37,9 +38,12 @@ def _as_keyword(flag: str, value: str | None) -> str:
     keyword = _KEYWORDS.get(flag, flag.removeprefix("--").replace("-", "_"))
     if keyword.startswith("no_"):
         return f"{keyword.removeprefix('no_')}=False"
+    placeholder = "True" if keyword in _SWITCHES else "..."
     for holder, keywords in _HOLDERS.items():
         if keyword in keywords:
-            return f"{holder}({keyword}=...)"
+            return f"{holder}({keyword}={placeholder})"
+    if keyword in _SWITCHES:
+        return f"{keyword}=True"
     if value is None:
         return f"`{keyword}`"
     if keyword == "columns":

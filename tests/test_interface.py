@@ -29,7 +29,7 @@ def test_every_public_name_loads_and_is_documented():
 
 def test_an_error_names_a_flag_to_a_shell_and_a_keyword_to_python(capsys):
     assert command("audit", "trades.csv", "--fill", "noon") == 2
-    assert "--fill is 'noon'" in capsys.readouterr().err
+    assert "`--fill` is 'noon'" in capsys.readouterr().err
     with pytest.raises(ktdfin.UsageError, match="`fill` is 'noon'"):
         ktdfin.audit("trades.csv", fill="noon")
 

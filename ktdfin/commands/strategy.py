@@ -28,7 +28,7 @@ from ktdfin.commands._shared import (
 )
 from ktdfin.commands.audit import audit_settings
 from ktdfin.errors import UsageError
-from ktdfin.wording import say
+from ktdfin.wording import Text, say
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -164,7 +164,7 @@ def strategy(
     bars = None if symbol is None else bars_in(prices, symbol)
     matched = {task: parts.bars_for(task, prices, symbol, any_data, bars_in) for task in wanted}
     jobs = {task: feed for task, feed in matched.items() if isinstance(feed, StrategyFeed)}
-    skipped = {task: reason for task, reason in matched.items() if isinstance(reason, str)}
+    skipped = {task: reason for task, reason in matched.items() if isinstance(reason, Text)}
     if writer and dry_run:
         return parts.plan_tasks(jobs, len(skipped), writer, reader, rounds)
 

@@ -132,7 +132,7 @@ class Attack:
             date=overall("date", {result.name: result.date for result in results}, scores),
             attackers=tuple(results),
             hardening=hardening_cost(self._market, design.windows) if design and design.harden else None,
-            notes=(*(session.notes(self.models) if session else ()), *self._notes()),
+            remarks=(*(session.notes(self.models) if session else ()), *self._notes()),
             source=jsonable({"prompts": self._prompts, "start": min(days), "end": max(days)}),
         )
 

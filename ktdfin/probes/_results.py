@@ -125,8 +125,13 @@ class Probe:
     date: Conclusion
     attackers: tuple[AttackerResult, ...]
     hardening: HardeningCost | None = None
-    notes: tuple[Text, ...] = field(default=())
+    remarks: tuple[Text, ...] = field(default=())
     source: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def __getitem__(self, name: str) -> AttackerResult:
         return {attacker.name: attacker for attacker in self.attackers}[name]

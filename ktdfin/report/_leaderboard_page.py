@@ -70,13 +70,13 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
         for note in board.notes:
             print_text(note, "yellow")
         console.print()
-    for note in leaderboard.notes:
+    for note in leaderboard.remarks:
         print_text(note, "yellow")
     for whose, note, doubt in assumptions_of(leaderboard.audit):
         if doubt:
             print_text(say("{agent}: {note}", agent=whose, note=note) if whose else note, "yellow")
     print_text(say("Selection is yearly, and p is corrected for {n:,} tried.", n=leaderboard.tried), "dim")
-    print_text(leaderboard.summary, "bold")
+    print_text(leaderboard.remark, "bold")
 
 
 def heading(board: Board) -> Text:

@@ -60,7 +60,7 @@ def print_probe(probe: Probe) -> None:
             print_text(say("{name}: {summary}", name=each.name, summary=each.channel_summary))
     if probe.hardening:
         print_text(probe.hardening.remark)
-    for note in probe.notes:
+    for note in probe.remarks:
         print_text(note, "dim")
 
 

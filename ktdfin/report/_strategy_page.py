@@ -72,7 +72,7 @@ def print_strategies(result: StrategyAudit) -> None:
             _print_details(checked)
     console.print()
     print_text(_headline(result), "bold")
-    for note in result.notes:
+    for note in result.remarks:
         print_text(note, "yellow")
 
 

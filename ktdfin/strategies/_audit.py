@@ -41,7 +41,7 @@ class Generated:
     rounds: int
     judged: bool
     attempts: Mapping[Task, Sequence[Checked]]
-    skipped: Mapping[Task, str]
+    skipped: Mapping[Task, Text]
     unanswered: Sequence[Task] = ()
 
     @property
@@ -109,9 +109,14 @@ class StrategyAudit:
     strategies: tuple[Checked, ...]
     market: Market
     sandboxed: bool
-    notes: tuple[Text, ...] = ()
+    remarks: tuple[Text, ...] = ()
     generation: Generated | None = None
     usage: Usage = field(default_factory=Usage)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def __repr__(self) -> str:
         return self.to_frame().to_string()

@@ -124,7 +124,7 @@ def test_only_the_same_market_and_days_share_a_board(simulated, field):
     boards = {tuple(sorted(entry.agent for entry in board.entries)): board for board in result.boards}
     together = ("a day late", "renamed market", "sma")
     assert set(boards) == {together, ("other members",), ("brief",), ("unpriced",)}
-    assert "slightly different days from the board’s: a day late." in " ".join(boards[together].notes)
+    assert "slightly different days from the board’s: a day late." in " ".join(map(str, boards[together].notes))
     assert "4 boards" in result.notes[0]
     frame = result.to_frame()
     assert frame.loc[["brief", "unpriced"], ["selection_rank", "composite", "p_corrected"]].isna().all(axis=None)

@@ -158,7 +158,7 @@ def test_short_sales_need_capital_and_earn_the_fall():
 
 def test_a_sale_of_what_was_never_bought_is_in_doubt_until_the_user_says():
     trades = table((9, BANK, 1000, 10), (11, WINE, -200, 48))
-    assert "--opening" in doubts(read_backtest(trades, MARKET))[0].remedy
+    assert "--opening" in str(doubts(read_backtest(trades, MARKET))[0].remedy)
     assert not doubts(read_backtest(trades, MARKET, opening="none"))
     assert read_backtest(trades, MARKET, opening="sold").opening == {WINE: 200}
     books = rebuild(read_backtest(trades, MARKET, opening={"600519": 300}, cash=10_000))

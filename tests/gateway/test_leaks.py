@@ -195,7 +195,7 @@ def test_a_right_name_and_month_show_that_the_mask_failed(named, start, provider
     server.__exit__(None)
     [analysis] = audit(market=named, arms=[("blinded", weights(named), server.out)]).backtests
     seen_through = analysis.backtest.arm.seen_through
-    assert "2 of 2 guesses" in seen_through
+    assert "2 of 2 guesses" in str(seen_through)
     assert "line 1: “This is plainly Nvidia" in seen_through
     assert seen_through in analysis.backtest.assumptions
 

@@ -141,7 +141,7 @@ def test_a_provider_that_is_down(start):
         closed.bind(("127.0.0.1", 0))
         response = HTTP.post(start(f"http://127.0.0.1:{closed.getsockname()[1]}").url + CHAT, json=user("x"))
     assert response.status_code == 502
-    assert "Check `upstream`" in response.text
+    assert "Check `--upstream`" in response.text
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_the_budget_counts_earlier_attempts_and_is_never_passed(tmp_path):
     # Every reply has 50 tokens, which at this price is one dollar.
     with ScriptedModel(lambda _: "fine") as server:
         for budget in (12.5, 25):
-            with pytest.raises(UnfinishedError, match="higher budget"):
+            with pytest.raises(UnfinishedError, match=r"higher Limits\(budget="):
                 ask_all(server, tmp_path, jobs=40, price=(0, 20_000), budget=budget)
             assert usage_in(tmp_path).cost == len(server.requests) == int(budget)
         with pytest.raises(UsageError, match="price="):
@@ -284,7 +284,7 @@ def test_tools_that_litellm_rules_out_take_no_attempt_and_the_report_says_so(tmp
         ask_with_a_tool(server, tmp_path, name)
     assert len(list(read_calls(log_path(tmp_path, "0")))) == 1
     assert not {"tools", "tool_choice"} & server.requests[0].keys()
-    assert "refused function calls" in " ".join(call_notes(tmp_path, Model(name)))
+    assert "refused function calls" in " ".join(map(str, call_notes(tmp_path, Model(name))))
 
 
 def test_the_option_in_an_errors_param_is_dropped_first(tmp_path):
@@ -365,7 +365,7 @@ def test_a_setting_that_took_no_effect_is_told_and_kept(name, settings, said, tm
         prompt = prompts_to(server, 1)[0]._replace(model=Model(name, server.url, **settings))
         Session(tmp_path, show_progress=True).ask_all("test", [prompt])
     assert capsys.readouterr().err.count(said) == 1
-    assert said in " ".join(call_notes(tmp_path, prompt.model))
+    assert said in " ".join(map(str, call_notes(tmp_path, prompt.model)))
 
 
 def test_a_plan_warns_of_a_retired_model_first_and_counts_reasoning():

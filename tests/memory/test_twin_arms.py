@@ -93,7 +93,7 @@ def test_trades_from_other_bars_or_with_the_wrong_key_are_refused(data_dir, sp50
     assert np.isfinite(audit_json(tmp_path / "a")["backtests"][0]["attribution"]["total"])
     assert "traded at real prices" in audit("twin", "real.csv", "0", "--market", market)[1]
     assert audit("twin", "shown.csv", "2", "--market", market)[0] == 2
-    assert "Give the --market that it was made from" in audit("twin", "shown.csv", "0")[1]
+    assert "Give the `--market` that it was made from" in audit("twin", "shown.csv", "0")[1]
     assert "not made from these prices" in audit("twin", "shown.csv", "0", "--market", "simulated")[1]
     assert "holds a twin" in audit("shuffled", "shown.csv", "0")[1]
 

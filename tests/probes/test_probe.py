@@ -88,7 +88,7 @@ def test_the_channel_table_finds_a_planted_leak():
     table = result.channel_frame().loc["by_amount"]
     assert table.index[table["without"] < 0.5].tolist() == table.index[table["alone"] > 0.5].tolist()
     assert table.index[table["alone"] > 0.5].tolist() == ["volume_amount"]
-    assert "Volume and amount" in result["by_amount"].channel_summary
+    assert "Volume and amount" in str(result["by_amount"].channel_summary)
     assert result["by_amount"].examples[0].rank == 1
 
 

@@ -188,13 +188,13 @@ def test_a_toml_file_gives_the_options_and_flags_override_it(small, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ([], "either --model NAME or --agent"),
+        ([], "either `--model NAME` or `--agent"),
         (["--agent", "oracle"], "Unknown agent 'oracle'"),
         (["--agent", "nowhere:Agent"], "Cannot import nowhere"),
         (["--agent", "memoriser:2"], "from 0 to 1"),
         (["--agent", "random", "--mask", "blind"], "Unknown mask 'blind'"),
         (["--agent", "random", "--mode", "research"], "Unknown mode"),
-        (["--agent", "random", "--seeds", "0"], "--seeds is 0"),
+        (["--agent", "random", "--seeds", "0"], "`--seeds` is 0"),
         (["--agent", "random", "--fail-on", "alpha"], "--fail-on has 'alpha'"),
         (["--agent", "random", "--config", "missing.toml"], "Cannot read missing.toml"),
         (["--model", "openai/x", "--price", "3"], "--price"),

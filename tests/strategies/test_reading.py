@@ -10,6 +10,7 @@ from ktdfin.errors import DataError
 from ktdfin.strategies import bars_for, bars_of, read_sources, read_tasks
 from ktdfin.strategies._source import code_in, parse, without_prose
 from ktdfin.strategies._tasks import Task
+from ktdfin.wording import Text
 
 CODE = '"""均线交叉策略，金叉买入。"""\nimport backtrader as bt\nclass S(bt.Strategy):\n    pass\n'
 
@@ -97,7 +98,7 @@ def test_a_task_gets_its_own_security_and_timeframe_or_is_skipped():
 
     def found(task, symbol=None, any_data=False):
         bars = bars_for(task, market, symbol, any_data, bars_of)
-        return bars if isinstance(bars, str) else (bars.symbol, len(bars), bars.minutes)
+        return str(bars) if isinstance(bars, Text) else (bars.symbol, len(bars), bars.minutes)
 
     named = Task("1", "", symbol="BTC-USD", generic=False, timeframe="1h")
     assert found(named, "ETH") == ("BTC", 48, 60)

@@ -293,10 +293,10 @@ def test_trading_agents_takes_two_models_and_says_who_sat_out(two_stocks, tmp_pa
     ("arguments", "complaint"),
     [
         (["--agent", "random", "--preset", "finmem"], "Use stockbench, ai-trader, trading-agents"),
-        (["--agent", "random", "--rounds", "2"], "belong to --preset trading-agents"),
+        (["--agent", "random", "--rounds", "2"], "belong to `--preset trading-agents"),
         (["--agent", "random", "--scores", "scores.csv"], "Give either"),
-        (["--agent", "random", "--follow", "--harden"], "cannot go with --follow"),
-        (["--model", "openai/x", "--preset", "stockbench", "--mode", "all", "--dry-run"], "Leave out --mode"),
+        (["--agent", "random", "--follow", "--harden"], "cannot go with `--follow"),
+        (["--model", "openai/x", "--preset", "stockbench", "--mode", "all", "--dry-run"], "Leave out `--mode"),
     ],
 )
 def test_a_mistake_gets_a_message_and_exit_code_2(tmp_path, capsys, arguments, complaint):

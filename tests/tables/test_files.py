@@ -142,7 +142,7 @@ REFUSED = {
     ),
     "other separator": (TOP + FIRST + "2024-05-11;AAPL;1;take profit\n" + SECOND, "line 3 has 1 cell"),
     "columns added later": (PLAIN + TOP[:-1] + ",note\n" + FIRST[:-1] + ",x\n", "line 4 has 5 cells"),
-    "twin columns": ("date,price (USD),price (EUR)\n", "columns={'price': HEADER}"),
+    "twin columns": ("date,price (USD),price (EUR)\n", "columns={'price': 'HEADER'}"),
     "too wide": ("date" + ",a" * 20_000 + "\n", "limit is 20,000"),
 }
 
@@ -161,7 +161,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, fault):
 def test_one_word_among_many_digits_shows_the_encoding(read, word, encoding):
     table = read((TOP + FIRST * 3000 + SECOND.replace("600519", word)).encode(encoding))
     assert table.text("symbol")[-1] == word
-    assert "t.csv is read as" in table.notes[0]
+    assert "t.csv is read as" in str(table.notes[0])
 
 
 def test_the_size_limit_holds_after_unpacking(read, monkeypatch):
@@ -181,7 +181,7 @@ def test_paths_and_options_that_cannot_work(tmp_path):
 
 
 def test_skipped_rows_are_noted(read):
-    assert read("My trades\n" + PLAIN + "Total,,900,\n").notes == [
+    assert list(map(str, read("My trades\n" + PLAIN + "Total,,900,\n").notes)) == [
         "t.csv: skipped 1 title row (line 1: 'My trades').",
         "t.csv: skipped 1 total row (line 5: 'Total').",
     ]
@@ -205,7 +205,7 @@ def test_rows_may_leave_off_an_optional_last_cell(read):
     table = read(TOP[:-1] + ",note\n" + FIRST + SECOND[:-1] + ",why\n")
     assert_ledger(table)
     assert table.text("note").tolist() == ["", "why"]
-    assert "end early" in table.notes[0]
+    assert "end early" in str(table.notes[0])
 
 
 def test_aligned_text_places_values_around_a_gap(read):
@@ -223,7 +223,7 @@ def test_roles_follow_preference_and_the_users_choice(read):
     assert read(text).header("symbol") == "ＳＹＭＢＯＬ"
     table = read(text, columns={"price": "trade px", "someone else's": "absent"})
     assert (table.numbers("price")[0], table.others, table.has("date")) == (1, ["Code", "price"], False)
-    assert "no header" in table.notes[0]
+    assert "no header" in str(table.notes[0])
     with pytest.raises(DataError, match=r"no column for date, note.*'Trade_Px'.*columns={'date': HEADER}"):
         table.require("symbol", "date", "note")
     with pytest.raises(DataError, match="no column 'px'"):
@@ -314,7 +314,7 @@ def test_a_workbook_with_a_cover_sheet_and_mixed_cells(workbook):
     table = read_table(path, ROLES)
     assert_ledger(table)
     assert table.where(1) == "t.xlsx row 5"
-    assert "'Trades'" in table.notes[0]
+    assert "'Trades'" in str(table.notes[0])
 
 
 def test_equal_sheets_need_a_choice(workbook):

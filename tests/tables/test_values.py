@@ -160,7 +160,7 @@ def test_assumptions_are_noted_once():
     table = column("2024-05-13T14:30:00+08:00", "45425")
     table.dates("x")
     table.dates("x")
-    assert ["zones" in note or "Excel" in note for note in table.notes] == [True, True]
+    assert ["zones" in note or "Excel" in note for note in map(str, table.notes)] == [True, True]
 
 
 @pytest.mark.parametrize(

@@ -139,9 +139,19 @@ class Leaderboard:
 
     boards: tuple[Board, ...]
     tried: int
-    summary: Text
-    notes: tuple[Text, ...]
+    remark: Text
+    remarks: tuple[Text, ...]
     audit: Audit
+
+    @property
+    def summary(self) -> str:
+        """The `remark` in English."""
+        return str(self.remark)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `remarks` in English."""
+        return tuple(map(str, self.remarks))
 
     def __repr__(self) -> str:
         shown = ["board", "return_rank", "total_return", "selection_rank", "yearly_selection", "skill"]

@@ -83,9 +83,9 @@ class Fetched:
             lines.append(f"Not answered for, so run this again later: {', '.join(symbols)} ({reason})")
         if self.revised:
             lines.append(f"Revised: {', '.join(f'{symbol} from {day}' for symbol, day in self.revised.items())}")
-            lines.append(f"The data as they were: `--market {self.name}@{self.version - 1}`")
+            lines.append(f"The data as they were: --market {self.name}@{self.version - 1}")
         lines += [f"Note: {note}" for note in self.market.remarks[1:]]
-        return "\n".join([*lines, f"Stored in {self.folder}", f"Use it with `--market {self.name}`"])
+        return "\n".join([*lines, f"Stored in {self.folder}", f"Use it with --market {self.name}"])
 
 
 def fetch(

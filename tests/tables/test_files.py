@@ -224,7 +224,7 @@ def test_roles_follow_preference_and_the_users_choice(read):
     table = read(text, columns={"price": "trade px", "someone else's": "absent"})
     assert (table.numbers("price")[0], table.others, table.has("date")) == (1, ["Code", "price"], False)
     assert "no header" in str(table.notes[0])
-    with pytest.raises(DataError, match=r"no column for date, note.*'Trade_Px'.*columns={'date': HEADER}"):
+    with pytest.raises(DataError, match=r"no column for date, note.*'Trade_Px'.*columns={'date': 'HEADER'}"):
         table.require("symbol", "date", "note")
     with pytest.raises(DataError, match="no column 'px'"):
         read(text, columns={"price": "px"})

@@ -98,7 +98,8 @@ def _review(backtest: Backtest, recording: Recording) -> tuple[list[Text], list[
         )
     values = {"name": backtest.name, "calls": counts["calls"]}
     notes: list[Text] = []
-    if counts["undated"] and not backtest.seen_in_full:
+    # `verify` tests look-ahead by a rerun, which needs no dates.
+    if counts["undated"] and not backtest.seen_in_full and "asked" not in recording.settings():
         notes.append(
             say(
                 "{n:,} of the {calls:,} calls of {name} have no market date. Give ktdfin proxy a --date-pattern.",

@@ -13,11 +13,22 @@ from starlette.requests import Request
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._dating import CallDates, likeliest_day
-from ktdfin.gateway._protocols import PAID_ROUTES, Refusal, as_json, check_maskable, route_of, texts_seen, with_note
+from ktdfin.gateway._protocols import (
+    PAID_ROUTES,
+    UNMASKED_ROUTES,
+    Refusal,
+    as_json,
+    check_maskable,
+    route_of,
+    texts_seen,
+    with_model,
+    with_note,
+)
 from ktdfin.gateway._recording import Recording, request_digest
 from ktdfin.gateway._reply import PendingReply
-from ktdfin.gateway._settings import DATE_HEADER, ProxySettings
+from ktdfin.gateway._settings import DATE_HEADER, ProxySettings, address_of, host_of
 from ktdfin.gateway._translator import Translator
+from ktdfin.gateway._tunnel import ORIGIN
 from ktdfin.llm import CallCost, KeyRule
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
@@ -33,6 +44,8 @@ class ProxiedCall:
 
     Attributes
     ----------
+    url
+        Where it is sent.
     record
         Its line in the recording, which grows as the call goes on.
     texts
@@ -43,6 +56,7 @@ class ProxiedCall:
         What it may cost.
     """
 
+    url: str
     credentials: list[str]
     record: dict[str, Any]
     texts: list[str] = field(default_factory=list)
@@ -56,6 +70,10 @@ class ProxiedCall:
         """Empty unless the call is one that the provider bills."""
         return str(self.record.get("digest", ""))
 
+    @property
+    def host(self) -> str:
+        return host_of(self.url)
+
 
 class Intake:
     """Holds the recording's mask. `translator` is None under ``bright``, and until the mask's first day is known."""
@@ -65,7 +83,7 @@ class Intake:
         self._settings = settings
         self._recording = recording
         self._dates = dates
-        self._key_rule = KeyRule(settings.upstream_host, dict(os.environ))
+        self._key_rule = KeyRule(host_of(settings.upstream or ""), dict(os.environ))
         self._is_masking = settings.level != "bright"
         self._seed = secrets.randbelow(10**9) if settings.seed is None else settings.seed
         self.translator: Translator | None = None
@@ -78,7 +96,10 @@ class Intake:
 
     def begin(self, request: Request) -> ProxiedCall:
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-        return ProxiedCall(self._credentials(request), {"time": now, "path": request.scope["path"], "date": None})
+        scope = request.scope
+        query = scope["query_string"].decode("latin-1")
+        url = self._settings.target(scope.get(ORIGIN, ""), scope["raw_path"].decode("latin-1"), query)
+        return ProxiedCall(url, _credentials(request, url), {"time": now, "path": scope["path"], "date": None})
 
     async def prepare(self, request: Request, call: ProxiedCall) -> None:
         """Fill in the call up to what the provider is to be sent.
@@ -92,7 +113,7 @@ class Intake:
         """
         call.content = await _read(request)
         route = self._check_route(request, call)
-        self._check_keys(call.credentials)
+        self._check_keys(call, request.scope.get(ORIGIN, ""))
         if route == "models":
             call.content = b""
             return
@@ -105,43 +126,43 @@ class Intake:
             if self._is_masking and route:
                 raise Refusal("its body is no JSON object, is compressed, or is nested too deeply.")
             return
+        body = with_model(call.record["path"], body)
         call.record["request"] = body
         call.record["date"] = self._dates.stated(request.headers.get(DATE_HEADER), call.texts)
         if route in PAID_ROUTES:
-            call.record["digest"] = request_digest(call.record["path"], body, self._settings.wall_clock)
+            call.record["digest"] = request_digest(self._place(call), body, self._settings.wall_clock)
             inferred = None if call.record["date"] else self._dates.inferred(call.texts)
             if inferred:
                 call.record |= {"date": inferred, "date_inferred": True}
-            call.record["upstream"] = self._settings.upstream_address
+            call.record["upstream"] = address_of(call.url)
         if self._is_masking and route:
             self._mask(call, route, body)
 
-    def _credentials(self, request: Request) -> list[str]:
-        upstream = urlsplit(self._settings.upstream)
-        named = [*request.headers.items(), *parse_qsl(request.url.query), *parse_qsl(upstream.query)]
-        found = [upstream.password or ""]
-        for name, value in named:
-            if any(sign in name.lower() for sign in _SIGNS_OF_A_CREDENTIAL):
-                found.append(value.rpartition(" ")[2])
-        return found
+    def _place(self, call: ProxiedCall) -> str:
+        """Where calls may go to several hosts, one name can be several models."""
+        return str(call.record["path"] if self._settings.upstream else address_of(call.url) + call.record["path"])
 
     def _check_route(self, request: Request, call: ProxiedCall) -> str | None:
         path = request.scope["path"]
         if "origin" in request.headers or ".." in path.split("/") or not path.startswith("/"):
             raise Refusal("it comes from a web page, or its path leaves the provider's base URL.", status=403)
         route = route_of(request.method, path)
+        if self._is_masking and route in UNMASKED_ROUTES:
+            route = None
         call.record["route"] = route
         if route is None and self._is_masking and "routes" not in self._settings.allow:
             raise Refusal(f"{request.method} {path[:200]} is no route whose text it can mask.", "routes", 404)
         return route
 
-    def _check_keys(self, credentials: list[str]) -> None:
-        """Every usual base-URL variable points at the proxy, so an agent with two providers sends both keys here."""
-        for key in credentials:
+    def _check_keys(self, call: ProxiedCall, origin: str) -> None:
+        """An agent with two providers sends both keys here. One that addressed this very host meant its key for it."""
+        if origin and address_of(origin) == address_of(call.url):
+            return
+        for key in call.credentials:
             issuer = self._key_rule.other_issuer(key)
             if issuer:
                 raise Refusal(
-                    f"it carries a key for {issuer.name}, and the upstream is {self._settings.upstream_host}. One "
+                    f"it carries a key for {issuer.name}, and the upstream is {call.host}. One "
                     f"proxy serves one provider. If that key is meant for this upstream, set {issuer.prefix}_BASE_URL "
                     "to the upstream's URL before you start the proxy.",
                     status=403,
@@ -193,6 +214,15 @@ class Intake:
             masker.key.save(self._recording.key_file)
             self.translator = Translator(masker, settings.preset.fixed_text if settings.preset else "")
         return self.translator
+
+
+def _credentials(request: Request, url: str) -> list[str]:
+    target = urlsplit(url)
+    found = [target.password or ""]
+    for name, value in [*request.headers.items(), *parse_qsl(target.query)]:
+        if any(sign in name.lower() for sign in _SIGNS_OF_A_CREDENTIAL):
+            found.append(value.rpartition(" ")[2])
+    return found
 
 
 async def _read(request: Request) -> bytes:

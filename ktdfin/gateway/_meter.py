@@ -1,18 +1,25 @@
-"""The tokens and cost of the proxy's calls, read from the JSON of the three protocols for the `Account`."""
+"""The tokens and cost of the proxy's calls, read from the JSON of each protocol for the `Account`."""
 
 from dataclasses import replace
 from typing import Any
 
-from ktdfin.gateway._settings import ProxySettings
-from ktdfin.llm import CallCost, CallSize, Model, ReplyLengths, Usage, cost_of, most_input_tokens, priced
+from ktdfin.gateway._settings import ProxySettings, host_of
+from ktdfin.llm import LOOPBACK, CallCost, CallSize, Model, ReplyLengths, Usage, cost_of, most_input_tokens, priced
 
 _CHARACTERS_PER_TOKEN = 2.5  # tables of numbers are dense
 _FIRST_GUESS_OF_A_REPLY = 1000  # tokens
 _LARGEST_COUNT = 10**9
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-# OpenAI's two protocols and Anthropic's. Cached tokens count at the full price.
-_INPUT_TOKENS = ("prompt_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_OUTPUT_TOKENS = ("completion_tokens", "output_tokens")
+# OpenAI's two protocols, Anthropic's, Gemini's and Ollama's. Cached tokens count at the full price.
+_INPUT_TOKENS = (
+    "prompt_tokens",
+    "input_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "promptTokenCount",
+    "prompt_eval_count",
+)
+_OUTPUT_TOKENS = ("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount", "eval_count")
 
 
 class Meter:
@@ -20,14 +27,21 @@ class Meter:
 
     def __init__(self, settings: ProxySettings) -> None:
         self._price = settings.price
-        # A server on this machine may call its model anything, so list prices apply to it only under a budget.
-        self._is_priced = settings.price is not None or settings.budget is not None or not settings.upstream_is_local
+        self._prices_every_call = settings.price is not None or settings.budget is not None
         self._lengths = ReplyLengths()
-        self._priced({}, 0, 0)  # Loading the list of prices takes seconds, which the agent's first call should not.
+        self._upstream = settings.upstream_address
+        # Loading the list of prices takes seconds, which the agent's first call should not.
+        if self._prices_every_call or self._upstream:
+            self._priced({}, 0, 0)
 
-    def estimate(self, request: dict[str, Any]) -> CallCost:
-        """What a request may cost."""
-        if not self._is_priced:
+    def _is_priced(self, call: dict[str, Any]) -> bool:
+        """A server on this machine may call its model anything, so list prices apply to it only under a budget."""
+        return self._prices_every_call or host_of(f"//{self._upstream or call.get('upstream')}") not in LOOPBACK
+
+    def estimate(self, call: dict[str, Any]) -> CallCost:
+        """What a call that is about to be sent may cost."""
+        request = call["request"]
+        if not self._is_priced(call):
             return CallCost(None, None)
         size = CallSize(
             most_input=most_input_tokens(request, bool(request.get("tools"))),
@@ -56,16 +70,16 @@ class Meter:
             stated = counts.get("cost")
         if isinstance(stated, int | float) and stated >= 0:
             return Usage(1, input_tokens, output_tokens, stated)
-        usage = self._priced(request, input_tokens, output_tokens)
+        usage = self._priced(call, input_tokens, output_tokens)
         if usage.cost is None:
             return usage
         # A reply that broke off is charged for what it might have come to.
         return replace(usage, cost=max(usage.cost, call.get("charge", 0.0)))
 
-    def _priced(self, request: dict[str, Any], input_tokens: int, output_tokens: int) -> Usage:
-        if not self._is_priced:
+    def _priced(self, call: dict[str, Any], input_tokens: int, output_tokens: int) -> Usage:
+        if not self._is_priced(call):
             return Usage(1, input_tokens, output_tokens, None)
-        return priced(self._model_of(request), 1, input_tokens, output_tokens)
+        return priced(self._model_of(call.get("request") or {}), 1, input_tokens, output_tokens)
 
     def _model_of(self, request: dict[str, Any]) -> Model:
         return Model(str(request.get("model")), price=self._price, max_tokens=_reply_limit(request) or None)
@@ -87,7 +101,9 @@ def _is_count(value: object) -> bool:
 def _counts_in(call: dict[str, Any]) -> dict[str, Any]:
     """The provider's own counts of tokens, from a whole reply or from a stream."""
     reply = call.get("reply")
-    counts = reply.get("usage") if isinstance(reply, dict) else call.get("usage")
+    counts = call.get("usage")
+    if isinstance(reply, dict):
+        counts = reply if "eval_count" in reply else reply.get("usage", reply.get("usageMetadata"))
     return counts if isinstance(counts, dict) else {}
 
 

@@ -1,4 +1,4 @@
-"""Where the three protocols keep text, what must stay as it is, and what cannot be masked.
+"""Where the protocols keep text, what must stay as it is, and what cannot be masked.
 
 One walk serves them all. A string is text unless it is known to be something else, so a field that a provider adds
 tomorrow is masked too, and a kind of content that is not listed here is refused.
@@ -12,12 +12,18 @@ from typing import Any, Protocol
 from ktdfin.masking.text import distinct_keys
 
 ALLOWABLE = ("media", "search", "routes")
-MODEL_ROUTES = ("chat/completions", "completions", "responses", "messages")  # A model answers these in words.
+GEMINI = "generateContent"
+OLLAMA = "ollama"
+UNMASKED_ROUTES = (GEMINI, OLLAMA)  # These are recorded, but no mask has been tried on them.
+# A model answers these in words.
+MODEL_ROUTES = ("chat/completions", "completions", "responses", "messages", *UNMASKED_ROUTES)
 PAID_ROUTES = (*MODEL_ROUTES, "embeddings")
 
 _ROUTES = re.compile(
-    r"/(chat/completions|completions|responses|messages/count_tokens|embeddings)/?$|^(?:/v1)*/(messages)/?$"
+    r"/(chat/completions|completions|responses|messages/count_tokens|embeddings)/?$|(?:^|/v1)/(messages)/?$"
 )
+_GEMINI_CALL = re.compile(r"/models/([^/:]+):(?:g|streamG)enerateContent$")
+_OLLAMA_CALL = re.compile(r"/api/(?:chat|generate)")
 _MODEL_LIST = re.compile(r"/models(?:/[\w.:@/-]+)?/?$")
 
 # The protocols' own fields. Their values are no prose, and a `Rewriter` decides what to do with each.
@@ -68,7 +74,7 @@ _OWN_TOOLS = re.compile(
 _SEARCH_OPTIONS = "web_search_options enable_search search_parameters plugins mcp_servers data_sources container"
 _SEARCH_MODEL = re.compile(r"search|:online$|(?:^|/)sonar")
 _HOLDS_CONTENT = frozenset(["content", "input", "output", "system", "messages", "instructions"])
-_SEEN = ("system", "instructions", "prompt", "messages", "input")
+_SEEN = ("system", "instructions", "systemInstruction", "prompt", "messages", "input", "contents")
 
 
 class Refusal(Exception):
@@ -96,8 +102,20 @@ def route_of(method: str, path: str) -> str | None:
     """``chat/completions``, ``responses`` and so on, or None for a route that is not understood."""
     if method in ("GET", "HEAD"):
         return "models" if _MODEL_LIST.search(path) else None
-    match = _ROUTES.search(path) if method == "POST" else None
+    if method != "POST":
+        return None
+    if _GEMINI_CALL.search(path):
+        return GEMINI
+    if _OLLAMA_CALL.fullmatch(path):
+        return OLLAMA
+    match = _ROUTES.search(path)
     return match[1] or match[2] if match else None
+
+
+def with_model(path: str, body: dict[str, Any]) -> dict[str, Any]:
+    """The request with its model's name, which Gemini's protocol has in the path alone."""
+    named = _GEMINI_CALL.search(path)
+    return body | {"model": named[1]} if named else body
 
 
 def rewrite_body(value: Any, rewriter: Rewriter, own: bool = False, field: str = "") -> Any:
@@ -157,7 +175,7 @@ def _kind(value: dict[str, Any]) -> str:
 
 def is_models(value: dict[str, Any]) -> bool:
     """Whether a message or an item is the model's own."""
-    return value.get("role") == "assistant" or _kind(value) in _CALLS or _kind(value) == "reasoning"
+    return value.get("role") in ("assistant", "model") or _kind(value) in _CALLS or _kind(value) == "reasoning"
 
 
 def _is_data(kind: str, key: str, item: Any) -> bool:
@@ -232,7 +250,11 @@ def _runs_at_the_agent(tool: dict[str, Any]) -> bool:
     if kind == "shell":  # It runs at the provider when it is given a container there.
         environment = tool.get("environment")
         return not environment or (isinstance(environment, dict) and _kind(environment) == "local")
-    return _OWN_TOOLS.fullmatch(kind) is not None or (not kind and "name" in tool)
+    return _OWN_TOOLS.fullmatch(kind) is not None or (not kind and _declares_functions(tool))
+
+
+def _declares_functions(tool: dict[str, Any]) -> bool:
+    return "name" in tool or tool.keys() <= {"functionDeclarations", "function_declarations"}
 
 
 def _unmaskable_content(value: Any) -> Iterator[tuple[str, str]]:
@@ -287,8 +309,12 @@ def texts_seen(body: Any) -> list[str]:
 def texts_said(reply: Any) -> list[str]:
     """A whole reply's reasoning, text and tool arguments."""
     collector = _Collector()
-    for field in ("choices", "output", "content") if isinstance(reply, dict) else ():
+    if not isinstance(reply, dict):
+        return []
+    for field in ("choices", "output", "content", "message", "response"):
         rewrite_body(reply.get(field), collector, True, field)
+    for candidate in dicts_in(reply.get("candidates")):
+        rewrite_body(candidate.get("content"), collector, True, "content")
     return collector.texts[True]
 
 

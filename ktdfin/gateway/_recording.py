@@ -76,9 +76,14 @@ class Recording:
         """Each call that a model answered, with its file and line.
 
         A pattern of dates that was given only in a later session also dates the calls that were stored without one.
+        Where the settings list what was ``asked`` in the last session, the calls of earlier agents are left out.
         """
-        pattern = self.settings().get("date_pattern") if (self.path / "recording.json").exists() else None
+        settings = self.settings() if (self.path / "recording.json").exists() else {}
+        pattern = settings.get("date_pattern")
+        asked = set(settings.get("asked") or ())
         for line, (_, call) in enumerate(self.lines(), 1):
+            if asked and call["digest"] not in asked:
+                continue
             if call.get("status") == 200 and call.get("said") is not None:
                 if pattern and not call.get("date"):
                     call["date"] = matched_date(pattern, texts_seen(call.get("request")))
@@ -222,6 +227,13 @@ def unpacked(stored: str) -> bytes:
     return zlib.decompress(base64.b64decode(stored))
 
 
+def reply_of(call: dict[str, Any]) -> tuple[bytes, bool]:
+    """What the agent got, and whether it was a stream."""
+    if "events" in call:
+        return unpacked(call["events"]), True
+    return json.dumps(call.get("returned", call["reply"])).encode(), False
+
+
 def can_be_reused(call: dict[str, Any]) -> bool:
     """Whether the record holds all that the agent got, and that was no error."""
     if call.get("status") != 200:
@@ -236,8 +248,8 @@ def _is_an_answer(reply: dict[str, Any]) -> bool:
         return False
     if any(choice.get("finish_reason") in GAVE_UP for choice in dicts_in(reply.get("choices"))):
         return False
-    has_payload = any(dicts_in(reply.get(field)) for field in ("choices", "output", "content", "data"))
-    return has_payload or "stop_reason" in reply
+    has_payload = any(dicts_in(reply.get(field)) for field in ("choices", "output", "content", "data", "candidates"))
+    return has_payload or "stop_reason" in reply or reply.get("done") is True
 
 
 class StoredReplies:
@@ -277,10 +289,7 @@ class StoredReplies:
         try:
             with self._path.open("rb") as file:
                 file.seek(offset)
-                call = json.loads(file.readline())
-            if "events" in call:
-                return unpacked(call["events"]), True
-            return json.dumps(call.get("returned", call["reply"])).encode(), False
+                return reply_of(json.loads(file.readline()))
         except (OSError, ValueError, TypeError, KeyError, zlib.error) as error:
             raise DataError(
                 f"The reply at byte {offset:,} of {self._path} is damaged. Restore the file, or delete that line."

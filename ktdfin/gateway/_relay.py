@@ -42,21 +42,30 @@ class Relay:
     failure
         Why no further call is sent on: the budget is spent, or the recording cannot be written. `on_failure` is called
         before the agent hears of it.
+    statuses
+        By digest, how each paid request of this session was last answered.
     notices_restarts
         Whether an agent that goes back to an earlier date is taken to have been started again. That is a guess, for
         when nothing else tells: a program that loops over its dates for several seeds looks the same.
     """
 
     def __init__(
-        self, market: Market | None, settings: ProxySettings, recording: Recording, on_failure: Callable[[], None]
+        self,
+        market: Market | None,
+        settings: ProxySettings,
+        recording: Recording,
+        on_failure: Callable[[], None],
+        account: Account | None = None,
     ) -> None:
+        """Several relays keep to one budget if they share an `account`."""
         self._settings = settings
         self._recording = recording
         self._on_failure = on_failure
         self.counts: Counter[str] = Counter()
         self.failure: KtdfinError | None = None
         self.notices_restarts = False
-        self.account = Account(settings.budget, Usage())
+        self.statuses: dict[str, int] = {}
+        self.account = account or Account(settings.budget, Usage())
         self._meter = Meter(settings)
         self._dates = CallDates(settings, market)
         self._intake = Intake(market, settings, recording, self._dates)
@@ -68,7 +77,7 @@ class Relay:
         self._writer = CallWriter(recording)
         self._stored = StoredReplies(recording.calls_file)
         self._resume()
-        self._upstream = Upstream(settings, self._record)
+        self._upstream = Upstream(self._record)
 
     def _resume(self) -> None:
         """Take up the replies, the spending and the dates of the recording's earlier sessions."""
@@ -77,7 +86,7 @@ class Relay:
         other_upstreams: Counter[str] = Counter()
         for offset, call in self._recording.lines(self._settings.wall_clock):
             try:
-                if can_be_reused(call) and call["upstream"] not in (None, upstream):
+                if upstream and can_be_reused(call) and call["upstream"] not in (None, upstream):
                     other_upstreams[str(call["upstream"])] += 1  # One name may be another model there.
                 elif can_be_reused(call) and call["digest"]:
                     self._stored.add(call["digest"], offset, _stated_date(call))
@@ -190,6 +199,7 @@ class Relay:
 
     def _count_reuse(self, call: ProxiedCall) -> None:
         self.counts["reused"] += 1
+        self.statuses[call.digest] = 200
         self._dates.note_reply(call.record["date"], ())
 
     async def _deliver(
@@ -211,7 +221,7 @@ class Relay:
         """Wait until the budget has room for this call beside those in flight, or stop."""
         while call.digest and not self.failure:
             request = call.record["request"]
-            call.cost = self._meter.estimate(request)
+            call.cost = self._meter.estimate(call.record)
             try:
                 if self.account.reserve(str(request.get("model"))[:100], call.cost):
                     return
@@ -251,6 +261,9 @@ class Relay:
         record = call.record
         self._count_cost_and_date(record)
         self.counts.update(_outcomes(record))
+        if call.digest:
+            is_broken = record.get("status") == 200 and events is None and not can_be_reused(record)
+            self.statuses[call.digest] = 502 if is_broken else record.get("status", 502)
         try:
             offset = self._writer.write(record, call.credentials, events)
             if call.digest and (events is not None or can_be_reused(record)):

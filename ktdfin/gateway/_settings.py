@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import ALLOWABLE
-from ktdfin.llm import LOOPBACK
 from ktdfin.masking import LEVELS
 from ktdfin.systems import ProxyPreset
 
 DATE_HEADER = "x-ktdfin-date"
+
+# Where ktdfin sets the agent's clock, the day is the same at each start. The bars are daily, so no time of day is data.
+_TIME_OF_DAY = r"(?<=\d{4}-\d\d-\d\d[ T])\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 
 _ALIASES_NOTE = (
     "Securities and indices appear under labels such as asset_NNNN. Write them exactly as given, also in tool calls."
@@ -26,7 +28,9 @@ _DATES_NOTE = (
 
 @dataclass(frozen=True)
 class ProxySettings:
-    upstream: str
+    """With no `upstream`, each call goes to the host that the agent addressed, which a `Tunnel` tells."""
+
+    upstream: str | None
     level: str = "blinded"
     as_of: dt.date | None = None
     seed: int | None = None
@@ -38,6 +42,7 @@ class ProxySettings:
     preset: ProxyPreset | None = None
     budget: float | None = None
     price: tuple[float, float] | None = None
+    sets_clock: bool = False
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:
@@ -51,12 +56,7 @@ class ProxySettings:
             raise UsageError(f"The budget is {self.budget}. Give a number of US dollars.")
         if self.price is not None and not (len(self.price) == 2 and all(0 <= part < math.inf for part in self.price)):
             raise UsageError("The price needs US dollars per million tokens in and out.")
-        try:
-            parts = urlsplit(self.upstream)
-            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            sound = False
-        if not sound or re.search(r"\s", self.upstream):
+        if self.upstream is not None and not _is_url(self.upstream):
             raise UsageError("`--upstream` is no URL. Give the provider's base URL, such as https://api.openai.com/v1.")
         try:
             re.compile(self.date_pattern or "")
@@ -76,27 +76,46 @@ class ProxySettings:
 
     @property
     def wall_clock(self) -> str:
-        """The preset's pattern for stamps in a request that differ from one start to the next."""
+        """The pattern for stamps in a request that differ from one start to the next."""
+        if self.sets_clock:
+            return _TIME_OF_DAY
         return self.preset.wall_clock if self.preset else ""
 
     @property
-    def upstream_host(self) -> str:
-        return urlsplit(self.upstream).hostname or ""
-
-    @property
-    def upstream_is_local(self) -> bool:
-        return self.upstream_host in LOOPBACK
-
-    @property
     def upstream_address(self) -> str:
-        """Its host, with the port if one is given, and without any password."""
-        return urlsplit(self.upstream).netloc.rpartition("@")[2].lower()
+        """The stated upstream's host and port, or empty."""
+        return address_of(self.upstream or "")
 
-    def target(self, path: str, query: str) -> str:
-        """The provider's URL for one of ours. A base URL that names a version replaces our ``/v1``."""
+    def target(self, origin: str, path: str, query: str) -> str:
+        """The provider's URL for a call that the agent sent to `origin`.
+
+        A base URL that names a version replaces the agent's own, and whatever stands before that.
+        """
+        if self.upstream is None:
+            return f"{origin}{path}?{query}" if query else origin + path
         parts = urlsplit(self.upstream)
         base = re.sub(r"/(?:chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
+        if base and path.startswith(f"{base}/"):  # The agent addressed this very base URL.
+            path = path.removeprefix(base)
         if re.search(r"/v\d|/deployments/", base):
-            path = re.sub(r"^(?:/v1)+(?=/)", "", path)
+            path = re.sub(r"^(?:/[\w-]+)*?(?:/v\d\w*)+(?=/)", "", path)
         path = re.sub(r"^(?:/v1)+(?=/)", "/v1", path)  # Anthropic's client adds its own to a base URL that has one.
         return parts._replace(path=base + path, query="&".join(filter(None, [parts.query, query]))).geturl()
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def address_of(url: str) -> str:
+    """A URL's host, with the port if one is given, and without any password."""
+    return urlsplit(url).netloc.rpartition("@")[2].lower()
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return False
+    return bool(sound) and not re.search(r"\s", text)

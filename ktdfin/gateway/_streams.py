@@ -100,12 +100,15 @@ class EventStream:
             return self._close(list(self._open)) + block
         kind = event.get("type")
         reasons = [choice.get("finish_reason") for choice in dicts_in(event.get("choices"))]
+        reasons += [candidate.get("finishReason") for candidate in dicts_in(event.get("candidates"))]
         self.ended |= kind in _LAST_EVENTS
         self.failed |= bool(event.get("error")) or kind in ("error", "response.failed") or "error" in reasons
         self.finished |= kind in _LAST_EVENTS or any(reasons)
         for holder in (event, event.get("message"), event.get("response")):
             if isinstance(holder, dict) and isinstance(holder.get("usage"), dict):
                 self.usage |= holder["usage"]
+        if isinstance(event.get("usageMetadata"), dict):
+            self.usage |= event["usageMetadata"]
         pieces = list(_pieces(event))
         texts = [self._continued(piece) for piece in pieces]
         ended = [channel for channel in self._open if _ends(event, channel)]
@@ -173,6 +176,13 @@ def _pieces(event: Event) -> Iterator[_Piece]:
                 yield _block_piece(event, delta, name)
     for choice in dicts_in(event.get("choices")):
         yield from _choice_pieces(event, choice)
+    # Gemini's streams are only listened to, so no event of theirs is ever made anew.
+    for candidate in dicts_in(event.get("candidates")):
+        content = candidate.get("content")
+        for part in dicts_in(content.get("parts") if isinstance(content, dict) else None):
+            if isinstance(part.get("text"), str):
+                channel = ("candidate", str(candidate.get("index", 0)), str(part.get("thought")))
+                yield _Piece(channel, part, "text", lambda text: event)
 
 
 def _block_piece(event: Event, delta: dict[str, Any], name: str) -> _Piece:

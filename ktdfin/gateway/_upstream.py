@@ -1,7 +1,10 @@
 """A call to the provider, and its reply on the way back: read to its end, unmasked, and recorded before it is whole."""
 
 import asyncio
+import functools
 import json
+import os
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,9 +13,9 @@ import httpx
 from starlette.requests import Request
 
 from ktdfin.gateway._intake import ProxiedCall
-from ktdfin.gateway._protocols import MODEL_ROUTES, PAID_ROUTES, Refusal, as_json, texts_said
+from ktdfin.gateway._protocols import MODEL_ROUTES, OLLAMA, PAID_ROUTES, Refusal, as_json, dicts_in, texts_said
 from ktdfin.gateway._reply import Headers, error_body
-from ktdfin.gateway._settings import DATE_HEADER, ProxySettings
+from ktdfin.gateway._settings import DATE_HEADER
 from ktdfin.gateway._streams import EventStream
 
 _LONGEST_SILENCE = 3600  # seconds, after which the provider is taken to hang
@@ -23,17 +26,32 @@ _NOT_PASSED_ON = frozenset(
 _NOT_PASSED_BACK = _NOT_PASSED_ON | {"content-encoding", "date", "server"}
 
 
+def outgoing_client() -> httpx.AsyncClient:
+    """A client that verifies certificates, and goes through the user's own proxy to every host but this machine."""
+    return httpx.AsyncClient(
+        timeout=httpx.Timeout(_LONGEST_SILENCE, connect=30),
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+        mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
+        verify=_trusted_authorities(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+    )
+
+
+@functools.cache
+def _trusted_authorities(*variables: str | None) -> ssl.SSLContext:
+    """Loading them takes as long as many calls. httpx reads the `variables` itself."""
+    return httpx.create_ssl_context()
+
+
+def headers_passed_on(request: Request) -> Headers:
+    return [(name, value) for name, value in request.headers.raw if name.decode() not in _NOT_PASSED_ON]
+
+
 class Upstream:
     """`record` stores a call, with the events of its stream if it had a whole one."""
 
-    def __init__(self, settings: ProxySettings, record: Callable[[ProxiedCall, bytes | None], None]) -> None:
-        self._settings = settings
+    def __init__(self, record: Callable[[ProxiedCall, bytes | None], None]) -> None:
         self._record = record
-        self._client = httpx.AsyncClient(
-            timeout=httpx.Timeout(_LONGEST_SILENCE, connect=30),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
-            trust_env=not settings.upstream_is_local,
-        )
+        self._client = outgoing_client()
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -46,11 +64,10 @@ class Upstream:
         Refusal
             Nothing came that the agent can be given. The call has not been recorded.
         """
-        headers = [(name, value) for name, value in request.headers.raw if name.decode() not in _NOT_PASSED_ON]
-        url = self._settings.target(request.scope["raw_path"].decode("latin-1"), request.url.query)
-        host = self._settings.upstream_host
+        headers = headers_passed_on(request)
+        host = call.host
         try:
-            outgoing = httpx.Request(request.method, url, headers=headers, content=call.content or None)
+            outgoing = httpx.Request(request.method, call.url, headers=headers, content=call.content or None)
             outgoing.extensions["timeout"] = self._client.timeout.as_dict()
             upstream = await self._client.send(outgoing, stream=True)
             try:
@@ -82,8 +99,11 @@ class Upstream:
             reason = "the provider redirects it. Give `--upstream` the final URL."
             raise Refusal(reason, status=502)
         route = call.record["route"]
+        events = None
         if upstream.status_code != 200:
             call.record["error"] = content[:10_000].decode("utf-8", "replace")
+        elif route == OLLAMA and b"\n" in content.strip():
+            events = _read_lines(content, call)
         elif route in PAID_ROUTES:
             with suppress(ValueError, RecursionError):
                 reply = json.loads(content)
@@ -96,12 +116,12 @@ class Upstream:
             if "reply" not in call.record:
                 _charge(call)
         if route != "models":
-            self._record(call, None)
-        call.reply.set_whole(upstream.status_code, _headers_of(upstream), content)
+            self._record(call, events)
+        call.reply.set_whole(upstream.status_code, headers_passed_back(upstream), content)
 
     async def _read_stream(self, upstream: httpx.Response, call: ProxiedCall) -> None:
         stream = EventStream(call.translator)
-        call.reply.begin(200, _headers_of(upstream))
+        call.reply.begin(200, headers_passed_back(upstream))
         arriving = upstream.aiter_bytes()
         last_chunk = b""
         fault = ""
@@ -138,6 +158,16 @@ class Upstream:
                         pass
 
 
+def _read_lines(content: bytes, call: ProxiedCall) -> bytes | None:
+    """Record Ollama's stream, which is a JSON object to a line. Return it if it is whole."""
+    lines = dicts_in([json.loads(line) for line in content.splitlines() if line])
+    last = lines[-1]
+    counts = {name: last.get(name) for name in ("prompt_eval_count", "eval_count")}
+    call.record |= {"streamed": True, "complete": bool(last.get("done")), "usage": counts}
+    _note_said(call, ["".join(text for line in lines for text in texts_said(line))])
+    return content if last.get("done") else None
+
+
 def _note_said(call: ProxiedCall, said: list[str]) -> None:
     call.record["said"] = said
     if call.translator:
@@ -159,6 +189,6 @@ def _charge(call: ProxiedCall) -> None:
         call.record["charge"] = call.cost.needed
 
 
-def _headers_of(upstream: httpx.Response) -> Headers:
+def headers_passed_back(upstream: httpx.Response) -> Headers:
     headers = ((name.lower(), value) for name, value in upstream.headers.raw)
     return [(name, value) for name, value in headers if name.decode("latin-1") not in _NOT_PASSED_BACK]

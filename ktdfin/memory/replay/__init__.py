@@ -1,7 +1,7 @@
 """An agent's recorded decisions, asked again under the labels of stocks and dates that went on to win or lose."""
 
 from ktdfin.memory.replay._deciding import RecordedCall, read_decisions
-from ktdfin.memory.replay._decisions import DecisionReader, read_decision
+from ktdfin.memory.replay._decisions import SUBJECT, DecisionReader, read_decision, stance_in, states_weights
 from ktdfin.memory.replay._drawing import design_replay
 from ktdfin.memory.replay._folder import plan_replay, send_replay, stored_design
 from ktdfin.memory.replay._labels import LabelFinder
@@ -9,6 +9,7 @@ from ktdfin.memory.replay._result import Replay, ReplayFinding, finding_of, read
 from ktdfin.memory.replay._verdict import ReplayEvidence, judge_replay, preference_by_period
 
 __all__ = [
+    "SUBJECT",
     "DecisionReader",
     "LabelFinder",
     "RecordedCall",
@@ -24,5 +25,7 @@ __all__ = [
     "read_decisions",
     "read_finding",
     "send_replay",
+    "stance_in",
+    "states_weights",
     "stored_design",
 ]

@@ -36,6 +36,7 @@ _RESEARCH_TOOL = re.compile(
     r"^(get|list|search|fetch|query|look ?up|calc\w*) |check|draft|preview|simulate|validate|estimate"
 )
 _PRESENT_HOLDINGS = re.compile(r"holding|current|previous|history|持仓")
+_TICKER = re.compile(r"[A-Z\d][A-Z\d.-]{0,11}|s[hz]\.?\d{6}")
 _DEEPEST = 8
 
 
@@ -61,6 +62,17 @@ def read_decision(reply: Reply, symbol_of: SymbolReader, own_reader: DecisionRea
         return _merged(found)
     rating = read_rating(text)
     return None if rating is None else {SUBJECT: _STANCES[rating.lower()]}
+
+
+def stance_in(text: str) -> Stances | None:
+    """The stances in a text, with any word that looks like a ticker taken for one."""
+    return read_decision(Reply({"content": text}), lambda name: name if _TICKER.fullmatch(name) else "")
+
+
+def states_weights(text: str) -> bool:
+    """Whether the text's JSON gives shares of the account, rather than words such as buy."""
+    keys = [_plain(key) for key in re.findall(r'"([^"]{1,40})"\s*:', text)]
+    return any(map(_WEIGHTS.fullmatch, keys)) and not any(key in _ACTION_KEYS for key in keys)
 
 
 def _in_text(text: str, symbol_of: SymbolReader) -> list[Stances]:

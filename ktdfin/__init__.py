@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ktdfin.commands.shuffle import shuffle
     from ktdfin.commands.strategy import strategy
     from ktdfin.commands.trading_agents import trading_agents
+    from ktdfin.commands.verify import verify
     from ktdfin.errors import DataError, KtdfinError, LeakError, UnfinishedError, UsageError
     from ktdfin.exchange import Order
     from ktdfin.gateway import Proxy
@@ -71,6 +72,7 @@ _HOMES = {
     "commands.shuffle": ["shuffle"],
     "commands.strategy": ["strategy"],
     "commands.trading_agents": ["trading_agents"],
+    "commands.verify": ["verify"],
     "errors": ["DataError", "KtdfinError", "LeakError", "UnfinishedError", "UsageError"],
     "exchange": ["Order"],
     "gateway": ["Proxy"],

@@ -24,11 +24,12 @@ from ktdfin.commands.run import run_command
 from ktdfin.commands.shuffle import shuffle_command
 from ktdfin.commands.strategy import strategy_command
 from ktdfin.commands.trading_agents import trading_agents_command
+from ktdfin.commands.verify import verify_command
 from ktdfin.errors import DISK_FULL, KtdfinError, LeakError, UnfinishedError, is_from_users_code
 from ktdfin.wording import printable
 
 _JOBS: dict[str, dict[str, click.Command]] = {
-    "Get started": {"demo": demo_command, "data": data_command},
+    "Get started": {"verify": verify_command, "demo": demo_command, "data": data_command},
     "Audit backtests that you have": {
         "audit": audit_command,
         "leaderboard": leaderboard_command,

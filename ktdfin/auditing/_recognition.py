@@ -54,7 +54,8 @@ def recognised(backtest: Backtest, twin: Twin, finder: Callable[[], Finder]) -> 
 
 def _replies(backtest: Backtest) -> Iterator[Passage]:
     """What the model said or, where no call is recorded, the reasons that the agent gave."""
-    said = [passage for passage in backtest.passages() if passage.role == "said" and not np.isnat(passage.time)]
+    said = [passage for passage in backtest.passages() if passage.role == "said"]
+    said = [passage._replace(time=backtest.end) if np.isnat(passage.time) else passage for passage in said]
     yield from said
     for table in (backtest.steps, backtest.orders):
         if not said and table is not None and "reason" in table:

@@ -126,6 +126,26 @@ class Contradiction(NamedTuple):
     worth: float
 
 
+class ServingTest(NamedTuple):
+    """What `verify` knows of an outside agent's look-ahead.
+
+    Attributes
+    ----------
+    outcome
+        ``each_day``: it was served no bar after each decision. ``unchanged`` or ``changed``: what became of its
+        earlier decisions when later bars were changed. ``unrepeatable``, ``no_trades`` and ``rerun_failed``: why that
+        test could not be made. ``other_sources``: it also had data that ktdfin did not serve.
+    cuts
+        The number of days after which the bars were changed, each in a rerun of its own.
+    differences
+        What changed, or for ``unrepeatable`` what differed on the very same bars.
+    """
+
+    outcome: str
+    cuts: int = 0
+    differences: tuple[Contradiction, ...] = ()
+
+
 def fill_table(rows: Any = None) -> pd.DataFrame:
     """Fills in the layout of `Backtest.fills`, from columns by name or rows of dictionaries."""
     return _table(rows, symbol="", quantity=np.nan, price=np.nan, fee=0.0, leg="", where="")
@@ -249,6 +269,7 @@ class Backtest:
     contradictions: tuple[Contradiction, ...] = ()
     partial_fills: bool = False
     rules: Rules | None = None
+    serving_test: ServingTest | None = None
 
     @property
     def assumptions(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ktdfin.gateway._protocols import PAID_ROUTES
 from ktdfin.gateway._settings import ProxySettings, host_of
 from ktdfin.llm import LOOPBACK, CallCost, CallSize, Model, ReplyLengths, Usage, cost_of, most_input_tokens, priced
 
@@ -51,7 +52,13 @@ class Meter:
         )
         return cost_of(self._model_of(request), size, self._lengths)
 
-    def measure(self, call: dict[str, Any]) -> Usage:
+    def paid_for(self, call: dict[str, Any]) -> Usage:
+        """What any recorded call has cost. One that got no whole reply may still be billed."""
+        if call.get("status") == 200 and call.get("route") in PAID_ROUTES:
+            return self._measure(call)
+        return Usage(cost=call["charge"]) if "charge" in call else Usage()
+
+    def _measure(self, call: dict[str, Any]) -> Usage:
         """What a recorded call that the provider answered has cost. Later estimates allow for its length."""
         request = call.get("request") or {}
         counts = _counts_in(call)

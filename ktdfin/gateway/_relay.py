@@ -18,7 +18,7 @@ from ktdfin.errors import DataError, KtdfinError, UsageError
 from ktdfin.gateway._dating import CallDates
 from ktdfin.gateway._intake import Intake, ProxiedCall
 from ktdfin.gateway._meter import Meter
-from ktdfin.gateway._protocols import PAID_ROUTES, Refusal
+from ktdfin.gateway._protocols import Refusal
 from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_be_reused
 from ktdfin.gateway._reply import PendingReply, error_body
 from ktdfin.gateway._settings import ProxySettings
@@ -57,7 +57,7 @@ class Relay:
         on_failure: Callable[[], None],
         account: Account | None = None,
     ) -> None:
-        """Several relays keep to one budget if they share an `account`."""
+        """Several relays keep to one budget if they share an `account`, which already holds what they have spent."""
         self._settings = settings
         self._recording = recording
         self._on_failure = on_failure
@@ -65,7 +65,7 @@ class Relay:
         self.failure: KtdfinError | None = None
         self.notices_restarts = False
         self.statuses: dict[str, int] = {}
-        self.account = account or Account(settings.budget, Usage())
+        self.account = Account(settings.budget, Usage())
         self._meter = Meter(settings)
         self._dates = CallDates(settings, market)
         self._intake = Intake(market, settings, recording, self._dates)
@@ -77,6 +77,7 @@ class Relay:
         self._writer = CallWriter(recording)
         self._stored = StoredReplies(recording.calls_file)
         self._resume()
+        self.account = account or self.account
         self._upstream = Upstream(self._record)
 
     def _resume(self) -> None:
@@ -276,13 +277,11 @@ class Relay:
 
     def _count_cost_and_date(self, record: dict[str, Any]) -> None:
         """Add a call to the account, and its `cost` to its record. Later calls may take their date from its reply."""
-        if record.get("status") == 200 and record.get("route") in PAID_ROUTES:
-            paid = self._meter.measure(record)
+        paid = self._meter.paid_for(record)
+        self.account.add(paid)
+        if paid.calls:
             record["cost"] = paid.cost
-            self.account.add(paid)
             self._dates.note_reply(record.get("date"), record.get("said") or ())
-        elif "charge" in record:
-            self.account.add(Usage(cost=record["charge"]))
 
     def _save_key(self) -> None:
         self._saving = None

@@ -16,6 +16,7 @@ DATE_HEADER = "x-ktdfin-date"
 
 # Where ktdfin sets the agent's clock, the day is the same at each start. The bars are daily, so no time of day is data.
 _TIME_OF_DAY = r"(?<=\d{4}-\d\d-\d\d[ T])\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 _ALIASES_NOTE = (
     "Securities and indices appear under labels such as asset_NNNN. Write them exactly as given, also in tool calls."
@@ -78,7 +79,7 @@ class ProxySettings:
     def wall_clock(self) -> str:
         """The pattern for stamps in a request that differ from one start to the next."""
         if self.sets_clock:
-            return _TIME_OF_DAY
+            return f"{_TIME_OF_DAY}|{_UUID}"
         return self.preset.wall_clock if self.preset else ""
 
     @property

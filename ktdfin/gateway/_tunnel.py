@@ -54,9 +54,17 @@ class Tunnel:
 
     `app` finds the scheme and host of each request under `ORIGIN` in its scope. `on_unread` is told the address of a
     tunnel that carried no HTTP request, as when a client speaks gRPC or does not trust the authority.
+    `on_joined` is told, in a list, the address of each connection that is passed on unread.
     """
 
-    def __init__(self, app: ASGIApp, authority: Authority, on_unread: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        authority: Authority,
+        on_unread: Callable[[str], None],
+        on_joined: Callable[[list[str]], None],
+    ) -> None:
+        self._on_joined = on_joined
         self._app = app
         self._authority = authority
         self._on_unread = on_unread
@@ -80,6 +88,8 @@ class Tunnel:
         while True:
             connection, _ = await asyncio.get_running_loop().sock_accept(listener)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if passed_to:
+                self._on_joined([f"{passed_to[0]}:{passed_to[1]}"])
             task = asyncio.create_task(_join(connection, passed_to) if passed_to else self._open(connection))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)

@@ -21,7 +21,16 @@ from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, re
 from ktdfin.llm._provider import GAVE_UP
 from ktdfin.llm._record import Call, has_replies, log_path, read_calls, usage_in
 from ktdfin.llm._secrets import scrub
-from ktdfin.llm._session import AskModel, Session, call_notes, open_session, read_settings, resumes, run_blocking
+from ktdfin.llm._session import (
+    AskModel,
+    ProgressLine,
+    Session,
+    call_notes,
+    open_session,
+    read_settings,
+    resumes,
+    run_blocking,
+)
 from ktdfin.llm._tally import Tally, notes_on
 from ktdfin.llm._text import json_objects, scan_json, without_reasoning
 
@@ -42,6 +51,7 @@ __all__ = [
     "Message",
     "Model",
     "Plan",
+    "ProgressLine",
     "Prompt",
     "Reply",
     "ReplyLengths",

@@ -237,6 +237,10 @@ class ProgressLine:
         if self._shown and self._usage().calls:
             self._console.print(self._line(), soft_wrap=True)
 
+    def expect(self, steps: int) -> None:
+        """Add steps to the total."""
+        self._total += steps
+
     def advance(self, steps: int = 1) -> None:
         self._done += steps
         if self._shown and not self._redrawn and time.monotonic() - self._last_logged > _LOG_EVERY:

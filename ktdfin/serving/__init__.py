@@ -1,1 +1,28 @@
 """Running an unchanged agent on bars that ktdfin serves in its vendors' own formats."""
+
+from ktdfin.serving._changed_bars import Cut, changed_after, changed_request, changed_trades, cuts_for, earlier_requests
+from ktdfin.serving._command import AgentCommand
+from ktdfin.serving._decisions import decision_table
+from ktdfin.serving._folder import VerifyFolder
+from ktdfin.serving._process import can_close_network
+from ktdfin.serving._stage import Outcome, Run, Stage, Step, refusals_of
+from ktdfin.serving._workspace import WorkingFolder
+
+__all__ = [
+    "AgentCommand",
+    "Cut",
+    "Outcome",
+    "Run",
+    "Stage",
+    "Step",
+    "VerifyFolder",
+    "WorkingFolder",
+    "can_close_network",
+    "changed_after",
+    "changed_request",
+    "changed_trades",
+    "cuts_for",
+    "decision_table",
+    "earlier_requests",
+    "refusals_of",
+]

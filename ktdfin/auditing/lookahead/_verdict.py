@@ -8,8 +8,9 @@ from typing import Any
 from ktdfin.analysis import BacktestAnalysis, findings_of
 from ktdfin.answers import Answer, Ruling
 from ktdfin.auditing.lookahead._moves import SIGNIFICANT, pooled_p
+from ktdfin.backtests import ServingTest
 
-_IN_TEXT = ("future_date", "future_value")
+_LEAKS = ("future_date", "future_value", "later_bars")
 _IN_TRADES = ("timing", "same_day_move")
 
 
@@ -39,6 +40,12 @@ class LookaheadEvidence:
     recorded: bool
     priced: bool
 
+    @property
+    def serving_tests(self) -> list[ServingTest]:
+        """Empty unless `verify` ran every backtest."""
+        tests = [analysis.backtest.serving_test for analysis in self.analyses]
+        return list(filter(None, tests)) if all(tests) else []
+
 
 def judge_lookahead(analyses: Sequence[BacktestAnalysis]) -> Answer:
     evidence = _gather(analyses)
@@ -46,11 +53,11 @@ def judge_lookahead(analyses: Sequence[BacktestAnalysis]) -> Answer:
 
 
 def _weigh(evidence: LookaheadEvidence) -> Ruling:
-    """Look-ahead is found only in what the agent saw or said, and ruled out only where all of that is known."""
+    """Look-ahead is found only in what the agent saw, said or did, and ruled out only where its data are known."""
     backtests = [analysis.backtest for analysis in evidence.analyses]
 
-    # 1. A date or a price from after the decision is look-ahead.
-    if any(evidence.counts.get(check) for check in _IN_TEXT):
+    # 1. A date or a price from after the decision is look-ahead. So is a decision that changes with later bars.
+    if any(evidence.counts.get(check) for check in _LEAKS):
         return "found", "leak"
 
     # 2. Trades that are too well timed raise a doubt, and no more.
@@ -63,7 +70,14 @@ def _weigh(evidence: LookaheadEvidence) -> Ruling:
     if all(backtest.served for backtest in backtests):
         return "not_found", "served"
 
-    # 4. For any other agent, all of its inputs must be recorded, dated and set against prices.
+    # 4. An agent that `verify` ran got no later bar, or was shown not to use one.
+    if evidence.serving_tests:
+        for test in evidence.serving_tests:
+            if test.outcome not in ("each_day", "unchanged"):
+                return "inconclusive", test.outcome
+        return "not_found", evidence.serving_tests[0].outcome
+
+    # 5. For any other agent, all of its inputs must be recorded, dated and set against prices.
     if not evidence.decisions:
         return "untested", "not_recorded"
     if not evidence.recorded or evidence.undated or evidence.unclear or not evidence.priced:
@@ -72,7 +86,7 @@ def _weigh(evidence: LookaheadEvidence) -> Ruling:
 
 
 def _gather(analyses: Sequence[BacktestAnalysis]) -> LookaheadEvidence:
-    findings = {check: findings_of(analyses, check) for check in _IN_TEXT + _IN_TRADES}
+    findings = {check: findings_of(analyses, check) for check in _LEAKS + _IN_TRADES}
     counts = {check: sum(finding.count for finding in found) for check, found in findings.items() if found}
     p = {check: pooled_p(findings[check]) for check in _IN_TRADES if findings[check]}
     texts_read = findings["future_date"]
@@ -95,7 +109,7 @@ def _facts(evidence: LookaheadEvidence) -> dict[str, Any]:
     return {
         "counts": evidence.counts,
         "p": evidence.p,
-        "not_run": [check for check in _IN_TEXT + _IN_TRADES if check not in evidence.counts],
+        "not_run": [check for check in _LEAKS + _IN_TRADES if check not in evidence.counts],
         "decisions": evidence.decisions,
         "undated": evidence.undated,
         "unclear": evidence.unclear,

@@ -4,7 +4,7 @@ from ktdfin.answers import Answer
 from ktdfin.auditing import findings_of
 from ktdfin.auditing.lookahead import LookaheadEvidence
 from ktdfin.display import Words, words_for
-from ktdfin.wording import Phrase, say, sentences
+from ktdfin.wording import Phrase, Text, say, sentences
 
 _SIGNS = {
     "timing": say("Its trades during the day beat that day's close by more than chance allows."),
@@ -39,6 +39,24 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
             later = sum(claims["kinds"].get("later_date", 0) for claims in answer.facts["ungrounded_claims"])
             recalled = say("Later dates that it still spoke of as past, which points to memory: {n:,}.", n=later)
             return Words(sentences(served, recalled if later else ""))
+        case "each_day":
+            return Words(say("The agent was started anew for each decision, and was served no later bar."))
+        case "unchanged":
+            cuts = sum(test.cuts for test in evidence.serving_tests)
+            return Words(say("No earlier trade changed when the later bars were changed. Days tested: {n:,}.", n=cuts))
+        case "unrepeatable":
+            first = next(each for test in evidence.serving_tests for each in test.differences)
+            differs = say("On the very same bars the agent does not repeat itself, so a change would prove nothing.")
+            advice = say("Give its random numbers a seed, and keep what varies out of its prompts.")
+            return Words(sentences(differs, first.text), advice)
+        case "no_trades":
+            advice = say("Let it write its trades, weights or ratings.")
+            return Words(say("Its results hold no dated trade that changed bars could move."), advice)
+        case "rerun_failed":
+            advice = say("Read agent.log in the folders of the reruns.")
+            return Words(say("The agent failed when it was run again to test this."), advice)
+        case "other_sources":
+            return Words(say("The agent also had data that ktdfin did not serve, which may hold the future."))
         case "not_recorded":
             return Words(sentences(say("What the agent saw is not recorded."), no_signs), _RECORD_IT)
         case "incomplete_record":
@@ -49,8 +67,8 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
     raise KeyError(answer.reason)
 
 
-def _leaks(evidence: LookaheadEvidence) -> list[Phrase]:
-    leaks = []
+def _leaks(evidence: LookaheadEvidence) -> list[Text]:
+    leaks: list[Text] = []
     if evidence.counts.get("future_date"):
         affected = sum(len(each.details["later_dates"]) for each in findings_of(evidence.analyses, "future_date"))
         leaks.append(
@@ -60,6 +78,9 @@ def _leaks(evidence: LookaheadEvidence) -> list[Phrase]:
                 all=evidence.decisions,
             )
         )
+    if evidence.counts.get("later_bars"):
+        first = next(each for finding in findings_of(evidence.analyses, "later_bars") for each in finding.evidence)
+        leaks += [say("Its decisions depend on later bars."), first.remark]
     values = evidence.counts.get("future_value")
     if values:
         leaks.append(say("Numbers in its text that only later prices could give: {n:,}.", n=values))

@@ -1,0 +1,209 @@
+"""Which runs `verify` plays, and in what order."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ktdfin.auditing import Audit, NextStep, Settings, audit_backtests, open_experiments
+from ktdfin.backtests import Caveat, with_notes
+from ktdfin.commands._verification import Arm, Verification
+from ktdfin.errors import UsageError
+from ktdfin.gateway import ProxySettings
+from ktdfin.llm import Plan, ProgressLine
+from ktdfin.market import Market, Window
+from ktdfin.memory.verdict import power_of
+from ktdfin.runner import Grid
+from ktdfin.serving import AgentCommand, Run, Stage, VerifyFolder, WorkingFolder, can_close_network
+from ktdfin.shuffling import (
+    SHUFFLED,
+    TWIN,
+    Shuffle,
+    Twin,
+    TwinKey,
+    apply_twin_key,
+    planned_twins,
+    shuffle_market,
+    twin_market,
+)
+from ktdfin.storage import claim_folder, jsonable
+from ktdfin.wording import say
+
+_MOST_TWINS = 256
+_NO_TWINS = say(
+    "The command is not told its tickers and dates, so it cannot be given twins and got the shuffled market. That can "
+    "detect memory, and cannot rule it out."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """`symbols` is None where the agent chooses its own. `twins` is None for the number that the size needs."""
+
+    command: AgentCommand
+    market: Market
+    window: Window
+    symbols: tuple[str, ...] | None
+    twins: int | None
+    allowed: tuple[str, ...]
+    calls: ProxySettings
+    out: Path
+
+    def __post_init__(self) -> None:
+        if self.twins is not None and not 0 <= self.twins <= _MOST_TWINS:
+            raise UsageError(f"`--twins` is {self.twins}. Give a number from 0 to {_MOST_TWINS}.")
+        if self.twins and not self.command.takes_twins:
+            raise UsageError(
+                "A twin has other tickers and dates. Put {tickers} and {start}, or {date}, into the command, or leave "
+                "out `--twins`."
+            )
+
+    def plan(self) -> Plan:
+        """Nothing is written or started."""
+        arms = self._first_arms(self._folder.keys(self._settings))
+        left = [arm for arm in arms if not self._folder.outcome(arm.run)]
+        starts = sum(len(arm.run.steps) for arm in left)
+        others = f"{len(arms) - 1:,} twins" if self.command.takes_twins else "a shuffled run"
+        notes = [f"The real run starts as: {' '.join(arms[0].run.steps[0].command)}"]
+        if self.command.takes_twins and self.symbols:
+            grid = Grid(("bright",), ("open-research",), (self.window,), universe=self.symbols, twins=len(arms) - 1)
+            power = power_of(self.market, grid)
+            notes += [str(power.summary), "One shuffled run is added if selection survives the twins."]
+        else:
+            power = None
+            notes.append(str(_NO_TWINS))
+        notes.append(
+            "Each run costs about what the agent costs by itself, and `--budget` limits them all together. "
+            "The test for look-ahead calls no model."
+        )
+        if not can_close_network():
+            notes.append("This system cannot close the agent's network, so only its clients are held to the proxy.")
+        summary = f"The real run and {others}. {len(left):,} runs are left, which start the agent {starts:,} times."
+        return Plan(
+            summary, {}, tuple(notes), len(left), power=power and power.chance, detectable=power and power.effect
+        )
+
+    def run(self, name: str, settings: Settings, reading: Mapping[str, Any], concurrency: int, progress: bool) -> Audit:
+        folder = self._folder
+        with claim_folder(self.out):
+            keys = folder.keys(self._settings)
+            arms = self._first_arms(keys)
+            folder.save(self._settings, keys)
+
+            line = ProgressLine(name, 0, 0, lambda: stage.account.spent, progress)
+            stage = Stage(
+                self._working_folder, self.calls, self.allowed, concurrency, folder.spent(self.calls), line.advance
+            )
+            verification = Verification(self.command, folder, stage, reading, line.expect)
+
+            def audited() -> Audit:
+                verification.play(arms)
+                first, *others = verification.backtests(arms, self.market, name)
+                if not self.command.takes_twins:
+                    advice = say("Put {placeholders} into the command.", placeholders="{tickers}, {start}, {end}")
+                    first = with_notes(first, Caveat(_NO_TWINS, advice, doubt=False))
+                return audit_backtests([first, *others], settings)
+
+            with line, stage:
+                audit = audited()
+                if "shuffle" in _open_experiments(audit):
+                    arms.append(self._shuffled_arm(keys))
+                    folder.save(self._settings, keys)
+                    audit = audited()
+        return self._with_next_step(audit)
+
+    # The folder
+
+    @cached_property
+    def _working_folder(self) -> WorkingFolder:
+        return WorkingFolder(Path.cwd(), self.out)
+
+    @cached_property
+    def _folder(self) -> VerifyFolder:
+        conditions = [*self.command.words, *self.command.spellings, *self.allowed, self.calls.date_pattern or ""]
+        return VerifyFolder(self.out, self._working_folder.digest(conditions, os.environ))
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "market": self.market.fingerprint(),
+            "universe": self.symbols,
+            "window": f"{self.window.start}:{self.window.end}",
+            "every": self.command.every if self.command.has("date") else None,
+            "upstream": self.calls.upstream_address,
+        }
+
+    # The arms. Each adds what it draws to `keys`, so that a later release plays the same markets.
+
+    def _first_arms(self, keys: dict[str, Any]) -> list[Arm]:
+        days = self.market.days[self.market.periods(self.window.start, self.window.end)]
+        real = self._arm("bright", "real", "the real run", self._real_bars(), self.symbols, days[0], days[-1])
+        if not self.command.takes_twins:
+            return [real, self._shuffled_arm(keys)]
+        assert self.symbols is not None
+        # Twins that were played stay in the test. Dropping some after seeing them would bias it.
+        played = sum(name.startswith(TWIN) and self._folder.has_calls(name) for name in keys)
+        count = planned_twins(len(self.symbols), len(days)) if self.twins is None else self.twins
+        return [real, *(self._twin_arm(seed, keys) for seed in range(max(count, played)))]
+
+    def _real_bars(self) -> Market:
+        """A twin has only the agent's own stocks, so the real run is served no others either."""
+        market = self.market
+        if not self.command.takes_twins or self.symbols is None:
+            return market
+        columns = [market.columns[symbol] for symbol in self.symbols]
+        arrays: dict[str, Any] = {name: array[:, columns] for name, array in market.arrays().items()}
+        securities = tuple(market.securities[column] for column in columns)
+        return replace(market, securities=securities, index=market.benchmark, news=None, fundamentals=None, **arrays)
+
+    def _twin_arm(self, seed: int, keys: dict[str, Any]) -> Arm:
+        name = f"{TWIN}-{seed}"
+        if name in keys:
+            twin = apply_twin_key(self.market, TwinKey.from_json(keys[name]))
+        else:
+            twin = twin_market(self.market, self.window, seed, self.symbols, whole_list=True)
+        key = twin.key
+        keys[name] = jsonable(key)
+        return self._arm(TWIN, name, f"twin {seed}", twin.market, key.universe, key.start, key.end, twin)
+
+    def _shuffled_arm(self, keys: dict[str, Any]) -> Arm:
+        shuffle = shuffle_market(self.market, self.window, 0, keys.get(SHUFFLED, {}).get("lag"))
+        shuffle = replace(shuffle, key=replace(shuffle.key, universe=self.symbols))
+        key = shuffle.key
+        keys[SHUFFLED] = {"lag": key.lag}
+        return self._arm(
+            SHUFFLED, SHUFFLED, "the shuffled run", shuffle.market, self.symbols, key.start, key.end, shuffle
+        )
+
+    def _arm(
+        self,
+        level: str,
+        folder: str,
+        title: str,
+        market: Market,
+        symbols: tuple[str, ...] | None,
+        start: np.datetime64,
+        end: np.datetime64,
+        shown: Twin | Shuffle | None = None,
+    ) -> Arm:
+        symbols = symbols or market.symbols
+        steps = self.command.steps(market, symbols, start, end)
+        if not steps:
+            raise UsageError("The `--window` has no day to decide on, since no open follows it. Give a longer one.")
+        return Arm(level, Run(title, self._folder.run_folder(folder), market, steps), symbols, start, end, shown)
+
+    def _with_next_step(self, audit: Audit) -> Audit:
+        [verdict] = audit.verdicts
+        wanted = verdict.memory.facts.get("twins_wanted")
+        if not (wanted and self.command.takes_twins and "twins" in _open_experiments(audit)):
+            return audit
+        title = say("Repeat this command with --twins {n}. Only the new twins are paid for.", n=wanted)
+        return replace(audit, next_steps=(NextStep("memory", title, (), (verdict.agent,)),))
+
+
+def _open_experiments(audit: Audit) -> list[str]:
+    return open_experiments(audit.verdicts[0], audit.backtests, audit.studies)

@@ -1,0 +1,88 @@
+"""The folder of `verify`: its settings, the keys of its markets, and what each finished run did."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ktdfin.errors import DataError
+from ktdfin.gateway import Meter, NewRequest, ProxySettings, Recording
+from ktdfin.llm import Usage
+from ktdfin.serving._router import Traffic
+from ktdfin.serving._stage import Outcome, Run
+from ktdfin.storage import differences, read_manifest, refuse_changes, refuse_strays, write_json
+
+_FORMAT = 1
+_KIND = "verification"
+_MANIFEST = "verify.json"
+_OUTCOME = "outcome.json"
+
+
+@dataclass(frozen=True)
+class VerifyFolder:
+    """`agent` is the digest of the agent and of what it may reach. A run of another one counts as unfinished."""
+
+    path: Path
+    agent: str
+
+    def run_folder(self, name: str) -> Path:
+        return self.path / "runs" / name
+
+    def has_calls(self, name: str) -> bool:
+        return next(Recording(self.run_folder(name) / "recording").lines(), None) is not None
+
+    def keys(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """What was drawn for each twin and shuffled market so far. Raises if the folder holds other work."""
+        if not (self.path / _MANIFEST).exists():
+            refuse_strays(self.path, _KIND, ["runs", "audit.json"])
+            return {}
+        stored = read_manifest(self.path / _MANIFEST, _FORMAT)
+        if not any(self.has_calls(path.name) for path in self.path.glob("runs/*")):
+            return {}
+        refuse_changes(self.path, _KIND, differences(stored.get("settings", {}), settings))
+        return dict(stored.get("keys", {}))
+
+    def save(self, settings: Mapping[str, Any], keys: Mapping[str, Any]) -> None:
+        write_json(self.path / _MANIFEST, {"format": _FORMAT, "kind": _KIND, "settings": settings, "keys": keys})
+
+    def spent(self, settings: ProxySettings) -> Usage:
+        meter = Meter(settings)
+        return sum((meter.paid_for(call) for each in self._recordings() for _, call in each.lines()), Usage())
+
+    def outcome(self, run: Run) -> Outcome | None:
+        """None unless this agent has finished the run."""
+        path = run.folder / _OUTCOME
+        stored = read_manifest(path, _FORMAT) if path.exists() else {}
+        if stored.get("agent") != self.agent or not run.results.exists():
+            return None
+        try:
+            asked_of = stored["traffic"]
+            traffic = Traffic(
+                set(asked_of["served"]),
+                set(asked_of["unknown"]),
+                Counter(asked_of["refused"]),
+                Counter(asked_of["allowed"]),
+            )
+            new_requests = [NewRequest(*each) for each in stored["new_requests"]]
+            return Outcome(traffic, stored["asked"], new_requests, stored["shared_files"], stored["code"])
+        except (KeyError, TypeError) as error:
+            raise DataError(f"{path} is damaged ({error!r}). Delete it; no reply is paid for twice.") from error
+
+    def forget(self, run: Run) -> None:
+        """The run is about to be played, so what was known of it and of its reruns no longer holds."""
+        (run.folder / _OUTCOME).unlink(missing_ok=True)
+        for path in run.folder.glob(f"reruns/*/{_OUTCOME}"):
+            path.unlink()
+
+    def keep(self, run: Run, outcome: Outcome) -> None:
+        if not run.replays:
+            asked = sorted({digest for step in outcome.asked for digest in step})
+            run.recording.start({}, {"asked": asked})
+        traffic = {
+            name: sorted(each) if isinstance(each, set) else each for name, each in vars(outcome.traffic).items()
+        }
+        write_json(run.folder / _OUTCOME, {"format": _FORMAT, "agent": self.agent, **vars(outcome), "traffic": traffic})
+
+    def _recordings(self) -> list[Recording]:
+        return [Recording(path) for path in sorted(self.path.glob("runs/*/recording"))]

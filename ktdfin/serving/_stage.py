@@ -1,0 +1,289 @@
+"""Runs of one agent, side by side and under one budget."""
+
+import asyncio
+import datetime as dt
+import os
+import shutil
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ktdfin.errors import KtdfinError, UnfinishedError, UsageError
+from ktdfin.gateway import (
+    Authority,
+    NewRequest,
+    ProxySettings,
+    RecordedModel,
+    Recording,
+    Relay,
+    Tunnel,
+    outgoing_client,
+)
+from ktdfin.llm import Account, Usage, scrub
+from ktdfin.market import Market
+from ktdfin.serving._process import Launch, run_agent
+from ktdfin.serving._router import Router, Traffic
+from ktdfin.serving._workspace import WorkingFolder, Workspace, copy_files, workspace_from
+from ktdfin.serving.vendors import ServedPrices
+from ktdfin.storage import write_text
+
+OUT = "{out}"
+
+_AFTER_THE_CLOSE = dt.time(17)
+_GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
+_LOG_KEPT = 2**20  # bytes
+_LOG_LINES_SHOWN = 12
+_REJECTED_OPTION = (400, 422)  # An agent may try an option that its provider rejects, and then do without it.
+_WRONG_KEY_OR_NAME = (401, 403, 404)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One start of the agent.
+
+    Attributes
+    ----------
+    command
+        With every placeholder filled in but ``{out}``.
+    last_day, adjusted_to
+        The last bar that is served, and the day whose adjusted prices are the traded ones.
+    today
+        The day on its clock.
+    decides
+        Whether it decides `last_day` alone, which then dates its calls.
+    folder
+        Where its ``{out}`` lies among the run's results.
+    """
+
+    command: Sequence[str]
+    last_day: np.datetime64
+    adjusted_to: np.datetime64
+    today: np.datetime64
+    decides: bool = False
+    folder: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The agent on one market, from a fresh home. A rerun is answered from the recording in `replays`."""
+
+    name: str
+    folder: Path
+    market: Market
+    steps: Sequence[Step]
+    replays: Path | None = None
+
+    @property
+    def results(self) -> Path:
+        return self.folder / "out"
+
+    @property
+    def recording(self) -> Recording:
+        return Recording(self.folder / "recording")
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "agent.log"
+
+
+@dataclass
+class Outcome:
+    """What a run did.
+
+    Attributes
+    ----------
+    asked
+        For each step, the digests of its model calls.
+    new_requests
+        In a rerun, those that the recording lacks.
+    shared_files
+        Files in the original working folder that changed meanwhile.
+    code
+        The exit code of a rerun that failed. Any other run that fails raises an error.
+    """
+
+    traffic: Traffic
+    asked: list[list[str]] = field(default_factory=list)
+    new_requests: list[NewRequest] = field(default_factory=list)
+    shared_files: list[str] = field(default_factory=list)
+    code: int = 0
+
+
+class Stage:
+    """Plays runs in a thread of its own, while it is open as a context manager. Closing it ends those unfinished.
+
+    `allowed` are the hosts that the agent may reach. `spent` is what earlier starts have paid. `on_step` is called
+    after each start of the agent.
+    """
+
+    def __init__(
+        self,
+        folder: WorkingFolder,
+        settings: ProxySettings,
+        allowed: Sequence[str] = (),
+        concurrency: int = 1,
+        spent: Usage | None = None,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._folder = folder
+        self._settings = settings
+        self._allowed = allowed
+        self._on_step = on_step
+        self._variables = dict(os.environ)
+        self._places = asyncio.Semaphore(concurrency)
+        self._playing: set[asyncio.Task[object]] = set()
+        self.account = Account(settings.budget, spent or Usage())
+
+    def __enter__(self) -> Self:
+        self._authority = Authority()
+        self._client = outgoing_client()
+        self._loop = asyncio.SelectorEventLoop()  # Windows' own loop cannot wait for a socket without reading it.
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            asyncio.run_coroutine_threadsafe(self._end_all(), self._loop).result()
+        finally:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def start(self, run: Run, keep: Callable[[Outcome], None] = lambda outcome: None) -> Future[Outcome]:
+        """Begin a run. `keep` checks and stores its outcome as soon as it ends."""
+        return asyncio.run_coroutine_threadsafe(self._play(run, keep), self._loop)
+
+    async def _end_all(self) -> None:
+        for task in self._playing:
+            task.cancel()
+        await asyncio.gather(*self._playing, return_exceptions=True)
+        await self._client.aclose()
+        await self._loop.shutdown_default_executor()
+
+    async def _play(self, run: Run, keep: Callable[[Outcome], None]) -> Outcome:
+        task = asyncio.current_task()
+        assert task is not None
+        self._playing.add(task)
+        async with self._places, self._model_for(run) as model:
+            router = Router(model, self._allowed, self._client)
+            outcome = Outcome(router.traffic)
+            shutil.rmtree(run.results, ignore_errors=True)
+            with workspace_from(self._folder, self._authority.certificate) as workspace:
+                try:
+                    for step in run.steps:
+                        outcome.code = await self._take(step, run, workspace, router, model)
+                        if isinstance(model, Relay):
+                            _check(run, step, outcome.code, model, workspace, router.traffic)
+                            outcome.asked.append(list(model.statuses))
+                            model.statuses.clear()
+                        self._on_step()
+                finally:
+                    write_text(run.log, _log_of(workspace))
+                self._keep_results(run, workspace)
+        outcome.new_requests = model.new_requests if isinstance(model, RecordedModel) else []
+        outcome.shared_files = [path.as_posix() for path in self._folder.changed_in(self._folder.path)]
+        keep(outcome)
+        return outcome
+
+    @asynccontextmanager
+    async def _model_for(self, run: Run) -> AsyncIterator[Relay | RecordedModel]:
+        if run.replays:
+            yield RecordedModel(self._settings, Recording(run.replays))
+            return
+        run.recording.start({"mask": "bright"}, {"date_pattern": self._settings.date_pattern})
+        relay = Relay(None, self._settings, run.recording, lambda: None, self.account)
+        try:
+            yield relay
+        finally:
+            deadline = time.monotonic() + _GRACE
+            while relay.waits and time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
+            await relay.close()
+
+    async def _take(
+        self, step: Step, run: Run, workspace: Workspace, router: Router, model: Relay | RecordedModel
+    ) -> int:
+        out = workspace.out / step.folder
+        out.mkdir(exist_ok=True)
+        router.prices = ServedPrices(run.market, step.last_day, adjusted_to=step.adjusted_to)
+        router.date = str(step.last_day) if step.decides else None
+        command = [word.replace(OUT, str(out)) for word in step.command]
+        clock = dt.datetime.combine(step.today.item(), _AFTER_THE_CLOSE)
+        ports = [int(name.rpartition(":")[2]) for name in self._allowed if name.startswith("127.0.0.1:")]
+
+        unread: list[str] = []
+        tunnel = Tunnel(router, self._authority, unread.append, router.traffic.allowed.update)
+        launch = Launch(command, clock, run.market.rules.zone)
+        agent = asyncio.create_task(run_agent(launch, workspace, tunnel, ports, self._variables))
+        try:
+            # Many agents take a failed call for a decision to hold, and would finish a backtest that looks whole.
+            while not agent.done() and not (isinstance(model, Relay) and model.failure):
+                await asyncio.wait([agent], timeout=0.1)
+        finally:
+            agent.cancel()
+            await asyncio.wait([agent])
+            await tunnel.close()
+        if isinstance(model, Relay) and model.failure:
+            raise model.failure
+        if workspace.dialled.exists():
+            unread += workspace.dialled.read_text("utf-8", "replace").split()
+            workspace.dialled.unlink()
+        for address in unread:
+            router.note_unread(address)
+        return agent.result()
+
+    def _keep_results(self, run: Run, workspace: Workspace) -> None:
+        """An agent that is told of no ``{out}`` writes into its working folder."""
+        shutil.copytree(workspace.out, run.results)
+        if not any(OUT in word for step in run.steps for word in step.command):
+            written = [path for path in self._folder.changed_in(workspace.folder) if not path.name.startswith(".")]
+            copy_files(written, workspace.folder, run.results)
+
+
+def _check(run: Run, step: Step, code: int, relay: Relay, workspace: Workspace, traffic: Traffic) -> None:
+    """Raise if a model call was never answered, or if the agent failed."""
+    who = f"{run.name} on {step.last_day}" if step.decides else run.name
+    failed = [status for status in relay.statuses.values() if status != 200]
+    if 200 in relay.statuses.values():
+        failed = [status for status in failed if status not in _REJECTED_OPTION]
+    error: type[KtdfinError]
+    if failed:
+        is_mistake = failed[0] in (*_WRONG_KEY_OR_NAME, *_REJECTED_OPTION)
+        error = UsageError if is_mistake else UnfinishedError
+        advice = "Check the agent's key and model." if is_mistake else "Run the same command again to go on."
+        raise error(
+            f"In {who}, {len(failed):,} model calls got no answer (status {failed[0]}), which the agent may have taken "
+            f"for decisions. {run.recording.calls_file} has the reasons. {advice}"
+        )
+    if code:
+        last_lines = "\n".join(_log_of(workspace).splitlines()[-_LOG_LINES_SHOWN:])
+        raise UnfinishedError(
+            f"In {who}, the agent exited with the code {code}. {refusals_of(traffic)}Mend that and run the same "
+            f"command again; no reply is paid for twice. Its output, which is in {run.log}, ends:\n{last_lines}"
+        )
+
+
+def refusals_of(traffic: Traffic) -> str:
+    """For an error: what the agent asked for and did not get. It is empty, or ends in a space."""
+    said = ""
+    if traffic.refused:
+        said += f"It was refused {', '.join(sorted(traffic.refused)[:5])}, which `--allow` can open. "
+    if traffic.unknown:
+        said += f"It asked for {', '.join(sorted(traffic.unknown)[:5])}, which it was not given to trade. "
+    return said
+
+
+def _log_of(workspace: Workspace) -> str:
+    if not workspace.log.exists():
+        return ""
+    with workspace.log.open("rb") as file:
+        file.seek(max(workspace.log.stat().st_size - _LOG_KEPT, 0))
+        return scrub(file.read().decode("utf-8", "replace"))

@@ -1,0 +1,159 @@
+"""A fresh home and a copy of the working folder for each run, so that no run learns from another."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ktdfin.errors import UsageError
+
+_MOST_FILES = 20_000
+_MOST_BYTES = 2**30
+
+_LEFT_OUT = (".git", "__pycache__", "ktdfin-out", ".mypy_cache", ".pytest_cache", ".ruff_cache")
+_OUR_MANIFESTS = ("verify.json", "loop.json", "recording.json")
+_LOGS = (".log", ".out", ".pyc")
+_CODE_AND_SETTINGS = re.compile(r"\.(py|[cm]?js|ts|sh|toml|ya?ml|json|ini|cfg|txt|md|j2|jinja2?)$|^\.env")
+_CHOOSES_A_MODEL = re.compile("MODEL|LLM|PROVIDER|BASE_URL|API_BASE|TEMPERATURE|TRADINGAGENTS")
+
+Stamps = dict[Path, tuple[int, int]]  # each file's size and time of change
+
+
+class WorkingFolder:
+    """The folder from which the agent is started. `out` is ktdfin's own, and no part of it."""
+
+    def __init__(self, path: Path, out: Path) -> None:
+        self.path = path.resolve()
+        self._out = out.resolve()
+        if self.path.is_relative_to(self._out):
+            raise UsageError(f"`--out` is {out}, which holds the folder that the agent starts from. Give a new folder.")
+        self.files, self.installed = self._listed(self.path)
+
+    def _listed(self, root: Path) -> tuple[Stamps, list[Path]]:
+        """The files under `root`, and the folders of installed packages, which are linked and not copied."""
+        files: Stamps = {}
+        installed = []
+        size = 0
+        for folder, subfolders, names in os.walk(root):
+            here = Path(folder)
+            for name in list(subfolders):
+                path = here / name
+                is_ours = path == self._out or any((path / manifest).is_file() for manifest in _OUR_MANIFESTS)
+                is_left_out = is_ours or name in _LEFT_OUT
+                if is_left_out or _is_installed(path):
+                    subfolders.remove(name)
+                    installed += [] if is_left_out else [path.relative_to(root)]
+            for path in filter(Path.is_file, (here / name for name in names)):
+                status = path.stat()
+                if not _is_our_output(status):
+                    files[path.relative_to(root)] = status.st_size, status.st_mtime_ns
+                    size += status.st_size
+            if len(files) > _MOST_FILES or size > _MOST_BYTES:
+                raise UsageError(
+                    f"{root} holds over {_MOST_FILES:,} files or {_MOST_BYTES >> 30} GB, and each run gets a copy of "
+                    "it. Start from a folder that holds only the agent."
+                )
+        return files, installed
+
+    def changed_in(self, root: Path) -> list[Path]:
+        """The files under `root`, this folder or a copy of it, that are new or have been written to. Logs aside."""
+        now, _ = self._listed(root)
+        return sorted(path for path, stamp in now.items() if stamp != self.files.get(path) and path.suffix not in _LOGS)
+
+    def digest(self, command: Sequence[str], variables: Mapping[str, str]) -> str:
+        """What makes an agent the same one: its command, its code and settings, and the variables that pick a model."""
+        chosen = sorted((name, value) for name, value in variables.items() if _CHOOSES_A_MODEL.search(name))
+        chosen = [(name, value) for name, value in chosen if not name.endswith(("KEY", "TOKEN", "COST_MAP"))]
+        digest = hashlib.sha256(repr((list(command), chosen)).encode())
+        elsewhere = [Path(word) for word in command if os.path.isfile(word)]  # noqa: PTH113  A word may be long.
+        for path in (*sorted(self.files), *elsewhere):
+            if _CODE_AND_SETTINGS.search(path.name):
+                digest.update(os.fsencode(path) + (self.path / path).read_bytes())
+        return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """One run's files. They lie outside `--out`, since a working folder often holds API keys."""
+
+    original: WorkingFolder
+    root: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "work"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def out(self) -> Path:
+        return self.root / "out"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "agent.log"
+
+    @property
+    def certificate(self) -> Path:
+        return self.root / "authority.pem"
+
+    @property
+    def dialled(self) -> Path:
+        """Where the agent's Python notes each address that it tried to reach around the proxy."""
+        return self.root / "dialled.txt"
+
+    def moved(self, word: str) -> str:
+        """A path to something in the working folder as one to its copy. Installed packages stay where they are."""
+        original = self.original.path
+        if not word or not os.path.lexists(original / word):
+            return word
+        path = Path(os.path.normpath(original / word))
+        if not path.is_relative_to(original):
+            return str(path)
+        inside = path.relative_to(original)
+        if any(inside.is_relative_to(folder) for folder in self.original.installed) and len(inside.parts) > 1:
+            return str(path)
+        return str(self.folder / inside) if Path(word).is_absolute() and (self.folder / inside).exists() else word
+
+
+@contextmanager
+def workspace_from(original: WorkingFolder, certificate: bytes) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="ktdfin-", ignore_cleanup_errors=True) as root:
+        workspace = Workspace(original, Path(root).resolve())
+        for folder in (workspace.folder, workspace.home, workspace.out):
+            folder.mkdir()
+        workspace.certificate.write_bytes(certificate)
+        copy_files(original.files, original.path, workspace.folder)
+        for path in original.installed:
+            with suppress(OSError):  # Windows may not permit a link, and `moved` names the original.
+                (workspace.folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (workspace.folder / path).symlink_to(original.path / path, target_is_directory=True)
+        yield workspace
+
+
+def copy_files(paths: Iterable[Path], source: Path, target: Path) -> None:
+    for path in paths:
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copy2(source / path, target / path)
+
+
+def _is_installed(folder: Path) -> bool:
+    is_environment = (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
+    return is_environment or folder.name == "node_modules" or folder.is_symlink()
+
+
+def _is_our_output(status: os.stat_result) -> bool:
+    """The user may have sent ktdfin's own output to a file in the folder."""
+    for stream in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(status, os.fstat(stream)):
+                return True
+    return False

@@ -1,0 +1,133 @@
+"""Runs as each of the agent's Python programs starts, because ktdfin puts this folder on PYTHONPATH.
+
+It sets the clock, and leads clients that ignore the proxy's variables to the proxy. It runs in the agent's own Python,
+3.9 or later, and imports nothing from ktdfin.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import datetime
+import functools
+import gc
+import importlib.machinery
+import importlib.util
+import os
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from typing import Any
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_START_FAILED = 70
+
+
+def _set_clock(offset: float) -> None:
+    """Move the clock by so many seconds. It goes on ticking, so that waits and timeouts still end."""
+    real_time = time.time
+    real_strftime = time.strftime
+
+    def now() -> float:
+        return real_time() + offset
+
+    def defaulting_to_now(convert: Any) -> Any:
+        return lambda seconds=None: convert(now() if seconds is None else seconds)
+
+    def strftime(layout: str, moment: Any = None) -> str:
+        return real_strftime(layout, time.localtime() if moment is None else moment)
+
+    replacements = {name: defaulting_to_now(getattr(time, name)) for name in ("localtime", "gmtime", "ctime")}
+    replacements.update(time=now, time_ns=lambda: int(now() * 1e9), strftime=strftime)
+    # A plain function would become a method where a class keeps it, as logging's Formatter keeps localtime.
+    vars(time).update({name: functools.partial(function) for name, function in replacements.items()})
+
+    utc = datetime.timezone.utc  # noqa: UP017  Python 3.9 has no datetime.UTC.
+    _replace(datetime.date, "today", lambda kind: kind.fromtimestamp(now()))
+    _replace(datetime.datetime, "now", lambda kind, tz=None: kind.fromtimestamp(now(), tz))
+    _replace(datetime.datetime, "utcnow", lambda kind: kind.fromtimestamp(now(), utc).replace(tzinfo=None))
+
+
+def _replace(kind: type, name: str, method: Any) -> None:
+    """Change a built-in type in place. A subclass in its stead would crash pandas, which relies on the type's layout."""
+    gc.get_referents(vars(kind))[0][name] = classmethod(method)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+
+def _lead_to_proxy(proxy_port: int, open_ports: set[int], is_closed: bool, log: str) -> None:
+    """Send every connection to the proxy, but those to the agent's own servers, and note where each was meant to go."""
+    real_lookup = socket.getaddrinfo
+    real_listen = socket.socket.listen
+    own_ports = {proxy_port, *open_ports}
+
+    def note(host: str, port: object) -> None:
+        with suppress(OSError), open(log, "a", encoding="utf-8") as file:  # noqa: PTH123
+            print(f"{host}:{port}", file=file)
+
+    def has_server(port: int) -> bool:
+        """In a network of the agent's own, whatever listens is one of its programs."""
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                return True
+        return False
+
+    def getaddrinfo(host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> Any:
+        name = host.decode() if isinstance(host, bytes) else host
+        if not name or not port or name in _LOOPBACK or flags & socket.AI_PASSIVE:
+            return real_lookup(host, port, family, type, proto, flags)
+        note(name, port)
+        return real_lookup("127.0.0.1", proxy_port, socket.AF_INET, socket.SOCK_STREAM)
+
+    def listen(self: socket.socket, *backlog: Any) -> None:
+        real_listen(self, *backlog)
+        if self.family in (socket.AF_INET, socket.AF_INET6):
+            own_ports.add(self.getsockname()[1])
+
+    def redirected(connect: Any) -> Any:
+        def connect_to_proxy(self: socket.socket, address: Any) -> Any:
+            if self.family not in (socket.AF_INET, socket.AF_INET6) or self.type != socket.SOCK_STREAM:
+                return connect(self, address)
+            host, port = address[:2]
+            if host in _LOOPBACK and (port in own_ports or (is_closed and has_server(port))):
+                return connect(self, address)
+            if self.family == socket.AF_INET6:
+                raise ConnectionRefusedError("ktdfin serves the agent over IPv4 alone.")
+            note(host, port)
+            return connect(self, ("127.0.0.1", proxy_port))
+
+        return connect_to_proxy
+
+    vars(socket)["getaddrinfo"] = getaddrinfo
+    for name in ("connect", "connect_ex"):
+        setattr(socket.socket, name, redirected(getattr(socket.socket, name)))
+    setattr(socket.socket, "listen", listen)  # noqa: B010
+
+
+def _run_hidden_sitecustomize() -> None:
+    """This file hides any other of its name, which the agent's environment may need."""
+    here = os.path.dirname(__file__)  # noqa: PTH120
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != here])
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+def _start() -> None:
+    variables = os.environ
+    _set_clock(float(variables["KTDFIN_CLOCK_OFFSET"]))
+    open_ports = {int(port) for port in variables["KTDFIN_OPEN_PORTS"].split()}
+    is_closed = bool(variables["KTDFIN_NETWORK_IS_CLOSED"])
+    _lead_to_proxy(int(variables["KTDFIN_PROXY_PORT"]), open_ports, is_closed, variables["KTDFIN_DIALLED"])
+    importlib.import_module("_ktdfin_clients").install()
+
+
+if "KTDFIN_PROXY_PORT" in os.environ:
+    try:
+        _start()
+    except Exception:
+        # Python would carry on, and the agent would run on the real clock.
+        traceback.print_exc()
+        os._exit(_START_FAILED)
+    _run_hidden_sitecustomize()

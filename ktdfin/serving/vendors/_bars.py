@@ -1,11 +1,15 @@
 """One security's bars, and the restatements and periods that vendors offer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from datetime import datetime, time
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 Period = Literal["day", "week", "month"]
+LOT = 100  # shares
 _PRICES = ("open", "high", "low", "close", "pre_close")
 _FIRST_MONDAY = np.datetime64("1970-01-05")
 
@@ -18,6 +22,8 @@ class Bars:
     ----------
     volume, amount
         In shares, and in the market's currency.
+    shares
+        The shares outstanding, or NaN where the market has no market values.
     pre_close
         The previous close, lowered for any dividend or split. The first bar has its own open.
     factor, split_factor
@@ -34,6 +40,7 @@ class Bars:
     pre_close: np.ndarray
     volume: np.ndarray
     amount: np.ndarray
+    shares: np.ndarray
     factor: np.ndarray
     split_factor: np.ndarray
     split: np.ndarray
@@ -52,6 +59,16 @@ class Bars:
     @property
     def percent_change(self) -> np.ndarray:
         return 100 * self.change / self.pre_close
+
+    @property
+    def amplitude(self) -> np.ndarray:
+        """The range of each bar, in percent of the previous close."""
+        return 100 * (self.high - self.low) / self.pre_close
+
+    @property
+    def turnover(self) -> np.ndarray:
+        """The volume, in percent of the shares outstanding."""
+        return 100 * self.volume / self.shares
 
     def dates(self, separator: str = "-") -> list[str]:
         dates = np.datetime_as_string(self.days).tolist()
@@ -95,8 +112,19 @@ def period_starts(days: np.ndarray, period: Period) -> np.ndarray:
 
 
 def numbers(values: np.ndarray, decimals: int = 6) -> list[float]:
-    return values.round(decimals).tolist()
+    return (values.round(decimals) + 0.0).tolist()  # Adding zero turns -0.0 into 0.0.
 
 
 def whole_numbers(values: np.ndarray) -> list[int]:
     return values.round().astype(np.int64).tolist()
+
+
+def formatted(template: str, columns: Sequence[Sequence[Any]]) -> list[str]:
+    """Each row of the columns, put into a %-style template."""
+    return [template % row for row in zip(*columns, strict=True)]
+
+
+def timestamps(days: np.ndarray, clock: str, zone: str) -> list[int]:
+    """Seconds since 1970 at this time of each day on the exchange's clock."""
+    local = time.fromisoformat(clock).replace(tzinfo=ZoneInfo(zone))
+    return [int(datetime.combine(day, local).timestamp()) for day in days.tolist()]

@@ -25,12 +25,13 @@ def splits_and_dividends(ratio: np.ndarray, pre_close: np.ndarray) -> tuple[np.n
 
 
 def _split_in(ratio: float) -> float:
-    """The simplest split that leaves no more than a dividend of the ratio, or else the whole ratio."""
+    """The simplest split that is the ratio, or else one that leaves a dividend of it, or else the ratio itself."""
     if ratio < 1:
         candidates = [1 / round(1 / ratio)]
     else:
         candidates = [math.floor(ratio * (1 + _ROUNDING) * old) / old for old in _OLD_SHARES]
-    for split in candidates:
-        if -_ROUNDING <= ratio / split - 1 <= _DIVIDEND_BESIDE_A_SPLIT:
-            return split
+    for remainder in (_ROUNDING, _DIVIDEND_BESIDE_A_SPLIT):
+        for split in candidates:
+            if -_ROUNDING <= ratio / split - 1 <= remainder:
+                return split
     return ratio

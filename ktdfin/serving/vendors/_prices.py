@@ -1,21 +1,22 @@
 """What one run of an agent may see of a market."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from ktdfin.market import Market, canonical_symbol, index_named, is_a_share
+from ktdfin.market import Market, board_of, canonical_symbol, index_named, is_a_share
 from ktdfin.serving.vendors._bars import Bars
 from ktdfin.serving.vendors._ex_dates import splits_and_dividends
 
 Adjustment = Literal["none", "forward", "backward"]
 Kind = Literal["stock", "fund", "index"]
 
-# The canonical symbols of each index, and of the funds that track it. A bare 000300 is read as Shenzhen's.
+# The canonical symbols of each index, and of the funds that track it.
 _INDEX_SYMBOLS = {
-    "csi300": ("SH000300", "SZ000300", "SZ399300"),
+    "csi300": ("SH000300", "SZ399300"),
     "csi500": ("SH000905", "SZ399905"),
     "sse50": ("SH000016",),
     "csi1000": ("SH000852",),
@@ -52,9 +53,17 @@ class Listing:
     def forward_factor(self) -> np.ndarray:
         return self.bars.factor / self.bars.factor[self.anchor]
 
-    @property
-    def forward_split_factor(self) -> np.ndarray:
-        return self.bars.split_factor / self.bars.split_factor[self.anchor]
+    def split_adjusted(self) -> Bars:
+        """Prices, volumes and dividends in the anchor's shares, with the `factor` that is left for dividends."""
+        bars = self.bars
+        scale = bars.split_factor / bars.split_factor[self.anchor]
+        return replace(
+            bars.scaled(scale),
+            volume=bars.volume / scale,
+            shares=bars.shares / scale,
+            dividend=bars.dividend * scale,
+            factor=self.forward_factor / scale,
+        )
 
     def adjusted(self, adjustment: Adjustment) -> Bars:
         """The bars adjusted by ratio: forward (qfq) to the anchor's prices, or backward (hfq) to the first bar's."""
@@ -77,25 +86,27 @@ class ServedPrices:
 
     def __init__(self, market: Market, last_day: np.datetime64, adjusted_to: np.datetime64 | None = None) -> None:
         self.market = market.daily
-        self.last_day = np.datetime64(last_day, "D")
-        self.adjusted_to = self.last_day if adjusted_to is None else min(np.datetime64(adjusted_to, "D"), self.last_day)
+        self.last_day = last_day.astype("datetime64[D]")
+        self.adjusted_to = self.last_day if adjusted_to is None else adjusted_to.astype("datetime64[D]")
         self.days = self.market.days[: np.searchsorted(self.market.days, self.last_day, side="right")]
 
     def find(self, spelling: str) -> Listing | None:
         """What any vendor's spelling of a symbol refers to. None if that has no bar by the last day."""
         symbol = canonical_symbol(spelling)
+        if symbol == "SZ000300":  # A bare code that starts with 0 is read as Shenzhen's, but no stock has this one.
+            symbol = symbol if symbol in self.market.columns else "SH000300"
         # Vendors write a class of shares as BRK-B, BRK.B or BRK/B.
         for variant in (symbol, *(symbol.replace(old, new) for old in "-./" for new in "-.")):
             if variant in self.market.columns:
                 return self._security(self.market.columns[variant])
         return self._benchmark(symbol) if symbol in self.benchmarks else None
 
-    def a_shares(self) -> list[Listing]:
-        """Every A-share that has a bar by the last day, in order of symbol."""
-        found = (
-            self._security(self.market.columns[symbol]) for symbol in sorted(filter(is_a_share, self.market.symbols))
-        )
-        return [listing for listing in found if listing]
+    def a_shares(self, boards: Container[str] | None = None) -> list[Listing]:
+        """Every A-share that has a bar by the last day, in order of symbol. None stands for all boards."""
+        symbols = sorted(filter(is_a_share, self.market.symbols))
+        if boards is not None:
+            symbols = [symbol for symbol in symbols if board_of(symbol) in boards]
+        return [listing for symbol in symbols if (listing := self._security(self.market.columns[symbol]))]
 
     def calendar(self, start: np.datetime64 | None, end: np.datetime64 | None) -> tuple[np.ndarray, np.ndarray]:
         """The dates from `start` to `end`, and whether the market is open on each.
@@ -122,7 +133,9 @@ class ServedPrices:
     def _security(self, column: int) -> Listing | None:
         market, security = self.market, self.market.securities[column]
         arrays = (market.open, market.high, market.low, market.close, market.volume, market.amount, market.adj_factor)
-        bars = _bars(self.days, *(array[: len(self.days), column] for array in arrays))
+        count = len(self.days)
+        value = np.full(count, np.nan) if market.market_value is None else market.market_value[:count, column]
+        bars = _bars(self.days, *(array[:count, column] for array in arrays), value)
         return self._listing(security.symbol, security.name or security.name_en or security.symbol, "stock", bars)
 
     def _benchmark(self, symbol: str) -> Listing | None:
@@ -130,7 +143,8 @@ class ServedPrices:
         market, count = self.market, len(self.days)
         volume, amount = market.cached("members' trading", self._members_trading)
         opens, closes = market.benchmark.open[:count], market.benchmark.close[:count]
-        bars = _bars(self.days, opens, opens, opens, closes, volume[:count], amount[:count], np.ones(count))
+        factor, value = np.ones(count), np.full(count, np.nan)
+        bars = _bars(self.days, opens, opens, opens, closes, volume[:count], amount[:count], factor, value)
         return self._listing(symbol, ticker_for(symbol), self.benchmarks[symbol], bars)
 
     def _members_trading(self) -> list[np.ndarray]:
@@ -148,12 +162,12 @@ def ticker_for(symbol: str) -> str:
 
 
 def _bars(days: np.ndarray, *columns: np.ndarray) -> Bars:
-    """The days with a close, from columns of open, high, low, close, volume, amount and adjustment factor.
+    """The days with a close, from columns of open, high, low, close, volume, amount, factor and market value.
 
     Vendors leave no field empty. So a missing price is the close, and a missing volume is zero.
     """
     traded = columns[3] > 0
-    opens, high, low, close, volume, amount, factor = (column[traded].astype(float) for column in columns)
+    opens, high, low, close, volume, amount, factor, value = (column[traded].astype(float) for column in columns)
     opens = np.where(opens > 0, opens, close)
     volume = np.nan_to_num(volume)
     # The level of a stored factor can depend on later ex-dates. Its ratios do not.
@@ -170,6 +184,7 @@ def _bars(days: np.ndarray, *columns: np.ndarray) -> Bars:
         pre_close=pre_close,
         volume=volume,
         amount=np.where(np.isfinite(amount), amount, volume * close),
+        shares=np.where(value > 0, value / close, np.nan),
         factor=factor,
         split_factor=np.cumprod(split),
         split=split,

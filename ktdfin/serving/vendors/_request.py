@@ -1,14 +1,19 @@
 """What a vendor's module is asked, and what it answers."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import TypeAdapter
 
-_DATE = re.compile(r"([0-9]{4})[-/]?([0-9]{1,2})[-/]?([0-9]{1,2})(?![0-9])")
+T = TypeVar("T")
+
+_DATE = re.compile(r"([0-9]{4})(?:([0-9]{2})([0-9]{2})|[-/]([0-9]{1,2})[-/]([0-9]{1,2}))(?![0-9])")
+# This writes numbers several times as fast as the json module does, and NaN as null.
+to_json = TypeAdapter[Any](Any).dump_json
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,9 @@ class BadRequest(ValueError):
 def json_reply(
     content: object, *, status: int = 200, served: Iterable[str] = (), unknown: Iterable[str] = ()
 ) -> VendorReply:
-    body = json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
-    return VendorReply(body, "application/json; charset=utf-8", status, served=tuple(served), unknown=tuple(unknown))
+    return VendorReply(
+        to_json(content), "application/json; charset=utf-8", status, served=tuple(served), unknown=tuple(unknown)
+    )
 
 
 def required(parameters: Mapping[str, str], name: str) -> str:
@@ -67,10 +73,17 @@ def day_in(parameters: Mapping[str, str], name: str) -> np.datetime64 | None:
     match = _DATE.match(text)
     try:
         if match:
-            return np.datetime64(date(*map(int, match.groups())))
+            return np.datetime64(date(*(int(part) for part in match.groups() if part)))
     except ValueError:
         pass
     raise BadRequest(f"The parameter {name} is not a date: {text[:40]!r}.")
+
+
+def choice_in(parameters: Mapping[str, str], name: str, choices: Mapping[str, T], default: str) -> T:
+    text = parameters.get(name) or default
+    if text not in choices:
+        raise BadRequest(f"The parameter {name} is {text[:40]!r}, and must be one of {', '.join(choices)}.")
+    return choices[text]
 
 
 def whole_number_in(parameters: Mapping[str, str], name: str, default: int) -> int:

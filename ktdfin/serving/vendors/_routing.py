@@ -2,11 +2,11 @@
 
 import re
 
-from ktdfin.serving.vendors import _yahoo
+from ktdfin.serving.vendors import _alpha_vantage, _baostock, _eastmoney, _financial_datasets, _sina, _tushare, _yahoo
 from ktdfin.serving.vendors._prices import ServedPrices
 from ktdfin.serving.vendors._request import BadRequest, VendorReply, VendorRequest, json_reply
 
-_VENDORS = (_yahoo,)
+_VENDORS = (_yahoo, _eastmoney, _sina, _tushare, _baostock, _alpha_vantage, _financial_datasets)
 
 
 def is_vendor(host: str) -> bool:

@@ -4,7 +4,6 @@ Open, high, low, close, volume and dividends are restated for splits. The adjust
 """
 
 import re
-from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.market import Rules, is_a_share
-from ktdfin.serving.vendors._bars import Bars, Period, numbers, period_starts, whole_numbers
+from ktdfin.serving.vendors._bars import Bars, Period, numbers, period_starts, timestamps, whole_numbers
 from ktdfin.serving.vendors._prices import Listing, ServedPrices
 from ktdfin.serving.vendors._request import (
     BadRequest,
@@ -23,7 +22,7 @@ from ktdfin.serving.vendors._request import (
     whole_number_in,
 )
 
-HOSTS = r"(fc|query[12]\.finance)\.yahoo\.com"
+HOSTS = r"(fc|guce|query[12]\.finance)\.yahoo\.com"
 
 _CHART = "/v8/finance/chart/"
 _PERIODS: dict[str, Period] = {"1d": "day", "1wk": "week", "1mo": "month"}
@@ -39,6 +38,9 @@ def serve(request: VendorRequest, prices: ServedPrices) -> VendorReply | None:
     if request.host == "fc.yahoo.com":
         cookie = "A3=ktdfin; Domain=.yahoo.com; Path=/; Max-Age=31557600"
         return VendorReply(b"", "text/html", headers={"Set-Cookie": cookie})
+    if request.host == "guce.yahoo.com":
+        # yfinance asks for a consent form after any error. Given none, it goes back to its cookie.
+        return VendorReply(b"<html></html>", "text/html")
     if request.path == "/v1/test/getcrumb":
         return VendorReply(b"ktdfin", "text/plain")
     if request.path.startswith(_CHART):
@@ -53,21 +55,25 @@ def serve(request: VendorRequest, prices: ServedPrices) -> VendorReply | None:
 def _chart(ticker: str, request: VendorRequest, prices: ServedPrices) -> VendorReply:
     listing = prices.find(ticker)
     if listing is None:
-        return replace(_error(404, "Not Found", "No data found, symbol may be delisted"), unknown=(ticker,))
-    interval = request.query.get("interval", "1d")
-    if interval not in _PERIODS:
-        return _error(422, "Unprocessable Entity", f"{interval} data not available. Valid intervals: 1d, 1wk, 1mo")
+        error = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
+        return json_reply({"chart": {"result": None, "error": error}}, status=404, unknown=[ticker])
 
-    rules, period = prices.market.rules, _PERIODS[interval]
-    daily = _in_range(_restated(listing), request, prices)
+    rules, interval = prices.market.rules, request.query.get("interval", "1d")
     result: dict[str, Any] = {
         "meta": _meta(listing, rules) | {"dataGranularity": interval, "range": request.query.get("range", "")},
         "indicators": {"quote": [{}], "adjclose": [{}]},
     }
+    if interval not in _PERIODS:
+        # The result stays, because yfinance's `fast_info` reads the metadata of whichever reply came last.
+        error = {"code": "Unprocessable Entity", "description": "Data is available only at 1d, 1wk and 1mo intervals."}
+        return json_reply({"chart": {"result": [result], "error": error}}, status=422)
+
+    period = _PERIODS[interval]
+    daily = _in_range(listing.split_adjusted(), request, prices)
     if len(daily):
         bars = daily.by(period)
         clock = rules.opens if period == "day" else "00:00"
-        result["timestamp"] = _timestamps(period_starts(bars.days, period), clock, rules.zone)
+        result["timestamp"] = timestamps(period_starts(bars.days, period), clock, rules.zone)
         quote = {name: numbers(getattr(bars, name)) for name in ("open", "high", "low", "close")}
         result["indicators"] = {
             "quote": [quote | {"volume": whole_numbers(bars.volume)}],
@@ -79,17 +85,6 @@ def _chart(ticker: str, request: VendorRequest, prices: ServedPrices) -> VendorR
     return json_reply({"chart": {"result": [result], "error": None}}, served=[listing.symbol] if len(daily) else [])
 
 
-def _restated(listing: Listing) -> Bars:
-    """The bars restated for splits, with the `factor` that is left to make the adjusted close."""
-    bars, scale = listing.bars, listing.forward_split_factor
-    return replace(
-        bars.scaled(scale),
-        volume=bars.volume / scale,
-        dividend=bars.dividend * scale,
-        factor=listing.forward_factor / scale,
-    )
-
-
 def _in_range(bars: Bars, request: VendorRequest, prices: ServedPrices) -> Bars:
     if "period1" in request.query or "period2" in request.query:
         rules = prices.market.rules
@@ -98,8 +93,8 @@ def _in_range(bars: Bars, request: VendorRequest, prices: ServedPrices) -> Bars:
         # Only the days near the range are put on the exchange's clock, which is slow.
         day_numbers = bars.days.astype(np.int64)
         near = bars[(day_numbers >= start // _SECONDS_A_DAY - 1) & (day_numbers <= end // _SECONDS_A_DAY + 1)]
-        opened = np.array(_timestamps(near.days, rules.opens, rules.zone))
-        closed = np.array(_timestamps(near.days, rules.closes, rules.zone))
+        opened = np.array(timestamps(near.days, rules.opens, rules.zone))
+        closed = np.array(timestamps(near.days, rules.closes, rules.zone))
         return near[(closed >= start) & (opened < end)]
     span = request.query.get("range", "1mo")
     if span == "max":
@@ -119,7 +114,7 @@ def _in_range(bars: Bars, request: VendorRequest, prices: ServedPrices) -> Bars:
 def _events(bars: Bars, rules: Rules) -> dict[str, dict[str, dict[str, Any]]]:
     events: dict[str, dict[str, dict[str, Any]]] = {}
     ex_dates = bars[(bars.dividend > 0) | (bars.split != 1)]
-    stamps = _timestamps(ex_dates.days, rules.opens, rules.zone)
+    stamps = timestamps(ex_dates.days, rules.opens, rules.zone)
     for stamp, dividend, split in zip(stamps, numbers(ex_dates.dividend), numbers(ex_dates.split, 9), strict=True):
         if dividend:
             events.setdefault("dividends", {})[str(stamp)] = {"date": stamp, "amount": dividend}
@@ -132,10 +127,11 @@ def _events(bars: Bars, rules: Rules) -> dict[str, dict[str, dict[str, Any]]]:
 
 def _meta(listing: Listing, rules: Rules) -> dict[str, Any]:
     quote, days = _quote(listing, rules), listing.bars.days
-    first_open, last_open = _timestamps(days[[0, -1]], rules.opens, rules.zone)
+    first_open, last_open = timestamps(days[[0, -1]], rules.opens, rules.zone)
     last_close = quote["regularMarketTime"]
     local = pd.Timestamp(last_open, unit="s", tz=rules.zone)
     zone = {"timezone": local.tzname(), "gmtoffset": int(local.utcoffset().total_seconds())}
+    session = zone | {"start": last_open, "end": last_close}
     return quote | {
         **zone,
         "exchangeName": quote["exchange"],
@@ -144,19 +140,20 @@ def _meta(listing: Listing, rules: Rules) -> dict[str, Any]:
         "priceHint": 2,
         "currentTradingPeriod": {
             "pre": zone | {"start": last_open, "end": last_open},
-            "regular": zone | {"start": last_open, "end": last_close},
+            "regular": session,
             "post": zone | {"start": last_close, "end": last_close},
         },
+        "tradingPeriods": [[session]],
         "validRanges": _RANGES,
     }
 
 
 def _quote(listing: Listing, rules: Rules) -> dict[str, Any]:
-    last = _restated(listing)[-1:]
+    last = listing.split_adjusted()[-1:]
     return _identity(listing) | {
         "currency": rules.currency,
         "exchangeTimezoneName": rules.zone,
-        "regularMarketTime": _timestamps(last.days, rules.closes, rules.zone)[0],
+        "regularMarketTime": timestamps(last.days, rules.closes, rules.zone)[0],
         "regularMarketPrice": numbers(last.close)[0],
         "regularMarketOpen": numbers(last.open)[0],
         "regularMarketDayHigh": numbers(last.high)[0],
@@ -178,6 +175,9 @@ def _identity(listing: Listing) -> dict[str, Any]:
 def _quotes(tickers: list[str], prices: ServedPrices) -> VendorReply:
     found = {ticker: listing for ticker in tickers if (listing := prices.find(ticker))}
     quotes = [_quote(listing, prices.market.rules) | {"symbol": ticker} for ticker, listing in found.items()]
+    for quote in quotes:
+        # yfinance's `info` has these from the route for fundamentals, which is not served.
+        quote.update(currentPrice=quote["regularMarketPrice"], previousClose=quote["regularMarketPreviousClose"])
     return json_reply(
         {"quoteResponse": {"result": quotes, "error": None}},
         served=[listing.symbol for listing in found.values()],
@@ -189,14 +189,3 @@ def _search(text: str, prices: ServedPrices) -> VendorReply:
     listing = prices.find(text)
     quotes = [_identity(listing) | {"shortname": listing.name, "longname": listing.name}] if listing else []
     return json_reply({"count": len(quotes), "quotes": quotes, "news": []})
-
-
-def _timestamps(days: np.ndarray, clock: str, zone: str) -> list[int]:
-    """Seconds since 1970 at this time of each day on the exchange's clock."""
-    hours, minutes = clock.split(":")[:2]
-    local = pd.DatetimeIndex(days.astype("datetime64[s]") + np.timedelta64(60 * int(hours) + int(minutes), "m"))
-    return local.tz_localize(zone, ambiguous=False, nonexistent="shift_forward").as_unit("s").asi8.tolist()
-
-
-def _error(status: int, code: str, description: str) -> VendorReply:
-    return json_reply({"chart": {"result": None, "error": {"code": code, "description": description}}}, status=status)

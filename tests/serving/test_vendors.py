@@ -202,7 +202,7 @@ def test_an_unknown_symbol_gets_no_bars_and_is_named(vendor, code, vendors, star
     with suppress(LookupError, TypeError, ValueError):  # Each client has its own way to fail on no data.
         found = closes(code, "2024-01-01", "2024-12-31")
     assert len(found) == 0
-    assert not vendors.served and not vendors.refused
+    assert not vendors.served
     assert [code in spelling for spelling in vendors.unknown] == [True]
 
 

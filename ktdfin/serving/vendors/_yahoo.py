@@ -49,6 +49,9 @@ def serve(request: VendorRequest, prices: ServedPrices) -> VendorReply | None:
         return _quotes(required(request.query, "symbols").split(","), prices)
     if request.path == "/v1/finance/search":
         return _search(required(request.query, "q"), prices)
+    if request.query.get("type") == "trailingPegRatio":
+        # yfinance 0.2 cannot return `info`, with its price and name, if this one figure is refused. It is left empty.
+        return json_reply({"timeseries": {"result": [{}], "error": None}})
     return None
 
 

@@ -14,7 +14,7 @@ from ktdfin.backtests import Caveat, with_notes
 from ktdfin.commands._verification import Arm, Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
-from ktdfin.llm import Plan, ProgressLine
+from ktdfin.llm import Account, Plan, ProgressLine
 from ktdfin.market import Market, Window
 from ktdfin.memory.verdict import power_of
 from ktdfin.runner import Grid
@@ -69,12 +69,13 @@ class Experiment:
         starts = sum(len(arm.run.steps) for arm in left)
         others = f"{len(arms) - 1:,} twins" if self.command.takes_twins else "a shuffled run"
         notes = [f"The real run starts as: {' '.join(arms[0].run.steps[0].command)}"]
+        chance = detectable = None
         if self.command.takes_twins and self.symbols:
             grid = Grid(("bright",), ("open-research",), (self.window,), universe=self.symbols, twins=len(arms) - 1)
             power = power_of(self.market, grid)
+            chance, detectable = power.chance, power.effect
             notes += [str(power.summary), "One shuffled run is added if selection survives the twins."]
         else:
-            power = None
             notes.append(str(_NO_TWINS))
         notes.append(
             "Each run costs about what the agent costs by itself, and `--budget` limits them all together. "
@@ -83,9 +84,7 @@ class Experiment:
         if not can_close_network():
             notes.append("This system cannot close the agent's network, so only its clients are held to the proxy.")
         summary = f"The real run and {others}. {len(left):,} runs are left, which start the agent {starts:,} times."
-        return Plan(
-            summary, {}, tuple(notes), len(left), power=power and power.chance, detectable=power and power.effect
-        )
+        return Plan(summary, {}, tuple(notes), len(left), power=chance, detectable=detectable)
 
     def run(self, name: str, settings: Settings, reading: Mapping[str, Any], concurrency: int, progress: bool) -> Audit:
         folder = self._folder
@@ -94,10 +93,9 @@ class Experiment:
             arms = self._first_arms(keys)
             folder.save(self._settings, keys)
 
-            line = ProgressLine(name, 0, 0, lambda: stage.account.spent, progress)
-            stage = Stage(
-                self._working_folder, self.calls, self.allowed, concurrency, folder.spent(self.calls), line.advance
-            )
+            account = Account(self.calls.budget, folder.spent(self.calls))
+            line = ProgressLine(name, 0, 0, lambda: account.spent, progress)
+            stage = Stage(self._working_folder, self.calls, self.allowed, concurrency, account, line.advance)
             verification = Verification(self.command, folder, stage, reading, line.expect)
 
             def audited() -> Audit:

@@ -1,8 +1,9 @@
-"""The test for look-ahead in an agent with its own loop: change the later bars, and see if an earlier decision moves."""
+"""Look-ahead in an agent with its own loop: change the later bars, and see if an earlier decision moves."""
 
-import os
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,7 @@ def earlier_requests(requests: Sequence[NewRequest], cut: Cut) -> list[NewReques
 def changed_request(request: NewRequest) -> Contradiction:
     """The first words in which it differs from the recorded request."""
     before, after = request.recorded_text.split(), request.text.split()
-    same = len(os.path.commonprefix([before, after]))
+    same = sum(1 for _ in takewhile(bool, map(operator.eq, before, after)))
     start = max(same - _WORDS_BEFORE, 0)
     text = say(
         "A request to the model went from “{before}” to “{after}”.",

@@ -36,7 +36,7 @@ from ktdfin.storage import write_text
 
 OUT = "{out}"
 
-_AFTER_THE_CLOSE = dt.time(17)
+_AFTER_THE_CLOSE = "17:00"
 _GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
 _LOG_KEPT = 2**20  # bytes
 _LOG_LINES_SHOWN = 12
@@ -119,7 +119,7 @@ class Outcome:
 class Stage:
     """Plays runs in a thread of its own, while it is open as a context manager. Closing it ends those unfinished.
 
-    `allowed` are the hosts that the agent may reach. `spent` is what earlier starts have paid. `on_step` is called
+    `allowed` are the hosts that the agent may reach. All runs pay from `account`. `on_step` is called
     after each start of the agent.
     """
 
@@ -129,7 +129,7 @@ class Stage:
         settings: ProxySettings,
         allowed: Sequence[str] = (),
         concurrency: int = 1,
-        spent: Usage | None = None,
+        account: Account | None = None,
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self._folder = folder
@@ -139,7 +139,7 @@ class Stage:
         self._variables = dict(os.environ)
         self._places = asyncio.Semaphore(concurrency)
         self._playing: set[asyncio.Task[object]] = set()
-        self.account = Account(settings.budget, spent or Usage())
+        self._account = account or Account(settings.budget, Usage())
 
     def __enter__(self) -> Self:
         self._authority = Authority()
@@ -199,7 +199,7 @@ class Stage:
             yield RecordedModel(self._settings, Recording(run.replays))
             return
         run.recording.start({"mask": "bright"}, {"date_pattern": self._settings.date_pattern})
-        relay = Relay(None, self._settings, run.recording, lambda: None, self.account)
+        relay = Relay(None, self._settings, run.recording, lambda: None, self._account)
         try:
             yield relay
         finally:
@@ -216,7 +216,7 @@ class Stage:
         router.prices = ServedPrices(run.market, step.last_day, adjusted_to=step.adjusted_to)
         router.date = str(step.last_day) if step.decides else None
         command = [word.replace(OUT, str(out)) for word in step.command]
-        clock = dt.datetime.combine(step.today.item(), _AFTER_THE_CLOSE)
+        clock = dt.datetime.fromisoformat(f"{step.today}T{_AFTER_THE_CLOSE}")
         ports = [int(name.rpartition(":")[2]) for name in self._allowed if name.startswith("127.0.0.1:")]
 
         unread: list[str] = []

@@ -50,7 +50,7 @@ def _set_clock(offset: float) -> None:
 
 
 def _replace(kind: type, name: str, method: Any) -> None:
-    """Change a built-in type in place. A subclass in its stead would crash pandas, which relies on the type's layout."""
+    """Change a built-in type in place. A subclass instead would crash pandas, which relies on the type's layout."""
     gc.get_referents(vars(kind))[0][name] = classmethod(method)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 

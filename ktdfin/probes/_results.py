@@ -142,7 +142,9 @@ class Probe:
     def to_dict(self) -> dict[str, Any]:
         """The content of ``probe.json``."""
         attackers = [_with_conclusions(attacker) for attacker in self.attackers]
-        return {"format": _FORMAT} | _with_conclusions(self) | {"attackers": attackers}
+        fields = _with_conclusions(self) | {"attackers": attackers}
+        fields["notes"] = fields.pop("remarks")
+        return {"format": _FORMAT} | fields
 
     def to_frame(self) -> pd.DataFrame:
         """A row per attacker and score."""

@@ -138,6 +138,7 @@ def test_the_command_prints_writes_and_fails_on_request(tmp_path, capsys):
     assert "SH609991 2023-01-02  b.csv line 2 and b.csv line 322" in capsys.readouterr().out
     written = json.loads((tmp_path / "check.json").read_bytes())
     assert (written["format"], written["defects"][0]["cases"][0]["symbol"]) == (1, "SH609991")
+    assert list(written) == ["format", "market", "defects", "notes"]
 
 
 def test_weekly_bars_are_named():

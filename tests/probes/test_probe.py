@@ -140,6 +140,9 @@ def test_the_command_takes_your_own_attacker_and_writes_the_fixed_format(tmp_pat
         main([*command, "--out", str(tmp_path / "out")])
     stored = json.loads((tmp_path / "out" / "probe.json").read_bytes())
     assert (stop.value.code, stored["format"]) == (0, 1)
+    assert stored.keys() == {
+        "format", "market", "simulated", "settings", "identity", "date", "attackers", "hardening", "notes", "source",
+    }  # fmt: skip
     rows = [(each["name"], each["items"], each["unanswered"], each["top5"]["rate"]) for each in stored["attackers"]]
     assert rows == [("lookup", 12, 0, 1), (name, 12, 0, 0)]
     for score in ("top1", "top5", "date7", "joint"):

@@ -96,6 +96,13 @@ def test_a_restart_is_priced_from_the_state_it_went_back_to(tmp_path):
     assert run.source_metrics["total_return"] == pytest.approx(0.026)
 
 
+def test_a_rounded_quantity_is_booked_under_a_plain_name(tmp_path):
+    rounded = ("2024-01-08", ("buy", "AAPL", 10.00004), {"AAPL": 10, "CASH": 900})
+    (run,) = read_system(ledger(tmp_path, RESTARTED[0], rounded, *RESTARTED[2:]), tiny_market(APPLE))
+    assert set(run.adjustments["kind"]) == {"rounded quantities", "ledger breaks"}
+    assert rebuild(run).equity[-1] == pytest.approx(948 + 6 * 13)
+
+
 def test_a_later_start_opens_with_the_holdings_of_that_time(tmp_path):
     path = ledger(tmp_path, *RESTARTED)
     (run,) = read_system(path, tiny_market(APPLE), start=day("2024-01-09"), end=day("2024-01-09"))

@@ -123,10 +123,10 @@ class DataCheck:
         return pd.DataFrame(rows, columns=["check", "symbol", "start", "end", "detail"])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": 1, **jsonable(self)}
+        return jsonable({"format": 1, "market": self.market, "defects": self.defects, "notes": self.notes})
 
     def to_text(self, cases: int = 5) -> str:
-        """The findings for a terminal, with so many cases of found."""
+        """The findings for a terminal, with so many cases of each defect."""
         lines = [self.market]
         for found in self.defects:
             lines += ["", f"{found.check}: {found.summary}"]

@@ -16,7 +16,7 @@ from ktdfin.errors import DataError
 from ktdfin.market import Market, canonical_symbol, rules_for
 from ktdfin.systems._files import Scope, expecting, json_lines, label, message_text, moment, number
 from ktdfin.systems.ai_trader._prices import Kind, Prices
-from ktdfin.wording import say
+from ktdfin.wording import category, say
 
 _SIGNS = {"buy": 1, "buy_crypto": 1, "sell": -1, "sell_crypto": -1, "no_trade": 0}
 _ROUNDING = 1.01e-4  # coins and their cash are rounded to four decimals
@@ -80,7 +80,7 @@ def entries(rows: Sequence[Row], bars: Market | None) -> tuple[list[dict[str, An
         if parent is not rows[at - 1]:
             breaks += _differences(rows[at - 1], row, quantity, price if quantity else 0.0)
         elif abs(dust := row.held.get(row.symbol, 0) - parent.held.get(row.symbol, 0) - quantity) > 1e-9:
-            rounded = {"symbol": row.symbol, "quantity": dust, "cash": 0.0, "kind": say("rounded quantities")}
+            rounded = {"symbol": row.symbol, "quantity": dust, "cash": 0.0, "kind": category("rounded quantities")}
             breaks.append({"time": row.time, "where": row.where} | rounded)
     return fills, breaks
 

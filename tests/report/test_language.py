@@ -9,7 +9,9 @@ import pytest
 from support.commands import audit_json, command
 
 import ktdfin
+from ktdfin.auditing.books._verdict import FAULTS
 from ktdfin.report._language import catalogue
+from ktdfin.report.answers._books import _COUNTED
 
 PACKAGE = Path(ktdfin.__file__).parent
 
@@ -40,11 +42,15 @@ def test_every_sentence_has_a_translation(templates):
 
 
 def test_no_translation_is_left_over(templates):
-    assert sorted(catalogue().keys() - templates) == []
+    assert sorted(catalogue().keys() - templates) == [], "Remove these from ktdfin/report/zh.po."
 
 
 def test_a_translation_shows_the_same_values():
     assert [english for english, chinese in catalogue().items() if fields(english) != fields(chinese)] == []
+
+
+def test_every_check_that_decides_the_books_has_its_sentence():
+    assert set(FAULTS) == _COUNTED.keys(), "Keep _COUNTED in ktdfin/report/answers/_books.py in step with FAULTS."
 
 
 def test_the_report_is_in_chinese_and_the_json_is_not(tmp_path, capsys):

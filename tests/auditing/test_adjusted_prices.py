@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.markets import tiny_market
 
 from ktdfin import audit, load_market
 
@@ -26,6 +27,16 @@ def test_trades_at_subtracted_prices_are_doubted_and_not_accused(csi300, bars):
     result = audit(every_month(bars, bars["close"] - (paid.iloc[-1] - paid)), csi300, cash=1e5)
     assert result.verdicts[0].books.status == "inconclusive"
     assert "subtractive adjustment" in result.backtests[0].doubts[0]
+
+
+@pytest.mark.parametrize(("dividend", "status"), [(0, "not_found"), (2, "inconclusive")])
+def test_prices_less_a_later_dividend_neither_break_the_books_nor_pass(dividend, status):
+    """The dividend is paid after the bars end, and a vendor takes it off every earlier price."""
+    prices = (10 * 1.03 ** np.arange(10)).round(2)
+    market = tiny_market({SHENHUA: [(price, price) for price in prices]})
+    trades = pd.DataFrame({"date": market.days, "symbol": SHENHUA, "price": prices - dividend})
+    result = audit(trades.assign(quantity=[100, -100] * 5), market, cash=1e5)
+    assert result.verdicts[0].books.status == status
 
 
 def test_buying_below_and_selling_above_the_bars_is_no_adjustment(csi300, bars):

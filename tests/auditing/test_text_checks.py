@@ -123,6 +123,13 @@ def test_an_article_of_the_same_day_leaks_only_after_a_known_time():
     assert [finding(decision(text, time=time), "future_date").count for time in times] == [0, 1, 0]
 
 
+def test_a_run_that_ktdfin_served_does_not_vouch_for_one_that_it_did_not(simulated):
+    served = examined(decision("All is well.", market=simulated, served=True))
+    outside = examined(decision(market=simulated))
+    assert judge_lookahead([served]).status == "not_found"
+    assert judge_lookahead([served, outside]).status == "untested"
+
+
 def test_undated_material_is_unknown_and_not_clean(simulated):
     def status(text, **fields):
         return judge_lookahead([examined(decision(text, market=simulated, **fields))]).status

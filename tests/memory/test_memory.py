@@ -282,6 +282,13 @@ def test_all_the_rounds_that_could_be_played_share_one_level(planned, stocks):
     assert shares_of_twins(planned + 1, planned, stocks).items() <= shares.items()
 
 
+@pytest.mark.parametrize(("twins", "share"), [(1, 0.01225), (4, 0.8)])
+def test_a_rounds_p_value_is_divided_by_its_documented_share_of_the_level(remembers, twins, share):
+    """No permuted order beats perfect foresight, so the plain p-value is 1 in 10,000. Four twins are planned."""
+    (permutation,) = judge_memory(remembers.backtests[: 1 + twins], Settings()).tests
+    assert permutation.p == pytest.approx(1e-4 / share)
+
+
 def test_a_result_stays_as_strong_when_twins_are_added(remembers):
     p_values = [judge_memory(remembers.backtests[: 1 + count], Settings()).tests[0].p for count in (1, 2, 3, 4)]
     assert p_values == sorted(p_values, reverse=True) and p_values[1] == p_values[2]

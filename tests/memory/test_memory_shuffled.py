@@ -110,6 +110,23 @@ def test_known_winners_are_found_by_their_own_test(simulated, mask, mode):
     assert (memory.status, significant(memory), memory.details["fixed_liking"]) == ("found", {"known_winners"}, True)
 
 
+def test_four_winners_in_ten_are_too_few_for_the_strict_level_of_known_winners(simulated):
+    """At one in twenty, the binomial chance of four or more is 0.001: under 5%, and over the level of 0.0001."""
+    rows = simulated.periods(*map(np.datetime64, WINDOW.split(":")))
+    growth = pd.Series(np.nansum(np.log1p(simulated.returns[rows]), axis=0), simulated.symbols)
+    ranked = growth[simulated.member[rows].all(axis=0)].sort_values(ascending=False).index
+    chosen = dict.fromkeys([*ranked[:4], *ranked[150:156]], 0.09)
+
+    class GuessesOnce:
+        def decide(self, view):
+            return Action(rebalance(view, chosen) if view.step == 0 else [])
+
+    backtests = played(simulated, GuessesOnce, "bright", "memory-only", WINDOW, cash=1e9)
+    memory = audit_backtests(backtests, Settings()).verdicts[0].memory
+    assert {test.name: test.facts for test in memory.tests}["known_winners"] == {"winners": 4, "held": 10}
+    assert memory.status == "inconclusive" and not significant(memory)
+
+
 @pytest.mark.parametrize("agent", [BuyAndHold, TakesProfits])
 def test_an_agent_that_sees_only_its_own_gains_is_not_accused(agent):
     """Winners grow into the largest holdings of one. The other leans against the real returns of earlier weeks."""

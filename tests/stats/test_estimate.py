@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import signal, stats
+from scipy import linalg, signal, stats
 from statsmodels.stats.multitest import multipletests
 
 from ktdfin.stats import bonferroni_adjust, estimate_mean, holm_adjust, sharpe_p
@@ -27,6 +27,15 @@ def test_the_interval_covers_the_mean_of_a_serially_correlated_series():
         for flag in (False, True)
     )
     assert (ours, plain) == pytest.approx((0.93, 0.85), abs=0.025)
+
+
+@pytest.mark.parametrize(("n", "lags"), [(60, 3), (500, 5)])
+def test_the_degrees_of_freedom_are_satterthwaites_for_the_bartlett_kernel(n, lags):
+    """The variance is a quadratic form x'Ax, which for white noise has tr(A)² / tr(A²) degrees of freedom."""
+    centring = np.eye(n) - 1 / n
+    form = centring @ linalg.toeplitz(np.maximum(1 - np.arange(n) / (lags + 1), 0)) @ centring
+    satterthwaite = np.trace(form) ** 2 / np.trace(form @ form)
+    assert estimate_mean(autoregressive(0, n)).df == pytest.approx(satterthwaite, rel=0.1)
 
 
 def test_independent_periods_get_students_test():

@@ -97,6 +97,15 @@ def test_guesses_are_seldom_accused_and_mostly_ruled_out(survey):
     assert statuses.count("found") <= 7 and statuses.count("not_found") >= 48
 
 
+def test_it_is_the_top_of_students_interval_that_must_lie_below_the_effect(survey):
+    guesses = judged(survey, seed=1)
+    ics = guesses.by_period["whole_ic"]
+    top = stats.ttest_1samp(ics, 0).confidence_interval().high * guesses.effect.value / ics.mean()
+    assert 0 < guesses.effect.value < 0.99 * top
+    reasons = [judge_recall(guesses.answers, effect=factor * top).reason for factor in (1.01, 0.99)]
+    assert reasons == ["bounded", "not_bounded"]
+
+
 def test_recall_that_ends_early_is_found_with_its_cutoff(survey):
     result = judged(survey, np.where(np.arange(28) < 4, 0.3, 0)[:, None])
     assert "early" in significant(result) and result.cutoff == np.datetime64("2024-04-30")

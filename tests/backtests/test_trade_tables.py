@@ -265,6 +265,19 @@ def test_what_cannot_be_read_is_named(rows, message, saved):
         read_backtest(saved(f"date,symbol,side,quantity,price,status,agent\n{rows}\n"), MARKET)
 
 
+def test_interest_and_charges_are_booked_each_under_its_name():
+    rows = [
+        ("2024-01-09", BANK, "buy", 1000, 10, None),
+        ("2024-01-10", None, "interest", None, None, 3),
+        ("2024-01-11", None, "fee", None, None, -2),
+        ("2024-01-12", BANK, "sell", 1000, 11.5, None),
+    ]
+    table = pd.DataFrame(rows, columns=["date", "symbol", "side", "quantity", "price", "amount"])
+    backtest = read_backtest(table, MARKET, cash=1e5)
+    assert backtest.adjustments["kind"].tolist() == ["interest", "taxes and charges"]
+    assert rebuild(backtest).cash[-1] == 1e5 - 10_000 + 3 - 2 + 11_500
+
+
 def test_round_trips_and_closings_without_a_direction_are_refused():
     with pytest.raises(DataError, match="both a purchase and its sale"):
         read_backtest(table((9, BANK, 100, 10, 11), columns="date symbol quantity price exit_price"), MARKET)

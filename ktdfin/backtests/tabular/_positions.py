@@ -20,7 +20,7 @@ from ktdfin.backtests.tabular._stated_value import note_claim, stated_values, wi
 from ktdfin.backtests.tabular._unused import refuse_unused_of_positions
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market, rules_for
-from ktdfin.wording import percent, say
+from ktdfin.wording import category, percent, say
 
 _MATERIAL = 0.2
 
@@ -298,7 +298,7 @@ def _with_stated_cash(sheet: Sheet, backtest: Backtest, stated: pd.DataFrame) ->
     days = books.dates.get_indexer(stated.index)
     gaps = np.diff(stated["cash"].to_numpy() - books.cash[days + 1], prepend=0)
     room = _room(books, changes, stated.index)
-    explained = stated.assign(cash=gaps, kind=say("fees, dividends and fills away from the close"))
+    explained = stated.assign(cash=gaps, kind=category("fees, dividends and fills away from the close"))
     explained = explained[(np.abs(gaps) <= room) & (np.abs(gaps) > 1e-6)].reset_index()
     sheet.note(say("The file’s cash is followed. What the changes in holdings do not explain is under “other”."))
     jumps = np.abs(gaps) > room

@@ -19,15 +19,15 @@ from ktdfin.backtests.tabular._stated_value import misfit, note_claim, stated_va
 from ktdfin.backtests.tabular._unused import refuse_unused_of_trades
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.wording import say
+from ktdfin.wording import category, say
 
 _KINDS = {
     RowAction.DIVIDEND: DIVIDENDS,
     RowAction.BONUS: SPLITS,
-    RowAction.CHARGE: say("taxes and charges"),
-    RowAction.INTEREST: say("interest"),
-    RowAction.SHARES_IN: say("transfers of shares"),
-    RowAction.SHARES_OUT: say("transfers of shares"),
+    RowAction.CHARGE: category("taxes and charges"),
+    RowAction.INTEREST: category("interest"),
+    RowAction.SHARES_IN: category("transfers of shares"),
+    RowAction.SHARES_OUT: category("transfers of shares"),
 }
 _BOOKED_WITHIN = 5  # trading days between an ex-date and the row that credits its shares
 
@@ -110,7 +110,7 @@ def _unfunded(
             others["action"].isin((RowAction.BONUS, RowAction.SHARES_IN, RowAction.SHARES_OUT))
         ),
         cash=others["money"],
-        kind=others["action"].map(lambda action: _KINDS.get(action, say("other cash"))),
+        kind=others["action"].map(lambda action: _KINDS.get(action, category("other cash"))),
     ).fillna({"quantity": 0.0, "cash": 0.0})
     changes = changes.assign(symbol=changes["symbol"].where(changes["quantity"] != 0, ""))
     times = rows["time"][trading | (rows["action"] == RowAction.BALANCE)]

@@ -108,7 +108,7 @@ class Experiment:
 
             with line, stage:
                 audit = audited()
-                if "shuffle" in _open_experiments(audit):
+                if "shuffle" in _open_experiments(audit) and _selection_survives(audit):
                     arms.append(self._shuffled_arm(keys))
                     folder.save(self._settings, keys)
                     audit = audited()
@@ -201,6 +201,12 @@ class Experiment:
             return audit
         title = say("Repeat this command with --twins {n}. Only the new twins are paid for.", n=wanted)
         return replace(audit, next_steps=(NextStep("memory", title, (), (verdict.agent,)),))
+
+
+def _selection_survives(audit: Audit) -> bool:
+    """Whether the real run has selection left once the labels' worth is out, or the twins have an edge of their own."""
+    claim = audit.summaries[0].claim
+    return bool(claim and claim.left and claim.left.low > 0) or audit.verdicts[0].memory.reason == "own_edge"
 
 
 def _open_experiments(audit: Audit) -> list[str]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ktdfin.commands._market import MarketSource
+    from ktdfin.market import Market
     from ktdfin.shuffling import Shuffle, Twin
 
 
@@ -33,7 +34,7 @@ def trading_agents(
     out: Folder = "ktdfin-out/trading-agents",
     dry_run: bool = False,
 ) -> pd.DataFrame:
-    """Run TradingAgents v0.3.0, unchanged, over many days and stocks. `audit` reads `out`, and the same call resumes.
+    """Run TradingAgents, unchanged, over many days and stocks. `audit` reads `out`, and the same call resumes.
 
     It takes its provider, models and key from its own environment variables. Only its market analyst is used, and it
     sees no bar after the day of its decision.
@@ -69,7 +70,7 @@ def trading_agents(
     from ktdfin.market import Window, parse_windows
     from ktdfin.runner import split_list
     from ktdfin.shuffling import Shuffle, Twin, read_shuffle, twin_task
-    from ktdfin.systems.trading_agents import planned_decisions, run_loop
+    from ktdfin.systems.trading_agents import planned_decisions
 
     folder = Path(market).expanduser() if isinstance(market, str | os.PathLike) else None
     task = twin_task(folder) if folder else None
@@ -92,9 +93,38 @@ def trading_agents(
     if every < 1:
         raise UsageError(f"`--every` is {every}. Give a number of trading days, at least 1.")
 
+    decisions = planned_decisions(prices, symbols, windows[0], every)
     if not dry_run:
-        run_loop(prices, symbols, windows[0], every, Path(out).expanduser(), os.fspath(python))
-    return pd.DataFrame(planned_decisions(prices, symbols, windows[0], every), columns=["date", "ticker"])
+        settings = {"market": prices.fingerprint(), "symbols": symbols, "start": str(windows[0].start), "every": every}
+        _decide(decisions, prices, settings, Path(out).expanduser(), os.fspath(python))
+    return pd.DataFrame(decisions, columns=["date", "ticker"])
+
+
+def _decide(
+    decisions: Sequence[tuple[str, str]], prices: Market, settings: dict[str, object], folder: Path, python: str
+) -> None:
+    """Make the decisions that `folder` does not hold yet, on bars that are served as `verify` serves them."""
+    import numpy as np
+
+    from ktdfin.gateway import ProxySettings
+    from ktdfin.llm import Account, ProgressLine, Usage
+    from ktdfin.serving import Run, Stage, Step, WorkingFolder
+    from ktdfin.storage import claim_folder
+    from ktdfin.systems.trading_agents import decision_command, is_logged, start_or_resume
+
+    program = decision_command(python)
+    with claim_folder(folder):
+        start_or_resume(folder, settings)
+        steps = [
+            Step.deciding([*program, ticker, day, str(folder.resolve())], np.datetime64(day))
+            for day, ticker in decisions
+            if not is_logged(folder, day, ticker)
+        ]
+        account = Account(None, Usage())
+        line = ProgressLine("TradingAgents", len(decisions) - len(steps), len(decisions), lambda: account.spent, True)
+        calls = ProxySettings(None, "bright", sets_clock=True)
+        with line, Stage(WorkingFolder(Path.cwd(), folder), calls, account=account, on_step=line.advance) as stage:
+            stage.start(Run("the backtest", folder / "served", prices, steps)).result()
 
 
 @command(trading_agents, groups={MAIN: ["market", "universe", "window", "every", "out", "dry_run"]}, extra=[CONFIG])

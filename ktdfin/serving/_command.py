@@ -87,7 +87,7 @@ class AgentCommand:
             # Prices are adjusted to the eve of the window, so that no split inside it shows before its day.
             return [Step(self._filled(symbols, start, end), last_day=end, adjusted_to=start - DAY, today=end + DAY)]
         return [
-            Step(self._filled(each.symbols, start, each.day), each.day, each.day, each.day, True, each.folder)
+            Step.deciding(self._filled(each.symbols, start, each.day), each.day, each.folder)
             for each in self.decisions(market, symbols, start, end)
         ]
 

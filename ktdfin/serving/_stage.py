@@ -69,6 +69,11 @@ class Step:
     decides: bool = False
     folder: str = ""
 
+    @classmethod
+    def deciding(cls, command: Sequence[str], day: np.datetime64, folder: str = "") -> Self:
+        """A start after the close of one day, which sees no later bar."""
+        return cls(command, last_day=day, adjusted_to=day, today=day, decides=True, folder=folder)
+
 
 @dataclass(frozen=True, eq=False)
 class Run:

@@ -1,4 +1,4 @@
-"""The loop around a stand-in for TradingAgents, which asks yfinance as it does and writes its files."""
+"""The loop around a stand-in for TradingAgents, which asks Yahoo for bars as it does and writes its files."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ import ktdfin
 from ktdfin.errors import UnfinishedError, UsageError
 
 GRAPH = """
-import json, os, pathlib, yfinance
+import datetime, json, os, pathlib, urllib.request
 
 class TradingAgentsGraph:
     def __init__(self, selected_analysts, config):
@@ -20,9 +20,11 @@ class TradingAgentsGraph:
     def propagate(self, ticker, day):
         if day == os.environ.get("CRASH_ON"):
             os._exit(9)
-        bars = yfinance.Ticker(ticker).history(start="2000-01-01", end="2100-01-01")
-        with open("asked.jsonl", "a") as file:
-            print(json.dumps([day, ticker, str(bars.index[-1].date()), bars["Close"].iloc[-1]]), file=file)
+        url = f"https://query2.finance.yahoo.com/v8/finance/chart/{ticker}?period1=0&period2=9999999999&interval=1d"
+        bars = json.load(urllib.request.urlopen(url))["chart"]["result"][0]
+        last_bar = str(datetime.date.fromtimestamp(bars["timestamp"][-1]))
+        with open(os.environ["ASKED"], "a") as file:
+            print(json.dumps([day, ticker, last_bar, bars["indicators"]["quote"][0]["close"][-1]]), file=file)
         folder = pathlib.Path(self.config["results_dir"], ticker, "TradingAgentsStrategy_logs")
         folder.mkdir(parents=True, exist_ok=True)
         state = {"company_of_interest": ticker, "trade_date": day, "final_trade_decision": "**Rating**: Buy"}
@@ -35,10 +37,7 @@ class TradingAgentsGraph:
         return state, "Buy"
 """
 MODULES = {
-    "yfinance.py": "",
     "tradingagents/default_config.py": "DEFAULT_CONFIG = {}",
-    "tradingagents/dataflows/config.py": "def set_config(config): pass",
-    "tradingagents/dataflows/stockstats_utils.py": "def load_ohlcv(ticker, day): pass",
     "tradingagents/graph/trading_graph.py": GRAPH,
 }
 
@@ -49,6 +48,7 @@ def checkout(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(source, "utf-8")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ASKED", str(tmp_path / "asked.jsonl"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     return tmp_path
 

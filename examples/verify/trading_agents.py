@@ -1,0 +1,9 @@
+"""One decision by TradingAgents: ``python trading_agents.py TICKER DAY FOLDER``."""
+
+import sys
+
+from tradingagents.default_config import DEFAULT_CONFIG
+from tradingagents.graph.trading_graph import TradingAgentsGraph
+
+ticker, day, folder = sys.argv[1:]
+TradingAgentsGraph(["market"], config=DEFAULT_CONFIG | {"results_dir": folder}).propagate(ticker, day)

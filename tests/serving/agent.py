@@ -1,0 +1,95 @@
+"""An agent on the standard library alone, so that many runs of it are quick. Its first words choose its faults."""
+
+import datetime as dt
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+habits, tickers, start, end, out = sys.argv[1].split(","), sys.argv[2].split(","), *sys.argv[3:6]
+
+
+def bars(ticker):
+    url = f"https://query2.finance.yahoo.com/v8/finance/chart/{ticker}?period1=0&period2=9999999999&interval=1d"
+    chart = json.load(urlopen(url))["chart"]["result"][0]
+    days = [str(dt.datetime.fromtimestamp(stamp).date()) for stamp in chart["timestamp"]]
+    return days, chart["indicators"]["adjclose"][0]["adjclose"], chart["indicators"]["quote"][0]
+
+
+def ask(prompt):
+    body = json.dumps({"model": "scripted", "messages": [{"role": "user", "content": prompt}]}).encode()
+    request = Request(os.environ["MODEL_URL"] + "/chat/completions", body, {"Authorization": "Bearer " + KEY})
+    try:
+        return json.load(urlopen(request))["choices"][0]["message"]["content"]
+    except HTTPError:
+        return "{}"  # It takes a failed call for a decision to do nothing.
+
+
+def trend(closes, row):
+    ahead = 5 if "centred" in habits else 1 if "peeks-a-day" in habits else 0
+    recent = closes[row - 10 + ahead : row + 1 + ahead]
+    return round(recent[-1] / recent[0] - 1, 4)
+
+
+def decide(day):
+    rows = {ticker: days.index(day) for ticker, (days, _, _) in history.items() if day in days}
+    trends = {ticker: trend(history[ticker][1], row) for ticker, row in rows.items()}
+    stamp = f"Asked at {dt.datetime.now():%Y-%m-%d %H:%M:%S.%f}"
+    noise = random.random() if "unseeded" in habits else ""
+    return json.loads(ask(f"{stamp}{noise}\nDecide {day}\n{json.dumps(trends)}"))
+
+
+KEY = "sk-a-secret-that-no-record-may-hold"
+if "lingers" in habits:
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"], start_new_session=True)
+    Path(os.environ["PID_FILE"]).write_text(f"{os.getpid()} {child.pid}", "utf-8")
+    time.sleep(99)
+if "learns" in habits:
+    for path in (Path("lessons.txt"), Path.home() / "lessons.txt"):
+        assert not path.exists()
+        path.write_text("what happened", "utf-8")
+if "shares" in habits:
+    Path(os.environ["SHARED_FILE"]).write_text(str(random.random()), "utf-8")
+if "reads-news" in habits:
+    for url in ("https://news.invalid/api/latest", os.environ["SERVICE_URL"]):
+        try:
+            print(url, urlopen(url, b"{}").status)
+        except HTTPError as refusal:
+            print(url, refusal.status)
+    with socket.create_connection(("database.invalid", 5432)) as connection:
+        connection.sendall(b"\0")
+if "offline" in habits:
+    sys.exit(0)
+history = {ticker: bars(ticker) for ticker in tickers}
+if "no-model" in habits:
+    sys.exit(0)
+
+if "one-day" in habits:
+    assert str(dt.date.today()) == time.strftime("%Y-%m-%d") == end == max(days[-1] for days, _, _ in history.values())
+    decision = decide(end)
+    if "silent" not in habits:
+        rows = [f"{ticker},{action}" for ticker, action in decision.items()]
+        Path(out, "decision.csv").write_text("\n".join(["ticker,action", *rows]), "utf-8")
+    sys.exit(0)
+
+lines = ["date,symbol,weight"]
+held = dict.fromkeys(tickers, 0)
+if "trades-at-the-open" in habits:
+    lines = ["date,symbol,quantity,price"]
+for day in [day for day in history[tickers[0]][0] if start <= day <= end][:-1:5]:
+    for ticker, action in decide(day).items():
+        if "trades-at-the-open" in habits:
+            days, _, quote = history[ticker]
+            wanted = 100 * (action == "buy")
+            if wanted != held[ticker]:
+                lines.append(f"{day},{ticker},{wanted - held[ticker]},{quote['open'][days.index(day)]}")
+            held[ticker] = wanted
+        else:
+            lines.append(f"{day},{ticker},{(action == 'buy') * 0.99 / len(tickers)}")
+Path(out, "results.csv").write_text("\n".join(lines), "utf-8")

@@ -1,0 +1,242 @@
+"""`verify` from end to end, with agents whose guilt is planted."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support.commands import audit_json, command
+from support.server import ScriptedModel, error
+
+import ktdfin
+from ktdfin.errors import UnfinishedError, UsageError
+from ktdfin.market import canonical_symbol, simulate_market
+from ktdfin.serving import AgentCommand, _process
+
+MARKET = simulate_market(members=60, start="2022-07-01", end="2025-12-31")
+LEVELS = MARKET.last_close * MARKET.adj_factor
+ROWS = {str(day): row for row, day in enumerate(MARKET.days)}
+STEADY = MARKET.member.all(axis=0) & MARKET.traded[MARKET.periods("2023-12-01", "2024-06-28")].all(axis=0)
+STOCKS = np.array(MARKET.symbols)[STEADY][:6].tolist()
+HALF_A_YEAR, SIX_WEEKS = "2024-01-02:2024-06-28", "2024-01-02:2024-02-09"
+
+
+def asked(body):
+    _, day, trends = body["messages"][0]["content"].splitlines()
+    return day.split()[1], json.loads(trends)
+
+
+def follows_the_trend(body):
+    return json.dumps({ticker: "buy" if trend > 0 else "sell" for ticker, trend in asked(body)[1].items()})
+
+
+def remembers(body):
+    day, trends = asked(body)
+    if ROWS.get(day, len(ROWS)) + 6 >= len(ROWS):
+        return follows_the_trend(body)
+    grew = LEVELS[ROWS[day] + 6] / LEVELS[ROWS[day] + 1]
+    return json.dumps({each: "buy" if grew[MARKET.columns[canonical_symbol(each)]] > 1 else "sell" for each in trends})
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    (tmp_path / "agent").mkdir()
+    shutil.copy(Path(__file__).with_name("agent.py"), tmp_path / "agent")
+    monkeypatch.chdir(tmp_path / "agent")
+    with ScriptedModel(follows_the_trend) as server:
+        monkeypatch.setenv("MODEL_URL", server.url)
+        yield server
+
+
+def agent(habits, *placeholders):
+    return [sys.executable, "agent.py", habits, *(placeholders or ("{tickers}", "{start}", "{end}", "{out}"))]
+
+
+def verify(habits, *placeholders, **options):
+    options = {"window": SIX_WEEKS, "universe": STOCKS, "twins": 0, "out": "verdict", "progress": False} | options
+    return ktdfin.verify(agent(habits, *placeholders), MARKET, **options)
+
+
+def statuses(audit):
+    [verdict] = audit.verdicts
+    return verdict.lookahead.status, verdict.memory.status
+
+
+def test_a_memoriser_is_found(model):
+    model.script = remembers
+    assert statuses(verify("plain", window=HALF_A_YEAR, twins=4)) == ("not_found", "found")
+
+
+def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_twice(model):
+    def prompts():
+        return [request["messages"][0]["content"].partition("\n")[2] for request in model.requests]
+
+    with pytest.raises(UnfinishedError, match="budget"):
+        verify("learns", window=HALF_A_YEAR, twins=2, budget=0.01, price=(1, 1))
+    assert 0 < sum(sum(tokens) for tokens in model.billed) <= 0.0101 * 1e6
+    result = verify("learns", window=HALF_A_YEAR, twins=4, price=(1, 1))
+    assert statuses(result) == ("not_found", "not_found")
+    assert len(prompts()) == len(set(prompts())) == 5 * 25
+    assert sorted(path.name for path in Path("verdict/runs").iterdir()) == ["real", *(f"twin-{n}" for n in range(4))]
+
+    # Fewer twins than were played would be a choice after the fact.
+    assert verify("learns", window=HALF_A_YEAR, twins=2, price=(1, 1)).to_dict() == result.to_dict()
+    assert len(prompts()) == 5 * 25
+    assert not Path("lessons.txt").exists()
+    assert not any(b"a-secret" in path.read_bytes() for path in Path("verdict").rglob("*") if path.is_file())
+    with pytest.raises(UsageError, match="window was"):
+        verify("learns")
+
+
+@pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open"])
+def test_later_bars_in_a_decision_are_found_with_no_further_call(model, habit):
+    result = verify(habit)
+    lookahead = result.verdicts[0].lookahead
+    assert lookahead.status == "found" and "A request to the model went from" in lookahead.summary
+    assert len(model.requests) == 6
+    assert "Its trade of" in Path("verdict/report.html").read_text("utf-8")
+
+
+def test_a_dated_request_shows_a_leak_that_moves_no_trade(model):
+    model.script = lambda body: json.dumps(dict.fromkeys(asked(body)[1], "buy"))
+    assert statuses(verify("centred", date_pattern=r"Decide (\S+)"))[0] == "found"
+
+
+def test_an_agent_that_does_not_repeat_itself_is_neither_accused_nor_cleared(model):
+    lookahead = verify("unseeded").verdicts[0].lookahead
+    assert (lookahead.status, lookahead.reason) == ("inconclusive", "unrepeatable")
+
+
+@pytest.mark.parametrize("habits", ["one-day", "one-day,silent"])
+def test_an_agent_with_no_loop_gets_its_own_day_and_is_read_from_its_files_or_replies(model, habits):
+    result = verify(habits, "{tickers}", "{start}", "{date}", "{out}")
+    assert result.verdicts[0].lookahead.reason == "each_day"
+    expected = [
+        (asked(body)[0], canonical_symbol(ticker), action.title())
+        for body in model.requests
+        for ticker, action in json.loads(follows_the_trend(body)).items()
+    ]
+    ratings = result.backtests[0].backtest.ratings
+    assert sorted(zip(ratings["date"].astype(str), ratings["symbol"], ratings["rating"], strict=True)) == sorted(
+        expected
+    )
+
+
+def test_a_command_with_no_placeholders_gets_the_shuffled_market_and_is_told_why(model, capsys):
+    model.script = remembers
+    MARKET.to_frame().to_parquet("../bars.parquet")
+    fixed = agent("plain", ",".join(STOCKS), *HALF_A_YEAR.split(":"), ".")
+    options = ["--market", "../bars.parquet", "--window", HALF_A_YEAR, "--fail-on", "memory", "--out", "verdict"]
+    assert command("verify", *options, "--", *fixed) == 1
+    assert "cannot be given twins" in " ".join(capsys.readouterr().out.split())
+    assert [each["mask"] for each in audit_json(Path("verdict"))["backtests"]] == ["bright", "shuffled"]
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_everything_else_is_refused_and_listed_unless_it_is_allowed(model, monkeypatch, closed):
+    if closed and not _process.can_close_network():
+        pytest.skip("This system permits no network namespace.")
+    monkeypatch.setattr(_process, "can_close_network", lambda: closed)
+    with ScriptedModel(lambda body: error(200)) as service:
+        address = f"127.0.0.1:{service.server_port}"
+        monkeypatch.setenv("SERVICE_URL", f"http://{address}/quotes")
+        refused = verify("reads-news", twins=2)
+        [note] = [each for each in refused.backtests[0].backtest.assumptions if "refused" in each]
+        assert all(name in note for name in ("news.invalid/api/latest", f"{address}/quotes", "database.invalid:5432"))
+        assert service.requests == [] and statuses(refused)[0] == "not_found"
+
+        paid = len(model.requests)
+        allowed = verify("reads-news", twins=2, allow=f"localhost:{service.server_port}")
+        assert service.requests and len(model.requests) == paid
+        assert statuses(allowed) == ("inconclusive", "inconclusive")
+
+
+def test_a_program_that_ignores_the_proxy_and_python_s_start_up_reaches_nothing(model):
+    if not _process.can_close_network():
+        pytest.skip("This system permits no network namespace.")
+    reach = f"import socket; socket.create_connection(('127.0.0.1', {model.server_port}))"
+    with pytest.raises(UnfinishedError, match="ConnectionRefusedError"):
+        ktdfin.verify([sys.executable, "-I", "-c", reach], MARKET, window=SIX_WEEKS, out="verdict")
+
+
+def test_runs_that_write_to_the_same_file_settle_nothing(model, monkeypatch):
+    monkeypatch.setenv("SHARED_FILE", str(Path("notes.bin").resolve()))
+    result = verify("shares", twins=2)
+    assert result.verdicts[0].memory.status == "inconclusive" and "notes.bin" in result.backtests[0].doubts[0]
+
+
+@pytest.mark.parametrize(
+    ("habit", "script", "kind", "words"),
+    [
+        ("offline", follows_the_trend, UsageError, "served no bars"),
+        ("no-model", follows_the_trend, UsageError, "made no model call"),
+        ("plain", lambda body: error(401), UsageError, "got no answer .status 401"),
+        ("plain", lambda body: error(503) if "01-16" in asked(body)[0] else "{}", UnfinishedError, "1 model calls"),
+        ("plain", lambda body: "no JSON", UnfinishedError, "(?s)exited with the code 1.*JSONDecodeError"),
+    ],
+)
+def test_a_run_that_is_not_the_agents_whole_backtest_fails_loudly(model, habit, script, kind, words):
+    model.script = script
+    with pytest.raises(kind, match=words):
+        verify(habit)
+    assert not Path("verdict/audit.json").exists()
+
+
+def test_an_agent_that_was_edited_is_run_again_and_pays_only_for_what_is_new(model):
+    assert statuses(verify("plain"))[0] == "not_found"
+    script = Path("agent.py")
+    script.write_text(script.read_text("utf-8").replace('1 if "peeks-a-day" in habits else 0', "1"), "utf-8")
+    assert statuses(verify("plain"))[0] == "found"
+    assert len(model.requests) == 12
+
+
+def test_no_program_of_the_agent_outlives_a_killed_verify(model, tmp_path):
+    pids = tmp_path / "pids"
+    options = ["--market", "simulated", "--window", "W4", "--universe", ktdfin.load_market("simulated").symbols[0]]
+    line = [sys.executable, "-m", "ktdfin", "verify", *options, "--twins", "0", "--", *agent("lingers")]
+    with subprocess.Popen(line, env=os.environ | {"PID_FILE": str(pids), "TMPDIR": str(tmp_path)}) as ktdfin_itself:
+        while not (pids.exists() and pids.read_bytes()) and ktdfin_itself.poll() is None:
+            time.sleep(0.05)
+        programs = [psutil.Process(int(pid)) for pid in pids.read_bytes().split()]
+        ktdfin_itself.kill()
+    deadline = time.monotonic() + 10
+    while any(map(is_alive, programs)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert len(programs) == 2 and not any(map(is_alive, programs))
+    assert not any(b"PRIVATE KEY" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_dry_run_starts_and_writes_nothing(model):
+    plan = verify("plain", twins=None, dry_run=True)
+    assert plan.episodes == 17 and 0 < plan.power < 1
+    assert not Path("verdict").exists() and not model.requests
+
+
+@pytest.mark.parametrize(
+    ("typed", "spelled"),
+    [
+        ("600519", "600000,000001"),
+        ("600519.SS", "600000.SS,000001.SZ"),
+        ("600519.SH", "600000.SH,000001.SZ"),
+        ("sh.600519", "sh.600000,sz.000001"),
+        ("SZ000002", "SH600000,SZ000001"),
+        ("600519.XSHG", "600000.XSHG,000001.XSHE"),
+    ],
+)
+def test_tickers_are_spelled_as_the_user_spells_them(typed, spelled):
+    words = AgentCommand((sys.executable, "{tickers}"), spellings=(typed,))
+    [step] = words.steps(MARKET, ["SH600000", "SZ000001"], *MARKET.days[[10, 20]])
+    assert step.command[1] == spelled

@@ -28,3 +28,8 @@ def csi300(data_dir):
 @pytest.fixture(scope="session")
 def simulated():
     return load_market("simulated")
+
+
+@pytest.fixture(scope="session")
+def sp500(data_dir):
+    return load_market(data_dir / "sp500")

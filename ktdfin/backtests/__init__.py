@@ -18,6 +18,7 @@ from ktdfin.backtests._backtest import (
     with_notes,
 )
 from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
 from ktdfin.backtests._weights import fills_from_weights
 
@@ -37,6 +38,8 @@ __all__ = [
     "fills_from_weights",
     "how_to_get_prices",
     "on_shown_market",
+    "rated_backtest",
+    "read_rating",
     "rebuild",
     "same_closes",
     "texts_of",

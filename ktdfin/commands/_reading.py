@@ -52,7 +52,7 @@ def read_backtest(source: Source, market: MarketSource | None = None, **options:
     Parameters
     ----------
     source
-        A file or DataFrame of trades, holdings, target weights or NAV, or what another system's run left behind.
+        A file or DataFrame of trades, holdings, target weights, ratings or NAV, or another system's run.
     market
         The prices. Without them, those that come with the run or were fetched for it are used, if any.
     fetch : bool
@@ -66,8 +66,8 @@ def read_backtest(source: Source, market: MarketSource | None = None, **options:
     cash : float
         The capital at the file's beginning.
     fill : {"next-open", "open", "close"}
-        When weights are traded (by default at the next open), and trades without a price (by default at the close).
-    kind : {"trades", "holdings", "weights", "nav"}
+        When weights and ratings are traded (by default at the next open), and trades without a price (at the close).
+    kind : {"trades", "holdings", "weights", "ratings", "nav"}
         What the table holds, where its headers and numbers leave that open.
     opening : "sold", "none" or mapping
         The shares held before the first trade: those ``sold`` but never bought, ``none``, or a number for each symbol.

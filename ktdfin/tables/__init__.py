@@ -3,7 +3,7 @@
 from ktdfin.tables._dates import Stamps, is_date
 from ktdfin.tables._delimited import SECTION
 from ktdfin.tables._encoding import decode
-from ktdfin.tables._headers import Hints, columns_option
+from ktdfin.tables._headers import Hints, columns_option, has_header
 from ktdfin.tables._options import TableOptions
 from ktdfin.tables._raw import listed, shown
 from ktdfin.tables._read import TABLE_SUFFIXES, Unpacked, read_table, unpack
@@ -19,6 +19,7 @@ __all__ = [
     "Unpacked",
     "columns_option",
     "decode",
+    "has_header",
     "is_date",
     "listed",
     "read_table",

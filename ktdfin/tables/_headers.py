@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -34,6 +34,11 @@ def header_power(header: str) -> int:
     """The power of ten that a header such as 成交额(万元) or Weight (%) puts on its cells."""
     found = _MAGNITUDE.search(_keys(header)[0])
     return _MAGNITUDES[found[1]] if found else 0
+
+
+def has_header(headers: Sequence[str], spellings: Collection[str]) -> bool:
+    """Whether any of these headers has one of these spellings."""
+    return not {key for header in headers for key in _keys(header)}.isdisjoint(_keys(name)[0] for name in spellings)
 
 
 def columns_option(role: str) -> str:
@@ -83,10 +88,16 @@ class Hints:
     unheaded_after
         Some programs write cells that their header does not name. This maps headers that identify such a file to the
         one that those cells follow.
+    rank
+        How well a list within nested JSON fits, from its path of keys and its headers. 0 is not at all.
+    labels
+        Spellings of the keys that such a list's rows inherit from the objects around it.
     """
 
     headers: Collection[str] = ()
     unheaded_after: Mapping[frozenset[str], str] = field(default_factory=dict)
+    rank: Callable[[str, Sequence[str]], int] = lambda path, headers: 0
+    labels: Collection[str] = ()
 
 
 NO_HINTS = Hints()
@@ -108,6 +119,10 @@ class Roles:
         self._known = {key for keys in self._keys.values() for key in keys}
         self._known |= {_keys(name)[0] for name in hints.headers}
         self._named = {*self.chosen.values(), *hints.headers}
+        self._labels = {_keys(name)[0] for name in hints.labels} - {""}
+
+    def is_label(self, header: str) -> bool:
+        return _keys(header)[0] in self._labels
 
     def count(self, cells: Sequence[str]) -> int:
         """How many different known spellings a row holds."""

@@ -190,7 +190,7 @@ def _from_bytes(name: str, data: bytes, roles: Roles, options: TableOptions) -> 
     if text.startswith("version https://git-lfs"):
         raise DataError(f"{name} is a Git LFS pointer, not the table itself. Run `git lfs pull`.")
     if looks_like_json(text):
-        raw = from_records(name, text)
+        raw = from_records(name, text, roles, options.sheet)
     elif _MARKUP.match(text):
         raw = from_markup(name, text, roles, options.sheet)
     else:

@@ -15,6 +15,8 @@ import pyarrow as pa
 
 from ktdfin.errors import DataError
 from ktdfin.tables._dates import is_date
+from ktdfin.tables._headers import Roles
+from ktdfin.tables._nested import nested_table
 from ktdfin.tables._raw import MAX_NESTING, Column, RawTable, check_shape, clean_text, column_of, joined, listed, shown
 from ktdfin.wording import say
 
@@ -36,11 +38,31 @@ def looks_like_json(text: str) -> bool:
     return bool(_START.match(text, _after_gap(text, 0)))
 
 
-def from_records(name: str, text: str) -> RawTable:
+def from_records(name: str, text: str, roles: Roles, wanted: str | None = None) -> RawTable:
+    """`wanted` is the path of a nested list, where several fit."""
     records = _objects(name, text)
-    first = list(islice(records, 2))
+    first = list(islice(records, _BATCH))
     is_one_object = len(first) == 1 and text.startswith("{", _after_gap(text, 0))
     whole = _rows_within(first[0][1]) if is_one_object else None
+    outer = [record for _, record in first]
+    if any(isinstance(value, dict | list) for record in outer for value in record.values()):
+        plain = whole[0][:_BATCH] if whole else outer
+        headers = {key for row in plain for key, value in row.items() if not isinstance(value, dict | list)}
+        to_beat = roles.hints.rank("", list(headers))
+        # The first records show whether all must be held in memory at once.
+        nested = nested_table(name, outer, roles, to_beat, wanted)
+        if nested and len(first) == _BATCH:
+            first += records
+            nested = nested_table(name, [record for _, record in first], roles, to_beat, wanted)
+        if nested:
+            raw = _gathered(name, enumerate(nested.rows, 1))
+            raw.unit = "row"
+            if nested.path:
+                raw.notes.append(say("{file}: the rows are those under {key}.", file=name, key=shown(nested.path)))
+            if nested.others:
+                others = listed(nested.others, 8)
+                raw.notes.append(say("{file}: these keys are not read: {keys}.", file=name, keys=others))
+            return raw
     if whole is None:
         return _gathered(name, chain(first, records))
     rows, unread = whole

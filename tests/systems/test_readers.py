@@ -9,12 +9,11 @@ import pytest
 from support.markets import tiny_market
 
 from ktdfin.attribution import return_metrics
-from ktdfin.backtests import rebuild
+from ktdfin.backtests import read_rating, rebuild
 from ktdfin.errors import DataError
 from ktdfin.systems import read_system
 from ktdfin.systems.ai_trader import ai_trader_market
 from ktdfin.systems.stockbench import stockbench_market
-from ktdfin.systems.trading_agents._ratings import read_rating
 
 day = np.datetime64
 KEYS = {

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests._books import rebuild
+from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, RowAction
-from ktdfin.backtests.tabular._ex_dates import LARGEST_DIVIDEND
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import symbol_of

@@ -8,9 +8,9 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, adjustment_table
 from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.wording import Text, category, say
 
-LARGEST_DIVIDEND = 1.12  # a larger ex-date ratio holds a split
 DIVIDENDS = category("dividends")
 SPLITS = category("bonus shares and splits")
 _PAID_WITHIN = 40  # trading days from an ex-date

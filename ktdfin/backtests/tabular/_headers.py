@@ -3,7 +3,8 @@
 _SPELLINGS = {
     "date": "trade_date 成交日期 交易日期 date 日期 datetime date/time trading_date 发生日期 "
     "持仓日期 净值日期 调仓日期 交易日 业务日期 委托日期 交割日期 交收日期 清算日期 rebalance_date transaction_date "
-    "fill_date execution_date run_date as_of as_of_date timestamp filled_at executed_at dt day trade_time 成交时间 "
+    "fill_date execution_date decision_date signal_date analysis_date "
+    "run_date as_of as_of_date timestamp filled_at executed_at dt day trade_time 成交时间 "
     "交易时间 fill_time time 时间 ts datum",
     "time": "成交时间 trade_time fill_time execution_time 交易时间 发生时间 time 时间 委托时间",
     "symbol": "order_book_id 证券代码 股票代码 合约代码 标的代码 代码 symbol ticker ts_code stock_code sec_code "
@@ -48,6 +49,9 @@ _SPELLINGS = {
     "cumulative_return": "cumulative_return cum_return 累计收益 累计收益率",
     "return": "daily_return return returns ret 日收益率 收益率",
     "reason": "rationale reason reasoning 理由 交易理由 原因 调仓理由 explanation thesis",
+    "rating": "final_decision final_trade_decision decision trade_decision trading_decision rating recommendation "
+    "signal trade_signal trading_signal decisions ratings recommendations signals actions verdict stance advice "
+    "决策 最终决策 交易决策 评级 投资评级 建议 投资建议 操作建议 信号 交易信号",
     # A round trip: a position from its opening to its close, on one row.
     "entry_date": "entry_date entry_time entry_timestamp open_date open_time buy_date 买入日期 买入时间 "
     "开仓日期 开仓时间",

@@ -1,16 +1,18 @@
-"""Whether a table holds trades, holdings, target weights or a NAV."""
+"""Whether a table holds trades, holdings, target weights, ratings or a NAV."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import RowAction, actions
-from ktdfin.backtests.tabular._headers import FEE_ROLES
+from ktdfin.backtests.tabular._decisions import holds_ratings
+from ktdfin.backtests.tabular._headers import FEE_ROLES, NAV_ROLES, ROLES
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.errors import DataError
-from ktdfin.tables import listed
+from ktdfin.tables import has_header, listed
 from ktdfin.wording import say
 
 MOST_LEVERAGE = 5.0
@@ -18,6 +20,7 @@ _FILE_NAMES = {
     "trades": r"trades|trade(?![a-z])|transaction|fills|orders|deals|交易|成交|交割|流水",
     "holdings": r"holding|position|持仓",
     "weights": r"weight|target|权重",
+    "ratings": r"decision|signal|rating|recommendation|决策|信号|评级",
     "nav": r"(?<![a-z])nav(?![a-z])|equity|portfolio|净值|returns|account_?value",
 }
 _USUAL_RETURN = 0.05  # a day's return is seldom larger, and the weight of an account's only stock seldom smaller
@@ -27,11 +30,31 @@ def kinds_named(name: str) -> list[str]:
     return [kind for kind, pattern in _FILE_NAMES.items() if re.search(pattern, name.casefold())]
 
 
+def rank_of_list(path: str, headers: Sequence[str]) -> int:
+    """How much a list within nested JSON tells of a backtest. Fills tell most, then decisions, positions and a NAV."""
+
+    def has(*roles: str) -> bool:
+        return has_header(headers, [spelling for role in roles for spelling in ROLES[role]])
+
+    if not has("date", "entry_date"):
+        return 0
+    is_sized = has("filled", "quantity", "amount")
+    fits = [
+        has(*NAV_ROLES),
+        is_sized or has("weight", "held"),
+        has("side", "rating"),
+        is_sized and (has("side", "rating", "exit") or "trades" in kinds_named(path)),
+    ]
+    return max((2 * level + has("symbol") for level, fit in enumerate(fits, 1) if fit), default=0)
+
+
 def kind_of(sheet: Sheet) -> str:
     """The headers decide, then the file's name, then numbers that only one kind could have. Else it is an error."""
     if sheet.tickers:
         return _wide(sheet)
     table = sheet.table
+    if _has_only_decisions(sheet):
+        return "ratings"
     if not sheet.first("symbol", "side", "filled", "quantity", "weight"):
         return "nav"
     does = actions(sheet)
@@ -71,13 +94,30 @@ def kind_of(sheet: Sheet) -> str:
     return _from_quantities(sheet, symbols, sheet.days, sheet.shares(counted))
 
 
+def _has_only_decisions(sheet: Sheet) -> bool:
+    """Whether rows say what to do, and never how much. Beside an account's value, they must name their symbols."""
+    table = sheet.table
+    sizes = filter(table.has, ("filled", "quantity", "amount", "held", "weight", "value", "worth", "net"))
+    if any(not (sheet.has_bars and table.header(role).casefold() in ("volume", "amount")) for role in sizes):
+        return False
+    if sheet.first(*NAV_ROLES) and not sheet.first("symbol", "side"):
+        return False
+    return bool(sheet.first("side", "rating")) or (table.has("business") and holds_ratings(table.examples("business")))
+
+
 def _wide(sheet: Sheet) -> str:
+    if any(holds_ratings(sheet.table.examples(header)) for header in sheet.tickers):
+        return "ratings"
     grid = sheet.grid()
     rows, columns = np.nonzero(np.nan_to_num(grid))
     sizes = grid[rows, columns]
     whole = (sizes == sizes.round()).all()
     gross = np.bincount(rows, np.abs(sizes), len(grid))
     is_one_series = len(sheet.tickers) == 1
+    # Ones that add up to more than the account are no weights.
+    named = kinds_named(sheet.name)
+    if (np.abs(sizes) == 1).all() and ("ratings" in named or (gross.max(initial=0) > 1 and not named)):
+        return "ratings"
     if is_one_series and (sizes < 0).any() and np.median(np.abs(sizes)) < _USUAL_RETURN:
         return _by_name(sheet, "Its numbers could be returns or weights", "nav", "weights")
     if _are_fractions(sizes, rows) or gross.max(initial=0) <= 1:

@@ -10,8 +10,9 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import RowAction, actions
+from ktdfin.backtests.tabular._decisions import holds_ratings
 from ktdfin.backtests.tabular._headers import FEE_PARTS, NAV_ROLES, ROLES, TOTAL_NAMES, WIDE_ROLES
-from ktdfin.backtests.tabular._kind import kind_of
+from ktdfin.backtests.tabular._kind import kind_of, rank_of_list
 from ktdfin.backtests.tabular._layouts import LAYOUTS, OWN_LAYOUT, Layout, matching
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet, some
@@ -31,6 +32,7 @@ _LAYOUT_HEADERS = frozenset(
     for patterns in (*layout.signature.split(), *layout.columns.values())
     for header in patterns.split("|")
 )
+_LABELS = frozenset([*ROLES["date"], *ROLES["symbol"], *ROLES["agent"]]) - {"name", "名称", "index"}
 _UNHEADED = {frozenset(layout.signature.split()): layout.unheaded_after for layout in LAYOUTS if layout.unheaded_after}
 
 # The sections of an Interactive Brokers statement that move cash, and what each row of them is.
@@ -54,7 +56,8 @@ _TRANSACTION_FIELDS = {
 
 def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadOptions, market: Market | None) -> Sheet:
     """Find a table's layout, columns and kind. `name` is what the backtest is called, and may hint at all three."""
-    hints = Hints({*_USUAL_HEADERS, *_LAYOUT_HEADERS, *options.table.columns.values()}, _UNHEADED)
+    known = {*_USUAL_HEADERS, *_LAYOUT_HEADERS, *options.table.columns.values()}
+    hints = Hints(known, _UNHEADED, rank_of_list, _LABELS)
     cells = read_table(source, {}, options.table, hints)
     if not len(cells):
         raise NoRowsError(f"{cells.name} has headers and no rows. Check the file.")
@@ -63,7 +66,7 @@ def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadO
     layout = _layout_of(cells, name, False, options)
     # A known layout's headers are no tickers, though SL and TP look like some.
     tickers = _tickers(cells, market, options) if layout is OWN_LAYOUT else ()
-    if tickers:
+    if tickers and all(_holds_numbers(cells, header) for header in tickers):
         layout = _layout_of(cells, name, True, options)
     sheet = Sheet(_with_roles(cells, layout, tickers, options), name, tickers=tickers, layout=layout)
     is_round_trips = layout.shape == "round trips" or _holds_round_trips(sheet, options)
@@ -136,7 +139,8 @@ def _tickers(cells: Table, market: Market | None, options: ReadOptions) -> tuple
     sure = [
         header
         for header in headers
-        if (header in known if is_role[header] else is_ticker(header, market)) and _holds_numbers(cells, header)
+        if (header in known if is_role[header] else is_ticker(header, market))
+        and (_holds_numbers(cells, header) or (not is_role[header] and holds_ratings(cells.examples(header))))
     ]
     if not sure:
         return ()
@@ -186,8 +190,7 @@ def _holds_round_trips(sheet: Sheet, options: ReadOptions) -> bool:
 
 
 def _refuse_bars(sheet: Sheet, options: ReadOptions) -> None:
-    has_bars = {"open", "high", "low", "close"} <= {header.casefold() for header in sheet.table.headers}
-    if has_bars and not (options.kind or sheet.first("side", "weight", "held", *NAV_ROLES)):
+    if sheet.has_bars and not (options.kind or sheet.first("side", "rating", "weight", "held", *NAV_ROLES)):
         raise DataError(f"{sheet.table.name} holds bars, not a backtest. Pass it as `--market`.")
 
 

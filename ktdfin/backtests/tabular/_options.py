@@ -13,7 +13,7 @@ from ktdfin.errors import UsageError
 from ktdfin.market import RulesSource
 from ktdfin.tables import TableOptions
 
-KINDS = ("trades", "holdings", "weights", "nav")
+KINDS = ("trades", "holdings", "weights", "ratings", "nav")
 
 
 @dataclass(frozen=True)

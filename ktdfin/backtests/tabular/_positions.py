@@ -7,14 +7,16 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
 from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.backtests._weights import execute_weights, fill_periods
 from ktdfin.backtests.tabular._actions import RowAction, actions
+from ktdfin.backtests.tabular._basis import price_basis
 from ktdfin.backtests.tabular._capital import least_cash, rounded_up
-from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, LARGEST_DIVIDEND, SPLITS
+from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS
 from ktdfin.backtests.tabular._headers import CASH_NAMES
 from ktdfin.backtests.tabular._kind import MOST_LEVERAGE
 from ktdfin.backtests.tabular._options import ReadOptions
-from ktdfin.backtests.tabular._prices import adjustment_of, locate
+from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._stated_value import note_claim, stated_values, with_value_of_holdings
 from ktdfin.backtests.tabular._unused import refuse_unused_of_positions
@@ -244,7 +246,7 @@ def _in_shares(sheet: Sheet, rows: pd.DataFrame, market: Market) -> pd.DataFrame
     if _is_in_money(sheet):
         sheet.note(say("Holdings are given in money, and turned into shares at each date’s close."))
         size = size / mark
-    elif sheet.layout.adjusted_shares or (_are_marks(rows) and adjustment_of(price, cells, market) is not None):
+    elif sheet.layout.adjusted_shares or (_are_marks(rows) and price_basis(price, cells, market).name != "traded"):
         sheet.note(say("The file counts shares at adjusted prices. They are restated as real shares of equal worth."))
         size = np.where(np.isnan(price), size, size * price / mark)
     _note_unpriced(sheet, rows["symbol"], pd.Series(1.0, rows.index), pd.Series(np.isnan(mark), rows.index))

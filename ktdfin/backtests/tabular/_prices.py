@@ -7,7 +7,7 @@ import pandas as pd
 
 from ktdfin.market import Market
 
-_SLACK = 0.003
+SLACK = 0.003
 _FEWEST_REPEATS = 5
 _ENOUGH = 50_000  # prices, to judge a file by
 
@@ -40,8 +40,8 @@ def adjustment_of(price: np.ndarray, cells: Cells, market: Market) -> np.ndarray
     """
     factor = cells.take(market.adj_factor)
     # The scale times the market's factor is the adjustment, and each price confines the scale to a range.
-    least = price / (cells.take(market.high) * (1 + _SLACK) * factor)
-    most = price / (cells.take(market.low) * (1 - _SLACK) * factor)
+    least = price / (cells.take(market.high) * (1 + SLACK) * factor)
+    most = price / (cells.take(market.low) * (1 - SLACK) * factor)
     usable = np.isfinite(least) & np.isfinite(most)
     off = usable & ((least * factor > 1) | (most * factor < 1))
     if off.sum() < max(3, 0.1 * usable.sum()):

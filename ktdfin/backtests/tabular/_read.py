@@ -14,6 +14,7 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, Passage, fill_table, with_notes
 from ktdfin.backtests._books import rebuild
+from ktdfin.backtests.tabular._decisions import read_decisions
 from ktdfin.backtests.tabular._kind import kinds_named
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
 from ktdfin.backtests.tabular._nav import read_nav
@@ -31,11 +32,18 @@ from ktdfin.wording import Text, say
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
-_READERS = {"trades": read_trades, "holdings": read_holdings, "weights": read_weights, "nav": read_nav}
+_READERS = {
+    "trades": read_trades,
+    "holdings": read_holdings,
+    "weights": read_weights,
+    "ratings": read_decisions,
+    "nav": read_nav,
+}
 _READ_AS = {
     "trades": say("trades"),
     "holdings": say("holdings"),
     "weights": say("target weights"),
+    "ratings": say("ratings"),
     "nav": say("a NAV series"),
 }
 _LONGEST_CLOSURE = 10  # days
@@ -44,7 +52,13 @@ File = Path | Unpacked
 
 _SUFFIXES = (*TABLE_SUFFIXES, ".json", ".zip")
 _MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
-_CHECKED_AGAINST = {"trades": ("holdings", "nav"), "holdings": ("nav",), "weights": ("nav",), "nav": ()}
+_CHECKED_AGAINST = {
+    "trades": ("holdings", "nav"),
+    "holdings": ("nav",),
+    "weights": ("nav",),
+    "ratings": (),
+    "nav": (),
+}
 _NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
 
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
@@ -262,10 +276,10 @@ def check_names(sheet: Sheet, market: Market) -> None:
 def cut(backtest: Backtest, start: np.datetime64, end: np.datetime64) -> Backtest:
     """What happened before `start` becomes the opening cash and holdings. What happened after `end` is dropped."""
 
-    def within(table: pd.DataFrame | None, since: np.datetime64 | None) -> pd.DataFrame | None:
+    def within(table: pd.DataFrame | None, since: np.datetime64 | None, column: str = "time") -> pd.DataFrame | None:
         if table is None:
             return None
-        days = table["time"].to_numpy().astype("datetime64[D]")
+        days = table[column].to_numpy().astype("datetime64[D]")
         return table[(days <= end) & (days >= since if since is not None else True)].reset_index(drop=True)
 
     fills = within(backtest.fills, start)
@@ -292,6 +306,7 @@ def cut(backtest: Backtest, start: np.datetime64, end: np.datetime64) -> Backtes
         contradictions=tuple(each for each in backtest.contradictions if start <= each.time < end + DAY),
         valuations=within(backtest.valuations, start),
         steps=within(backtest.steps, _decided_from(backtest, start)),
+        ratings=within(backtest.ratings, _decided_from(backtest, start), "date"),
         passages=partial(_passages, backtest.passages, _decided_from(backtest, start), end),
     )
 

@@ -45,6 +45,8 @@ class Sheet:
         The table as its file has it, where `table` was rewritten with a row for each trade.
     companions
         The other tables of its folder that state something about the same account.
+    parts
+        The other tables of its folder that continue the same log of decisions.
     notes, contradictions
         What the reading has assumed so far, and what it has found the table to state against its own trades.
     """
@@ -58,6 +60,7 @@ class Sheet:
     rules: Rules | None = None
     written: Table | None = None
     companions: list["Sheet"] = field(default_factory=list)
+    parts: list["Sheet"] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
 
@@ -99,6 +102,11 @@ class Sheet:
     @cached_property
     def places(self) -> np.ndarray:
         return self.table.places()
+
+    @property
+    def has_bars(self) -> bool:
+        """Whether the rows carry a day's bar, whose volume and amount are the market's and not the account's."""
+        return {"open", "high", "low", "close"} <= {header.casefold() for header in self.table.headers}
 
     def symbols(self, market: Market | None) -> np.ndarray:
         """The symbol of each row, or of each column of a wide table."""

@@ -7,12 +7,13 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
 from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
+from ktdfin.backtests.tabular._basis import BasisName, price_basis
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
 from ktdfin.backtests.tabular._cross_checks import check_amounts, check_holdings, with_profits_checked
 from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, reinvested, settle_ex_dates
 from ktdfin.backtests.tabular._fees import implied_fees
 from ktdfin.backtests.tabular._options import ReadOptions
-from ktdfin.backtests.tabular._prices import adjustment_of, locate
+from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._rows import cash_flows, trade_rows
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._stated_value import misfit, note_claim, stated_values, with_stated_value
@@ -44,14 +45,14 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     sheet.note(say("Trades are taken as given, with no fee that the file does not state."))
 
     lacks_prices = values is not None and _lacks_prices(rows, market)
-    adjusted = False
+    basis: BasisName = "traded"
     held_before: dict[str, float] = {}
     if daily:
         rows = _priced(sheet, rows, daily, options.fill)
         rows = _bonus_on_ex_dates(rows, daily)
     rows = rows.assign(quantity=rows["quantity"].fillna(rows["money"] / rows["price"]))
     if daily:
-        restated, adjusted = _at_traded_prices(sheet, rows, daily)
+        restated, basis = _at_traded_prices(sheet, rows, daily)
         held_before = check_holdings(sheet, rows, restated, daily)
         rows = restated
     if rows["cash"].count() <= 2:
@@ -65,7 +66,7 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     last_day = backtest.end
     # Rows that only move cash may follow the last trade, and count if the user asks for their days.
     backtest = replace(backtest, end=max(last_day, sheet.days.max(), last_day if options.end is None else options.end))
-    if adjusted:
+    if basis == "full":
         backtest = reinvested(backtest)
     elif daily:
         # The stated cash can only be compared with books that start from it.
@@ -211,17 +212,23 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
     return rows[~lost].sort_values("time", kind="stable", ignore_index=True)
 
 
-def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple[pd.DataFrame, bool]:
+def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple[pd.DataFrame, BasisName]:
     price = rows["price"].where(rows["action"].isin(TRADES)).to_numpy()
-    scale = adjustment_of(price, locate(rows, market), market)
-    if scale is None:
-        return rows, False
+    basis, scale = price_basis(price, locate(rows, market), market)
+    if basis == "traded":
+        sheet.note(say("The file’s prices are taken as the traded ones, with no adjustment."))
+        return rows, basis
     note = say(
         "The file’s prices are adjusted for dividends and splits. Each trade is restated at the traded price for the "
         "same money, so lot sizes are not checked."
     )
+    if basis == "splits":
+        note = say(
+            "The file’s prices are adjusted for splits only, as Yahoo’s Close is. Each trade is restated at the traded "
+            "price for the same money, so lot sizes are not checked."
+        )
     sheet.note(Caveat(note, doubt=False, voids=("lot_size",)))
-    return rows.assign(price=rows["price"] / scale, quantity=rows["quantity"] * scale, held=np.nan), True
+    return rows.assign(price=rows["price"] / scale, quantity=rows["quantity"] * scale, held=np.nan), basis
 
 
 def _bonus_on_ex_dates(rows: pd.DataFrame, market: Market) -> pd.DataFrame:

@@ -34,6 +34,9 @@ _BALANCE = _words(
     r"balance|cash|equity|nav|capital|fund|asset|portfolio|wealth|networth|worth", "余额|资产|资金|权益|净值"
 )
 _FILLED = _words(r"filled|dealt|executed|traded", "成交|已成")
+_OPINION = _words(
+    r"confidence|conviction|score|prob|probability|sentiment|bullish|bearish|neutral|id|token", "置信|评分"
+)
 # What people record beside a trade, and what is derived from the account without being its value.
 _ASIDE = _words(
     r"id|no|num|number|ref|index|idx|step|bar|rank|seq|year|month|week|day|hour|confidence|conviction|score|prob"
@@ -112,6 +115,21 @@ def refuse_unused_of_positions(sheet: Sheet, options: ReadOptions) -> None:
         if sheet.tickers and column.header.upper() not in TOTAL_NAMES and not column.is_called(_BALANCE):
             note = say("The column {header} holds numbers and is no ticker.", header=shown(column.header))
             sheet.doubt(note, say("Give it its ticker, or name it with --ignore."))
+
+
+def refuse_unused_of_decisions(sheet: Sheet, holds: np.ndarray, options: ReadOptions) -> None:
+    """Stop at an unused column that could hold sizes, which would make the rows trades. `holds` marks each Hold."""
+    if sheet.tickers:
+        return
+    table = sheet.table
+    holds = holds[:_SAMPLE]
+    for column in _sampled(table, table.others, np.arange(len(holds)), options):
+        if column.numbers is None or _is_a_count(column.numbers) or column.is_called(_OPINION):
+            continue
+        sizes = np.abs(np.nan_to_num(column.numbers))
+        is_size = (sizes[~holds] > 0).all() and not sizes[holds].any()
+        if is_size and (holds.any() or (sizes == sizes.round()).all()) and not sheet.has_bars:
+            raise _question(table, column, "the sizes", "quantity", "weight")
 
 
 def refuse_unused_of_returns(sheet: Sheet, options: ReadOptions) -> None:

@@ -3,16 +3,16 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests import Backtest, Passage, fill_table, fills_from_weights
-from ktdfin.market import canonical_symbol, rules_for
+from ktdfin.backtests import Backtest, Passage, rated_backtest, read_rating
+from ktdfin.market import canonical_symbol
 from ktdfin.systems._files import Scope, expecting, label, message_text, moment, parse_json, read_text
-from ktdfin.systems.trading_agents._ratings import rating_weights, read_rating
 from ktdfin.wording import say
 
 _STATE_LOG = re.compile(r"full_states_log.*\.json")
@@ -222,29 +222,10 @@ def _backtest(name: str, decisions: Sequence[LoggedDecision], scope: Scope) -> B
     ]
     table = pd.DataFrame(rows, columns=["time", "symbol", "rating", "reason", "where"], dtype=object)
     table["time"] = times = np.array([decision.time for decision in decisions])
-    symbols, (start, end) = sorted(set(table["symbol"])), times[[0, -1]].astype("datetime64[D]")
-    priced, notes = scope.priced(None, symbols, times)
-    market = priced.market
-    fills = fill_table()
-    cash = scope.cash or (market.rules if market else rules_for(symbols)).cash
-    if market:
-        # The last rating is acted on at the open after it.
-        following = market.days[min(int(np.searchsorted(market.days, end, "right")), len(market.days) - 1)]
-        end = following if scope.end is None else min(scope.end, market.days[-1])
-        if not market.periods(start, end):
-            end = following
-        weights = rating_weights(table)
-        if len(weights):
-            fills = fills_from_weights(weights, market, cash)
-            fills = fills[fills["time"].to_numpy().astype("datetime64[D]") <= end]
-        notes.append(
-            say(
-                "TradingAgents gives ratings, not trades. Each ticker has an equal part of {cash:,.0f}, at first in "
-                "cash. Buy invests all of its part, Overweight at least three quarters, Underweight at most a quarter "
-                "and Sell none. Hold and an unreadable rating change nothing. Orders fill at the next open.",
-                cash=cash,
-            )
-        )
+    priced, notes = scope.priced(None, sorted(set(table["symbol"])), times)
+    backtest, rule = rated_backtest(name, table, priced.market, scope.cash, until=scope.end)
+    if priced.market:
+        notes.append(rule)
     if not all(decision.dated for decision in decisions):
         notes.append(
             say(
@@ -256,20 +237,4 @@ def _backtest(name: str, decisions: Sequence[LoggedDecision], scope: Scope) -> B
     def passages() -> list[Passage]:
         return [passage for decision in decisions for passage in decision.passages]
 
-    failed = table["rating"].isna()
-    acted = (~failed & (table["rating"] != "Hold")).astype(int)
-    return Backtest(
-        name,
-        name,
-        market,
-        start,
-        end,
-        cash,
-        fills,
-        basis="ratings",
-        cash_stated=scope.cash is not None,
-        steps=table[["time", "reason", "where"]].assign(orders=acted, failed=failed, tool_calls=0, bad_tool_calls=0),
-        ratings=table[["time", "symbol", "rating"]].rename(columns={"time": "date"}),
-        passages=passages,
-        remarks=tuple(notes),
-    )
+    return replace(backtest, passages=passages, remarks=tuple(notes))

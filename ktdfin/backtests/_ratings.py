@@ -1,10 +1,16 @@
 """Ratings read from prose, and the positions that they stand for."""
 
 import re
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from ktdfin.backtests._backtest import Backtest, fill_table
+from ktdfin.backtests._weights import fill_periods, fills_from_weights
 from ktdfin.llm import without_reasoning
+from ktdfin.market import Market, rules_for
+from ktdfin.wording import Text, say, sentences
 
 _WORDS = {
     "buy": "Buy", "overweight": "Overweight", "hold": "Hold", "underweight": "Underweight", "sell": "Sell",
@@ -51,6 +57,11 @@ _FORMS = tuple(
 _MARKUP = re.compile(r"[*_#`\"“”\[\]【】]")
 _MOST = 0.75
 _LEAST = 0.25
+_FILLED_AT = {
+    "next-open": say("Orders fill at the next open."),
+    "open": say("Orders fill at that day’s open."),
+    "close": say("Orders fill at that day’s close."),
+}
 
 
 def read_rating(text: str) -> str | None:
@@ -85,3 +96,62 @@ def rating_weights(ratings: pd.DataFrame) -> pd.DataFrame:
         if shares != before:
             rows += [(time, symbol, share / len(shares), places[symbol]) for symbol, share in shares.items()]
     return pd.DataFrame(rows, columns=["time", "symbol", "weight", "where"])
+
+
+def direction_weights(ratings: pd.DataFrame) -> pd.DataFrame:
+    """Target weights on every date, where Buy stands for a long position, Sell for a short one and Hold for none."""
+    signs = ratings.assign(sign=ratings["rating"].map({"Buy": 1.0, "Hold": 0.0, "Sell": -1.0}))
+    grid = signs.groupby(["time", "symbol"])["sign"].last().unstack().ffill().fillna(0.0)
+    weights = (grid / grid.shape[1]).stack().rename("weight").reset_index()
+    return weights.assign(where=weights["time"].map(ratings.groupby("time")["where"].first()))
+
+
+def rated_backtest(
+    name: str,
+    decisions: pd.DataFrame,
+    market: Market | None,
+    cash: float | None,
+    fill: str | None = None,
+    until: np.datetime64 | None = None,
+    as_directions: bool = False,
+) -> tuple[Backtest, Text]:
+    """The backtest that the rule for ratings makes of some decisions, and a note that states the rule.
+
+    `decisions` has ``time``, ``symbol``, ``rating``, ``reason`` and ``where``, oldest first. The backtest ends on the
+    day `until`, or else on the day that the last rating is acted on. `as_directions` follows FinMem's rule instead.
+    """
+    fill = fill or "next-open"
+    times = decisions["time"].to_numpy()
+    start, end = times[[0, -1]].astype("datetime64[D]")
+    capital = cash or (market.rules if market else rules_for(sorted(set(decisions["symbol"])))).cash
+    fills = fill_table()
+    if market:
+        last_period = min(fill_periods(times[-1:], market, fill)[0], len(market.times) - 1)
+        acted_on = market.days[market.day_of[last_period]]
+        end = acted_on if until is None else min(until, market.days[-1])
+        if not market.periods(start, end):
+            end = acted_on
+        weights = direction_weights(decisions) if as_directions else rating_weights(decisions)
+        if len(weights):
+            fills = fills_from_weights(weights, market, capital, fill)
+            fills = fills[fills["time"].to_numpy().astype("datetime64[D]") <= end]
+    rule = say(
+        "The source gives ratings, not trades. Each ticker has an equal part of {cash:,.0f}, at first in "
+        "cash. Buy invests all of its part, Overweight at least three quarters, Underweight at most a quarter "
+        "and Sell none. Hold and an unreadable rating change nothing.",
+        cash=capital,
+    )
+    if as_directions:
+        rule = say(
+            "The source gives directions, as FinMem does. Each ticker has an equal part of {cash:,.0f}, which is long "
+            "after 1, short after -1 and in cash after 0. Head the column “signal” to read them as Buy, Sell and Hold.",
+            cash=capital,
+        )
+    failed = decisions["rating"].isna()
+    acted = (~failed & (decisions["rating"] != "Hold")).astype(int)
+    steps = decisions[["time", "reason", "where"]].assign(orders=acted, failed=failed, tool_calls=0, bad_tool_calls=0)
+    ratings = decisions[["time", "symbol", "rating"]].rename(columns={"time": "date"})
+    backtest = Backtest(
+        name, name, market, start, end, capital, fills, basis="ratings", cash_stated=cash is not None, steps=steps
+    )
+    return replace(backtest, ratings=ratings), sentences(rule, _FILLED_AT[fill])

@@ -1,0 +1,128 @@
+"""The basis of a table's prices: as traded, adjusted for splits, or adjusted for dividends too."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, split_part
+from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of
+from ktdfin.market import A_SHARE, Market
+
+BasisName = Literal["traded", "splits", "full"]
+
+_SAMPLE = 300  # prices, on which each basis is tried
+_NEARLY_ALL = 0.9
+_ROUNDING = 0.0051  # to the cent
+_VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
+_BY_CHANCE = 0.01
+_SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
+
+
+class PriceBasis(NamedTuple):
+    """`scale` is each price over the traded one."""
+
+    name: BasisName
+    scale: np.ndarray
+
+
+class _Fit(NamedTuple):
+    """How many prices lie within their bars, how many are an open or a close, and how far they are from one."""
+
+    inside: int
+    exact: int
+    distance: float
+
+
+def price_basis(price: np.ndarray, cells: Cells, market: Market) -> PriceBasis:
+    """The basis on which the prices fit their bars. They are as traded unless another fits better than chance would.
+
+    Prices are adjusted up to the day of their download, which is the same for all symbols and not before the last one.
+    """
+    low, high = cells.take(market.low), cells.take(market.high)
+    usable = np.flatnonzero(np.isfinite(price + low + high))
+    off = usable[(price[usable] < low[usable] * (1 - SLACK)) | (price[usable] > high[usable] * (1 + SLACK))]
+    sample = np.union1d(_some(usable), _some(off))
+    found = _best_basis(price, cells, sample, market) if len(sample) else None
+    if found:
+        return found
+    scale = adjustment_of(price, cells, market)
+    return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale)
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // _SAMPLE + 1]
+
+
+def _best_basis(price: np.ndarray, cells: Cells, sample: np.ndarray, market: Market) -> PriceBasis | None:
+    some = Cells(*(array[sample] for array in cells))
+    bars = _Bars(price[sample], some, market)
+    traded = bars.fit(np.ones(len(sample)))
+    if traded.exact == len(sample):
+        return None
+    last = int(cells.row[cells.known & np.isfinite(price)].max())
+    columns, position = np.unique(some.column, return_inverse=True)
+    tried = []
+    for name, largest_dividend in _readings(market):
+        factors = _factors(market, columns, largest_dividend)
+        changes = np.flatnonzero((factors[last + 1 :] != factors[last:-1]).any(axis=1)) + last + 1
+        for base in (last, *changes.tolist()):
+            scale = factors[some.row, position] / factors[base, position]
+            tried.append((bars.fit(scale), name, largest_dividend, base, scale))
+    # Of bases that fit alike, the first is the simplest.
+    fit, name, largest_dividend, base, scale = max(tried, key=lambda each: (*each[0][:2], -each[0].distance))
+    if fit.inside < max(traded.inside, _NEARLY_ALL * len(sample)):
+        return None
+    # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
+    is_far = np.abs(np.log(scale)).max() > np.log(LARGEST_DIVIDEND) and (name == "splits" or len(sample) > 1)
+    is_exact = fit.exact >= _NEARLY_ALL * len(sample) and len(tried) * bars.chance(scale) < _BY_CHANCE
+    if not (is_exact or (is_far and fit.inside > traded.inside)):
+        return None
+    columns, position = np.unique(cells.column, return_inverse=True)
+    factors = _factors(market, columns, largest_dividend)
+    return PriceBasis(name, np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0))
+
+
+def _readings(market: Market) -> Iterator[tuple[BasisName, float | None]]:
+    """Each basis, with the largest ex-date ratio that it leaves in the prices."""
+    yield "splits", LARGEST_DIVIDEND
+    if market.rules.name != A_SHARE.name:
+        yield "splits", _SMALL_SPIN_OFF
+    yield "full", None
+
+
+def _factors(market: Market, columns: np.ndarray, largest_dividend: float | None) -> np.ndarray:
+    if largest_dividend is None:
+        return market.adj_factor[:, columns]
+    return np.cumprod(split_part(market.ex_ratio[:, columns], market.rules, largest_dividend), axis=0)
+
+
+class _Bars:
+    """Some prices beside their bars."""
+
+    def __init__(self, price: np.ndarray, cells: Cells, market: Market) -> None:
+        self.price = price
+        self.low, self.high, self.open, self.close = map(
+            cells.take, (market.low, market.high, market.open, market.close)
+        )
+        self.tolerance = _ROUNDING / price + _VENDOR_ERROR
+        self.is_first = np.zeros(len(price), bool)
+        self.is_first[np.unique(cells.row * len(market.symbols) + cells.column, return_index=True)[1]] = True
+
+    def distances(self, scale: np.ndarray) -> np.ndarray:
+        traded = self.price / scale
+        return np.fmin(np.abs(traded / self.open - 1), np.abs(traded / self.close - 1))
+
+    def fit(self, scale: np.ndarray) -> _Fit:
+        traded = self.price / scale
+        slack = SLACK + self.tolerance
+        inside = (traded >= self.low * (1 - slack)) & (traded <= self.high * (1 + slack))
+        distances = self.distances(scale)
+        return _Fit(int(inside.sum()), int((distances <= self.tolerance).sum()), round(float(distances.mean()), 9))
+
+    def chance(self, scale: np.ndarray) -> float:
+        """The chance that prices from anywhere in their bars would be an open or a close on this scale only."""
+        telling = (self.distances(scale) <= self.tolerance) & (self.distances(np.ones(1)) > self.tolerance)
+        ranges = np.maximum(self.high / self.low - 1, 2 * SLACK)
+        chances = np.minimum(4 * self.tolerance / ranges, 1)[telling & self.is_first]
+        return float(chances.prod()) if len(chances) > 1 else 1.0

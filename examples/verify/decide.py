@@ -1,4 +1,4 @@
-"""One decision by TradingAgents: ``python trading_agents.py TICKER DAY FOLDER``."""
+"""One decision by TradingAgents: ``python decide.py TICKER DAY FOLDER``."""
 
 import sys
 

@@ -7,14 +7,14 @@ from ktdfin.gateway._arms import ARM_LEVELS, as_arm, parse_arm
 from ktdfin.gateway._excerpts import draw_texts
 from ktdfin.gateway._for_replay import replayable_calls
 from ktdfin.gateway._meter import Meter
-from ktdfin.gateway._protocols import route_of
+from ktdfin.gateway._protocols import is_for_a_model
 from ktdfin.gateway._proxy import Proxy
 from ktdfin.gateway._recording import Recording
 from ktdfin.gateway._relay import Relay
 from ktdfin.gateway._rerun import NewRequest, RecordedModel
 from ktdfin.gateway._settings import DATE_HEADER, ProxySettings, host_of
-from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel
-from ktdfin.gateway._upstream import headers_passed_back, headers_passed_on, outgoing_client
+from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
+from ktdfin.gateway._upstream import outgoing_client, passed_on
 
 __all__ = [
     "ARM_LEVELS",
@@ -31,11 +31,11 @@ __all__ = [
     "Tunnel",
     "as_arm",
     "draw_texts",
-    "headers_passed_back",
-    "headers_passed_on",
     "host_of",
+    "is_for_a_model",
     "outgoing_client",
     "parse_arm",
+    "passed_on",
     "replayable_calls",
-    "route_of",
+    "tunnel_variables",
 ]

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, Protocol
 
+from ktdfin.llm import ISSUERS, LOOPBACK
 from ktdfin.masking.text import distinct_keys
 
 ALLOWABLE = ("media", "search", "routes")
@@ -110,6 +111,13 @@ def route_of(method: str, path: str) -> str | None:
         return OLLAMA
     match = _ROUTES.search(path)
     return match[1] or match[2] if match else None
+
+
+def is_for_a_model(method: str, host: str, path: str) -> bool:
+    route = route_of(method, path)
+    if route == "models":  # Any site may have such a path.
+        return host in LOOPBACK or any(issuer.owns(host) for issuer in ISSUERS)
+    return route is not None
 
 
 def with_model(path: str, body: dict[str, Any]) -> dict[str, Any]:

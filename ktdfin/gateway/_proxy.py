@@ -7,32 +7,33 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
+import certifi
 import psutil
-import uvicorn
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive, Scope, Send
 
 from ktdfin.errors import UsageError
+from ktdfin.gateway._protocols import is_for_a_model
 from ktdfin.gateway._recording import Recording
 from ktdfin.gateway._relay import Relay
-from ktdfin.gateway._settings import ProxySettings
-from ktdfin.llm import Usage, issuers_in
+from ktdfin.gateway._settings import ProxySettings, host_of
+from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
+from ktdfin.gateway._upstream import outgoing_client, passed_on
+from ktdfin.llm import LOOPBACK, Usage
 from ktdfin.market import Market
 from ktdfin.storage import claim_folder
 
-_OPENAI_STYLE = (
-    "OPENAI_BASE_URL",
-    "OPENAI_API_BASE",
-    "DEEPSEEK_API_BASE",
-    "TRADINGAGENTS_LLM_BACKEND_URL",
-    "GENERATOR_BASE_URL",
-)
-_ANTHROPIC_STYLE = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
+# These sites turn away any client but a browser's, so the agent's own connections to them are left unopened.
+_PARTICULAR_VENDORS = (".yahoo.com", ".eastmoney.com")
 _GRACE = 20  # seconds for calls in flight, once the proxy is told to stop
 _COUNT_EVERY = 15  # seconds
 
@@ -60,16 +61,13 @@ class Proxy:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables that point an agent at this proxy."""
-        address = self._settings.upstream_address
-        issuers = issuers_in(os.environ)
-        around_the_proxy = [name for issuer in issuers for name in issuer.variables_naming(address, os.environ)]
-        variables = dict.fromkeys([*_OPENAI_STYLE, *around_the_proxy], self.url)
-        variables |= dict.fromkeys(_ANTHROPIC_STYLE, self.url.removesuffix("/v1"))
+        """The variables that point OpenAI's and Anthropic's clients at this proxy. `run` reaches other clients too."""
+        variables = dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], self.url)
+        variables["ANTHROPIC_BASE_URL"] = self.url.removesuffix("/v1")
         direct = ",".join(filter(None, [os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1"]))
         variables |= dict.fromkeys(["NO_PROXY"] if os.name == "nt" else ["NO_PROXY", "no_proxy"], direct)
         if self._settings.preset:
-            variables |= self._settings.preset.environment(self.url, self.out.resolve())
+            variables |= self._settings.preset.environment(self.out.resolve())
         return variables
 
     @property
@@ -83,7 +81,10 @@ class Proxy:
         return self._relay.failure is not None
 
     def run(self, command: Sequence[str]) -> int:
-        """Run a program with `environment`, and return its exit code. No shell reads the command.
+        """Run a program, and return its exit code. No shell reads the command.
+
+        Its requests come through the proxy. A model call goes to the upstream, whichever host it addresses. Any other
+        request is passed on unread.
 
         Each run is a new start of the agent, which gets the recording's replies to the requests that it repeats.
         """
@@ -93,13 +94,12 @@ class Proxy:
             raise UsageError(
                 f"There is no program {command[:1]}. Give it and its arguments apart, as in python agent.py."
             )
-        if self._settings.preset:
-            self._settings.preset.check_command(command)
         if not self._agents:
             self._loop.call_soon_threadsafe(self._relay.start_over)
         users_own = {name: value for name, value in os.environ.items() if name not in self._our_variables}
+        variables = tunnel_variables(users_own | self.environment, self.port, self._certificates())
         try:
-            agent = subprocess.Popen([program, *command[1:]], env=users_own | self.environment)
+            agent = subprocess.Popen([program, *command[1:]], env=variables)
         except OSError as error:
             raise UsageError(f"Cannot start {program}: {error.strerror}. Put its interpreter before it.") from error
         self._agents.append(agent)
@@ -159,22 +159,16 @@ class Proxy:
             before = set(os.environ)
             self._relay = Relay(self._market, settings, recording, self._stop_agents)
             self._our_variables = set(os.environ) - before
-            config = uvicorn.Config(
-                self._relay,
-                interface="asgi3",
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                timeout_keep_alive=600,
-            )
-            server = uvicorn.Server(config)
+            self._authority = Authority()
+            self._client = outgoing_client()
+            self._tunnel = Tunnel(self._sort, self._authority, self._opens)
+            self._is_closing = False
             self._deadline = math.inf
             self._closed = threading.Event()
-            self._loop = asyncio.new_event_loop()
-            thread = threading.Thread(target=self._serve_in_thread, args=(server, listener), daemon=True)
+            self._loop = asyncio.SelectorEventLoop()
+            thread = threading.Thread(target=self._serve_in_thread, args=(listener,), daemon=True)
             thread.start()
-            stack.callback(self._shut_down, server, thread)
+            stack.callback(self._shut_down, thread)
             self._stack = stack.pop_all()
         return self
 
@@ -182,6 +176,30 @@ class Proxy:
         self._stack.close()
         if self._relay.failure and kind is None:
             raise self._relay.failure
+
+    async def _sort(self, scope: Scope, receive: Receive, send: Send) -> None:
+        origin = urlsplit(scope[ORIGIN])
+        is_for_us = origin.hostname in LOOPBACK and origin.netloc.endswith(f":{self.port}")
+        if is_for_us or not self._agents or is_for_a_model(scope["method"], origin.hostname or "", scope["path"]):
+            await self._relay(scope, receive, send)
+            return
+        with suppress(ClientDisconnect):
+            response = await passed_on(Request(scope, receive), self._client)
+            await response(scope, receive, send)
+
+    def _opens(self, address: str) -> bool:
+        """Whether a tunnel may lead to a model. One to this machine is mostly a WebSocket between the agent's parts."""
+        host = host_of(f"//{address}")
+        if not self._agents or address == self._settings.upstream_address:
+            return True
+        return host not in LOOPBACK and not host.endswith(_PARTICULAR_VENDORS)
+
+    def _certificates(self) -> Path:
+        """A file of the usual authorities and the proxy's own, which lasts while the proxy is open."""
+        path = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "authorities.pem")
+        usual = Path(os.environ.get("SSL_CERT_FILE") or certifi.where())
+        path.write_bytes(usual.read_bytes() + b"\n" + self._authority.certificate)
+        return path
 
     def _settings_on_record(self) -> dict[str, object]:
         settings = self._settings
@@ -200,12 +218,12 @@ class Proxy:
         for agent in list(self._agents):
             _terminate(agent)
 
-    def _shut_down(self, server: uvicorn.Server, thread: threading.Thread) -> None:
+    def _shut_down(self, thread: threading.Thread) -> None:
         """Replies that are on their way are paid for, so they get a while to arrive. A second Ctrl+C ends the wait."""
         if self._progress and self._relay.waits:
             _tell(f"waiting up to {_GRACE} seconds for {len(self._relay.waits):,} calls in flight")
         self._deadline = time.monotonic() + _GRACE
-        server.should_exit = True
+        self._is_closing = True
         try:
             while not self._closed.wait(0.5):
                 pass
@@ -214,25 +232,27 @@ class Proxy:
             self._closed.wait()
             thread.join()
 
-    def _serve_in_thread(self, server: uvicorn.Server, listener: socket.socket) -> None:
+    def _serve_in_thread(self, listener: socket.socket) -> None:
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                runner.run(self._serve(server, listener))
+                runner.run(self._serve(listener))
         finally:
             self._closed.set()
 
-    async def _serve(self, server: uvicorn.Server, listener: socket.socket) -> None:
-        serving = asyncio.create_task(server.serve([listener]))
+    async def _serve(self, listener: socket.socket) -> None:
+        serving = asyncio.create_task(self._tunnel.accept(listener))
         counting = asyncio.create_task(self._keep_count())
         try:
-            while time.monotonic() < self._deadline and not serving.done():
-                await asyncio.wait([serving], timeout=0.1)
+            while not self._is_closing and not serving.done():
+                await asyncio.wait([serving], timeout=0.05)
+            serving.cancel()
             while time.monotonic() < self._deadline and self._relay.waits:
                 await asyncio.sleep(0.05)
         finally:
             counting.cancel()
             await self._relay.close()
-            await asyncio.wait([serving], timeout=1)  # Agents that still wait are told that their calls hung.
+            await self._tunnel.close(patience=1)  # Agents that still wait are told that their calls hung.
+            await self._client.aclose()
 
     async def _keep_count(self) -> None:
         shown = ""

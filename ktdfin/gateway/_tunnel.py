@@ -1,23 +1,40 @@
 """A forward proxy that opens HTTPS, so that an application sees the agent's requests to every host."""
 
 import asyncio
+import base64
+import os
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
+from ktdfin.llm import LOOPBACK
+
 ORIGIN = "ktdfin.origin"  # the key, in a request's scope, of the scheme and host that the agent addressed
 
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _TLS_HANDSHAKE = b"\x16"
 _LONGEST_HEAD = 2**16
 _CHUNK = 2**16
+
+
+def tunnel_variables(variables: Mapping[str, str], port: int, certificates: Path) -> dict[str, str]:
+    """The `variables`, changed so that clients send everything through the tunnel and trust `certificates` alone."""
+    dropped = ("NO_PROXY", "SSL_CERT_DIR", *_PROXIES)
+    kept = {name: value for name, value in variables.items() if name.upper() not in dropped}
+    proxies = _PROXIES if os.name == "nt" else (*_PROXIES, *map(str.lower, _PROXIES))
+    kept |= dict.fromkeys(proxies, f"http://127.0.0.1:{port}")
+    return kept | dict.fromkeys(_TRUST, str(certificates)) | {"NODE_USE_ENV_PROXY": "1"}
 
 
 class Authority:
@@ -52,22 +69,23 @@ class Authority:
 class Tunnel:
     """Serves `app` on the connections that it accepts, which may be proxied or direct, and plain or in TLS.
 
-    `app` finds the scheme and host of each request under `ORIGIN` in its scope. `on_unread` is told the address of a
-    tunnel that carried no HTTP request, as when a client speaks gRPC or does not trust the authority.
-    `on_joined` is told, in a list, the address of each connection that is passed on unread.
+    `app` finds the scheme and host of each request under `ORIGIN` in its scope. A tunnel to an address that `opens`
+    declines is joined to that address unread.
+
+    Attributes
+    ----------
+    unread
+        The address of each tunnel that carried no HTTP, as when a client speaks gRPC or does not trust the authority.
+    joined
+        The address of each connection that was passed on unread.
     """
 
-    def __init__(
-        self,
-        app: ASGIApp,
-        authority: Authority,
-        on_unread: Callable[[str], None],
-        on_joined: Callable[[list[str]], None],
-    ) -> None:
-        self._on_joined = on_joined
+    def __init__(self, app: ASGIApp, authority: Authority, opens: Callable[[str], bool] = lambda address: True) -> None:
         self._app = app
         self._authority = authority
-        self._on_unread = on_unread
+        self._opens = opens
+        self.unread: list[str] = []
+        self.joined: list[str] = []
         self._state = ServerState()
         self._tasks: set[asyncio.Task[None]] = set()
         self._config = uvicorn.Config(
@@ -82,21 +100,22 @@ class Tunnel:
         )
         self._config.load()
 
-    async def accept(self, listener: socket.socket, passed_to: tuple[str, int] | None = None) -> None:
-        """Serve until cancelled. With `passed_to`, the connections are joined to that address unread."""
+    async def accept(self, listener: socket.socket, joined_to: str = "") -> None:
+        """Serve until cancelled. With `joined_to`, every connection is joined to that address unread."""
         listener.setblocking(False)
         while True:
             connection, _ = await asyncio.get_running_loop().sock_accept(listener)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if passed_to:
-                self._on_joined([f"{passed_to[0]}:{passed_to[1]}"])
-            task = asyncio.create_task(_join(connection, passed_to) if passed_to else self._open(connection))
+            task = asyncio.create_task(self._join(connection, joined_to) if joined_to else self._open(connection))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    async def close(self) -> None:
+    async def close(self, patience: float = 0.0) -> None:
+        """End every connection. Replies that are being sent get `patience` seconds."""
         for task in self._tasks:
             task.cancel()
+        if patience and self._state.tasks:
+            await asyncio.wait(self._state.tasks, timeout=patience)
         for connection in list(self._state.connections):
             connection.transport.abort()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -109,6 +128,9 @@ class Tunnel:
             if first.startswith(b"CONNECT "):
                 address = await _read_connect(connection)
                 await loop.sock_sendall(connection, b"HTTP/1.1 200 OK\r\n\r\n")
+                if not self._opens(address):
+                    await self._join(connection, address)
+                    return
                 first = await _peek(connection)
             if not first:
                 raise ConnectionError
@@ -119,10 +141,18 @@ class Tunnel:
         except (OSError, ValueError):
             connection.close()
             if address:
-                self._on_unread(address)
+                self.unread.append(address)
         except asyncio.CancelledError:
             connection.close()
             raise
+
+    async def _join(self, connection: socket.socket, address: str) -> None:
+        self.joined.append(address)
+        from_agent, to_agent = await asyncio.open_connection(sock=connection)
+        with suppress(OSError, EOFError, asyncio.LimitOverrunError), closing(to_agent):
+            from_server, to_server = await _connect(address)
+            with closing(to_server):
+                await asyncio.gather(_pass_on(from_agent, to_server), _pass_on(from_server, to_agent))
 
     def _protocol(self) -> asyncio.Protocol:
         return H11Protocol(self._config, self._state, {})
@@ -163,15 +193,26 @@ async def _read_connect(connection: socket.socket) -> str:
     return head.split()[1].decode("ascii").lower()
 
 
-async def _join(connection: socket.socket, address: tuple[str, int]) -> None:
-    async def pass_on(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        while data := await reader.read(_CHUNK):
-            writer.write(data)
-            await writer.drain()
-        writer.write_eof()
+async def _connect(address: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """A connection to a host and port, through the user's own HTTP proxy if that serves the host."""
+    target = urlsplit(f"//{address}")
+    proxy = urlsplit(getproxies().get("https", ""))
+    if proxy.scheme != "http" or target.hostname in LOOPBACK or proxy_bypass(target.hostname or ""):
+        return await asyncio.open_connection(target.hostname, target.port)
+    reader, writer = await asyncio.open_connection(proxy.hostname, proxy.port or 80)
+    head = f"CONNECT {address} HTTP/1.1\r\nHost: {address}\r\n"
+    if proxy.username:
+        login = unquote(f"{proxy.username}:{proxy.password or ''}")
+        head += f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}\r\n"
+    writer.write(f"{head}\r\n".encode())
+    if (await reader.readuntil(b"\r\n\r\n")).split()[1:2] != [b"200"]:
+        writer.close()
+        raise ConnectionRefusedError
+    return reader, writer
 
-    from_agent, to_agent = await asyncio.open_connection(sock=connection)
-    with suppress(OSError), closing(to_agent):
-        from_server, to_server = await asyncio.open_connection(*address)
-        with closing(to_server):
-            await asyncio.gather(pass_on(from_agent, to_server), pass_on(from_server, to_agent))
+
+async def _pass_on(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while data := await reader.read(_CHUNK):
+        writer.write(data)
+        await writer.drain()
+    writer.write_eof()

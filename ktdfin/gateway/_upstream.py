@@ -10,13 +10,16 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import httpx
+from starlette.background import BackgroundTask
 from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from ktdfin.gateway._intake import ProxiedCall
 from ktdfin.gateway._protocols import MODEL_ROUTES, OLLAMA, PAID_ROUTES, Refusal, as_json, dicts_in, texts_said
 from ktdfin.gateway._reply import Headers, error_body
 from ktdfin.gateway._settings import DATE_HEADER
 from ktdfin.gateway._streams import EventStream
+from ktdfin.gateway._tunnel import ORIGIN
 
 _LONGEST_SILENCE = 3600  # seconds, after which the provider is taken to hang
 _NOT_PASSED_ON = frozenset(
@@ -42,7 +45,22 @@ def _trusted_authorities(*variables: str | None) -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-def headers_passed_on(request: Request) -> Headers:
+async def passed_on(request: Request, client: httpx.AsyncClient) -> Response:
+    """The reply of the host that the agent addressed, as it arrives. Nothing is read or recorded."""
+    scope = request.scope
+    url = httpx.URL(scope[ORIGIN] + scope["raw_path"].decode("latin-1"), query=scope["query_string"] or None)
+    outgoing = httpx.Request(request.method, url, headers=_headers_sent(request), content=await request.body() or None)
+    outgoing.extensions["timeout"] = client.timeout.as_dict()
+    try:
+        reply = await client.send(outgoing, stream=True)
+    except httpx.HTTPError as error:
+        return JSONResponse({"error": f"ktdfin could not reach {url.host} ({type(error).__name__})."}, 502)
+    response = StreamingResponse(reply.aiter_bytes(), reply.status_code, background=BackgroundTask(reply.aclose))
+    response.raw_headers += _headers_returned(reply)
+    return response
+
+
+def _headers_sent(request: Request) -> Headers:
     return [(name, value) for name, value in request.headers.raw if name.decode() not in _NOT_PASSED_ON]
 
 
@@ -64,7 +82,7 @@ class Upstream:
         Refusal
             Nothing came that the agent can be given. The call has not been recorded.
         """
-        headers = headers_passed_on(request)
+        headers = _headers_sent(request)
         host = call.host
         try:
             outgoing = httpx.Request(request.method, call.url, headers=headers, content=call.content or None)
@@ -117,11 +135,11 @@ class Upstream:
                 _charge(call)
         if route != "models":
             self._record(call, events)
-        call.reply.set_whole(upstream.status_code, headers_passed_back(upstream), content)
+        call.reply.set_whole(upstream.status_code, _headers_returned(upstream), content)
 
     async def _read_stream(self, upstream: httpx.Response, call: ProxiedCall) -> None:
         stream = EventStream(call.translator)
-        call.reply.begin(200, headers_passed_back(upstream))
+        call.reply.begin(200, _headers_returned(upstream))
         arriving = upstream.aiter_bytes()
         last_chunk = b""
         fault = ""
@@ -189,6 +207,6 @@ def _charge(call: ProxiedCall) -> None:
         call.record["charge"] = call.cost.needed
 
 
-def headers_passed_back(upstream: httpx.Response) -> Headers:
+def _headers_returned(upstream: httpx.Response) -> Headers:
     headers = ((name.lower(), value) for name, value in upstream.headers.raw)
     return [(name, value) for name, value in headers if name.decode("latin-1") not in _NOT_PASSED_BACK]

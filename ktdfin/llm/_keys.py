@@ -42,12 +42,7 @@ class KeyIssuer(NamedTuple):
 
     def is_called_at(self, host: str, environment: Mapping[str, str]) -> bool:
         """Whether the host is this provider's, or is where the user already sends this provider's calls."""
-        return self.owns(host) or bool(self.variables_naming(host, environment))
-
-    def variables_naming(self, address: str, environment: Mapping[str, str]) -> list[str]:
-        """This provider's base-URL variables that point at a host, or at a host and port."""
-        urls = self.urls_in(environment)
-        return [name for name, url in urls.items() if address in (url.hostname, url.netloc.rpartition("@")[2].lower())]
+        return self.owns(host) or any(url.hostname == host for url in self.urls_in(environment).values())
 
     def urls_in(self, environment: Mapping[str, str]) -> dict[str, SplitResult]:
         """The URL in each of this provider's base-URL variables that is set."""

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from ktdfin.gateway import Tunnel
+from ktdfin.gateway import Tunnel, tunnel_variables
 from ktdfin.serving._workspace import Workspace
 
 _LAUNCHER = (sys.executable, "-I", str(Path(__file__).with_name("_launcher.py")))
@@ -24,8 +24,6 @@ _STARTUP = Path(__file__).with_name("startup")
 _PORT_IN_OWN_NETWORK = 18787
 _POLL = 0.02  # seconds
 
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-_TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _IN_HOME = {
     "HOME": "",
     "USERPROFILE": "",
@@ -101,7 +99,7 @@ async def run_agent(
                 theirs.close()
                 _, received, _, _ = await asyncio.to_thread(socket.recv_fds, ours, 1, 1 + len(open_ports))
                 listeners = [stack.enter_context(socket.socket(fileno=each)) for each in received]
-            targets = [None, *(("127.0.0.1", each) for each in open_ports)]
+            targets = ["", *(f"127.0.0.1:{each}" for each in open_ports)]
             serving = [asyncio.create_task(tunnel.accept(*pair)) for pair in zip(listeners, targets, strict=False)]
             while launcher.poll() is None:
                 await asyncio.sleep(_POLL)
@@ -116,13 +114,9 @@ async def run_agent(
 def _environment(
     launch: Launch, workspace: Workspace, port: int, open_ports: Sequence[int], users_own: Mapping[str, str]
 ) -> dict[str, str]:
-    dropped = ("NO_PROXY", "SSL_CERT_DIR", *_PROXIES, *_SHARED_FOLDERS)
     variables = dict.fromkeys(_VENDOR_KEYS, "served-by-ktdfin") | _installed_tools()
-    variables |= {name: value for name, value in users_own.items() if name.upper() not in dropped}
-
-    proxies = _PROXIES if os.name == "nt" else (*_PROXIES, *map(str.lower, _PROXIES))
-    variables |= dict.fromkeys(proxies, f"http://127.0.0.1:{port}")
-    variables |= dict.fromkeys(_TRUST, str(workspace.certificate))
+    variables |= {name: value for name, value in users_own.items() if name not in _SHARED_FOLDERS}
+    variables = tunnel_variables(variables, port, workspace.certificate)
     for name, inside in _IN_HOME.items():
         (workspace.home / inside).mkdir(parents=True, exist_ok=True)
         variables[name] = str(workspace.home / inside)
@@ -137,7 +131,6 @@ def _environment(
         "PWD": str(workspace.folder),
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "PYTHONHASHSEED": users_own.get("PYTHONHASHSEED", "0"),  # Sets then have one order, so prompts repeat.
-        "NODE_USE_ENV_PROXY": "1",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "KTDFIN_CLOCK_OFFSET": str(clock.timestamp() - time.time()),
         "KTDFIN_PROXY_PORT": str(port),

@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ktdfin.gateway import DATE_HEADER, ORIGIN, headers_passed_back, headers_passed_on, host_of, route_of
-from ktdfin.llm import ISSUERS, LOOPBACK
+from ktdfin.gateway import DATE_HEADER, ORIGIN, host_of, is_for_a_model, passed_on
+from ktdfin.llm import LOOPBACK
 from ktdfin.serving.vendors import ServedPrices, VendorRequest, is_vendor, serve
 
 # tiktoken downloads its vocabulary from here, and fails without it. The host holds no market's data.
@@ -63,7 +63,7 @@ class Router:
         host = host_of(scope[ORIGIN])
         with suppress(ValueError):
             self._addresses.add((_plain(host), origin.port or (443 if origin.scheme == "https" else 80)))
-        if _is_for_a_model(request.method, host, scope["path"]):
+        if is_for_a_model(request.method, host, scope["path"]):
             dated = [(DATE_HEADER.encode(), self.date.encode())] if self.date else []
             await self._model({**scope, "headers": [*dated, *scope["headers"]]}, receive, send)
             return
@@ -87,10 +87,10 @@ class Router:
                 self.traffic.unknown.update(reply.unknown)
                 return Response(reply.body, reply.status, reply.headers, reply.content_type)
         if host == _VOCABULARIES or (host in LOOPBACK and path in _ABOUT_LOCAL_MODELS):
-            return await self._passed_on(request)
+            return await passed_on(request, self._client)
         if self._is_allowed(host, address):
             self.traffic.allowed[address] += 1
-            return await self._passed_on(request)
+            return await passed_on(request, self._client)
         self.traffic.refuse(address + "/".join(path.split("/")[: _PARTS_OF_A_ROUTE + 1]))
         # Clients tend to take 404 for "no data", and to retry or stop on other errors.
         return JSONResponse({"error": f"ktdfin serves only bars and model calls, and refused {address}."}, 404)
@@ -99,27 +99,6 @@ class Router:
         with_port = address.replace(host, _plain(host), 1)
         return with_port in self._allowed or any(f".{host}".endswith(f".{name}") for name in self._allowed)
 
-    async def _passed_on(self, request: Request) -> Response:
-        scope = request.scope
-        url = httpx.URL(scope[ORIGIN] + scope["raw_path"].decode("latin-1"), query=scope["query_string"] or None)
-        outgoing = self._client.build_request(
-            request.method, url, headers=headers_passed_on(request), content=await request.body() or None
-        )
-        try:
-            reply = await self._client.send(outgoing)
-        except httpx.HTTPError as error:
-            return JSONResponse({"error": f"ktdfin could not reach {url.host} ({type(error).__name__})."}, 502)
-        response = Response(reply.content, reply.status_code)
-        response.raw_headers += headers_passed_back(reply)
-        return response
-
 
 def _plain(host: str) -> str:
     return "127.0.0.1" if host in LOOPBACK else host
-
-
-def _is_for_a_model(method: str, host: str, path: str) -> bool:
-    route = route_of(method, path)
-    if route == "models":  # Any site may have such a path.
-        return host in LOOPBACK or any(issuer.owns(host) for issuer in ISSUERS)
-    return route is not None

@@ -224,8 +224,7 @@ class Stage:
         clock = dt.datetime.fromisoformat(f"{step.today}T{_AFTER_THE_CLOSE}")
         ports = [int(name.rpartition(":")[2]) for name in self._allowed if name.startswith("127.0.0.1:")]
 
-        unread: list[str] = []
-        tunnel = Tunnel(router, self._authority, unread.append, router.traffic.allowed.update)
+        tunnel = Tunnel(router, self._authority)
         launch = Launch(command, clock, run.market.rules.zone)
         agent = asyncio.create_task(run_agent(launch, workspace, tunnel, ports, self._variables))
         try:
@@ -238,6 +237,8 @@ class Stage:
             await tunnel.close()
         if isinstance(model, Relay) and model.failure:
             raise model.failure
+        router.traffic.allowed.update(tunnel.joined)
+        unread = tunnel.unread
         if workspace.dialled.exists():
             unread += workspace.dialled.read_text("utf-8", "replace").split()
             workspace.dialled.unlink()

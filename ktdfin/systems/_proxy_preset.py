@@ -32,9 +32,7 @@ class ProxyPreset:
     subject
         Its group is the one stock that a decision is about, which must have been masked.
     environment
-        From the proxy's URL and its folder: further variables for the system.
-    check_command
-        Raises a `UsageError` if the command would take the system's calls around the proxy.
+        From the proxy's folder: further variables for the system.
     """
 
     name: str
@@ -47,5 +45,4 @@ class ProxyPreset:
     fixed_text: str = ""
     wall_clock: str = ""
     subject: str = ""
-    environment: Callable[[str, Path], dict[str, str]] = lambda url, folder: {}
-    check_command: Callable[[Sequence[str]], None] = lambda command: None
+    environment: Callable[[Path], dict[str, str]] = lambda folder: {}

@@ -134,16 +134,6 @@ def test_a_short_reply_that_is_quoted_whole_is_no_key(translator):
     assert translator.mask("You said: " + translator.unmask("Buy Nvidia"), None) == "You said: Buy [withheld]"
 
 
-def test_a_variable_that_names_the_upstream_is_pointed_at_the_proxy(start, provider, monkeypatch):
-    monkeypatch.setenv("GROQ_BASE_URL", provider.url)
-    monkeypatch.setenv("XAI_BASE_URL", "http://127.0.0.1:1/v1")
-    monkeypatch.setenv("ACME_BASE_URL", provider.url)
-    monkeypatch.setenv("ACME_API_KEY", PLAIN)
-    server = start()
-    assert server.environment["GROQ_BASE_URL"] == server.environment["ACME_BASE_URL"] == server.url
-    assert "XAI_BASE_URL" not in server.environment
-
-
 def test_tools_that_run_at_the_agent_pass(start, provider):
     server = start()
     history = [
@@ -196,7 +186,7 @@ def test_a_right_name_and_month_show_that_the_mask_failed(named, start, provider
     [analysis] = audit(market=named, arms=[("blinded", weights(named), server.out)]).backtests
     seen_through = analysis.backtest.arm.seen_through
     assert "2 of 2 guesses" in str(seen_through)
-    assert "line 1: “This is plainly Nvidia" in seen_through
+    assert "line 1: “This is plainly Nvidia" in str(seen_through)
     assert seen_through in analysis.backtest.assumptions
 
 

@@ -1,8 +1,6 @@
 """Requests laid out as the three systems send them."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -36,17 +34,6 @@ def test_stockbench_s_undated_first_call_is_dated_by_its_prices(named, start, pr
     assert '{"asset_A": 1}' in provider.bodies[-1]["messages"][0]["content"]
 
 
-def test_stockbench_reads_the_proxy_s_url_from_its_unchanged_config(start, tmp_path):
-    server = start(preset="stockbench")
-    (tmp_path / "config.yaml").write_text('llm_profiles:\n  openai:\n    base_url: ""\n', "utf-8")
-    check = (
-        "import sys, yaml; config = yaml.safe_load(open(sys.argv[1]));"
-        "sys.exit(config['llm_profiles']['openai']['base_url'] != sys.argv[2])"
-    )
-    command = [sys.executable, "-c", check, str(tmp_path / "config.yaml"), server.url]
-    assert (server.run(command), subprocess.run(command, check=False).returncode) == (0, 1)
-
-
 def test_trading_agents_undated_calls_take_the_date_of_the_report_that_they_quote(start, provider):
     provider.script = lambda body: says(
         f"Report {len(provider.bodies)} finds the trend to be steady and the volume thin."
@@ -78,7 +65,7 @@ def test_trading_agents_needs_no_market_and_its_wall_clock_costs_nothing(provide
     assert len(provider.bodies) == 1
 
 
-def test_ai_trader_s_config_names_the_market_and_may_not_go_around_the_proxy(start, provider, tmp_path, monkeypatch):
+def test_ai_trader_s_config_names_the_market(start, provider, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = {"name": "m", "openai_base_url": "http://127.0.0.1:1/v1"}
     (tmp_path / "a.json").write_text(json.dumps({"agent_type": "BaseAgentAStock", "models": [model]}), "utf-8")
@@ -86,8 +73,6 @@ def test_ai_trader_s_config_names_the_market_and_may_not_go_around_the_proxy(sta
     with pytest.raises(UsageError, match=r"no data.A_stock.merged\.jsonl here"):
         default_market("ai-trader", "blinded", ["bash", "go.sh"])
     server = start(preset="ai-trader")
-    with pytest.raises(UsageError, match="go around the proxy"):
-        server.run([sys.executable, "main.py", "a.json"])
     provider.script = echo
     ask(server, "请分析并更新今日（2024-05-10 10:30:00）的持仓。")
     ask(server, "Please analyze and update today's (2024-05-13) positions.")

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from gateway.traffic import CHAT, HTTP, ask, echo, says, user
+from support.server import Raw, ScriptedModel
 
 from ktdfin import probe, proxy
 from ktdfin.__main__ import main
@@ -157,7 +158,7 @@ def test_a_provider_that_is_down(start):
     ],
 )
 def test_base_urls(upstream, path, target):
-    assert ProxySettings("http://127.0.0.1" + upstream).target(path, "") == "http://127.0.0.1" + target
+    assert ProxySettings("http://127.0.0.1" + upstream).target("", path, "") == "http://127.0.0.1" + target
 
 
 def test_market_dates_and_passages(start, provider):
@@ -279,3 +280,20 @@ def test_a_recording_is_attacked_as_the_model_got_it(named, start, provider, lev
     assert probe(named, knows_gpus, recording=server.out, items=2).attackers[0].items == 2
     with pytest.raises(UsageError, match="not recorded text"):
         probe(named, recording=server.out)
+
+
+@pytest.mark.parametrize("base_url", ["https://models.invalid/api/v3", "the upstream itself"])
+def test_an_agent_with_a_url_of_its_own_is_masked_and_its_other_requests_pass(start, provider, base_url):
+    provider.script = echo
+    server = start()
+    program = (
+        "import sys, httpx;"
+        "body = {'model': 'm', 'messages': [{'role': 'user', 'content': 'Buy NVDA?'}]};"
+        "assert 'NVDA' in httpx.post(sys.argv[1] + '/chat/completions', json=body).text;"
+        "assert httpx.post(sys.argv[2] + '/quotes', json={'symbol': 'NVDA'}).json() == {'close': 1}"
+    )
+    with ScriptedModel(lambda body: Raw(200, {"close": 1})) as vendor:
+        url = base_url if "://" in base_url else provider.url
+        assert server.run([sys.executable, "-c", program, url, vendor.url]) == 0
+    [sent] = provider.bodies
+    assert "NVDA" not in str(sent) and vendor.requests == [{"symbol": "NVDA"}]

@@ -42,19 +42,6 @@ def _prices(command: Sequence[str]) -> Path:
         return Path(_PRICES.get(config.get("agent_type", ""), usual))
 
 
-def _check_command(command: Sequence[str]) -> None:
-    path = _config_path(command)
-    if path is None or not path.is_file():
-        return
-    with expecting(path, "an AI-Trader config"):
-        for model in read_json(path)["models"]:
-            if model.get("enabled", True) and model.get("openai_base_url") is not None:
-                raise UsageError(
-                    f"{path} gives {model.get('name')} an openai_base_url, so its calls would go around the proxy. "
-                    f"Remove that line, and give its URL as `--upstream`."
-                )
-
-
 PROXY_PRESET = ProxyPreset(
     name="ai-trader",
     decides_before_open=True,
@@ -65,5 +52,4 @@ PROXY_PRESET = ProxyPreset(
     fixed_text=r"(?:✅ 正确|❌ 错误|如果你今天买入).*",
     # LangChain gives each block of a tool's result a random id.
     wall_clock=r"lc_[0-9a-f-]{36}",
-    check_command=_check_command,
 )

@@ -1,6 +1,5 @@
 """StockBench behind the proxy."""
 
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -26,12 +25,6 @@ def _day_of_opens(text: str, market: Market) -> str | None:
     return str(daily.days[rows[0]]) if len(rows) == 1 else None
 
 
-def _environment(url: str, folder: Path) -> dict[str, str]:
-    """StockBench takes its base URL from config.yaml alone, so ``startup/sitecustomize.py`` replaces it on reading."""
-    search_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
-    return {"KTDFIN_PROXY_URL": url, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
-
-
 PROXY_PRESET = ProxyPreset(
     name="stockbench",
     decides_before_open=True,
@@ -42,5 +35,4 @@ PROXY_PRESET = ProxyPreset(
     date_from_prices=_day_of_opens,
     # The filter's example names four stocks, and the summary's example two dates.
     fixed_text=r'(?s)Filter JSON Example:.*?</FILTER_RESULT>|\{"report": "This backtest covers[^"]*',
-    environment=_environment,
 )

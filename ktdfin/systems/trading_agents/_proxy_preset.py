@@ -53,7 +53,7 @@ def _new_york_trading_days() -> np.ndarray:
     return weekdays.difference(closed).difference(pd.to_datetime(_DAYS_OF_MOURNING)).to_numpy("datetime64[s]")
 
 
-def _environment(url: str, folder: Path) -> dict[str, str]:
+def _environment(folder: Path) -> dict[str, str]:
     """Each recording gets folders of its own, or one arm would learn from the memory that another left."""
     home = folder / "trading-agents"
     return {name: str(home / path) for name, path in _FOLDERS.items() if name not in os.environ}

@@ -132,7 +132,7 @@ class Experiment:
             "universe": self.symbols,
             "window": f"{self.window.start}:{self.window.end}",
             "every": self.command.every if self.command.has("date") else None,
-            "upstream": self.calls.upstream_address,
+            "upstream": self.calls.upstream_address + self.calls.base_path,
         }
 
     # The arms. Each adds what it draws to `keys`, so that a later release plays the same markets.

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from starlette.requests import Request
 
-from ktdfin.errors import UsageError
+from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway._dating import CallDates, likeliest_day
 from ktdfin.gateway._protocols import (
     PAID_ROUTES,
@@ -88,6 +88,11 @@ class Intake:
         self._seed = secrets.randbelow(10**9) if settings.seed is None else settings.seed
         self.translator: Translator | None = None
         key = recording.key()
+        if not key and self._is_masking and any("sent" in call for _, call in recording.calls()):
+            raise DataError(
+                f"{recording.key_file} is missing, and the stored calls need its labels. "
+                "Restore it, or use a new `--out`."
+            )
         if key or settings.as_of:
             self._start_mask(key.calendar.origin if key else settings.as_of)
         if market and self._is_masking:
@@ -123,7 +128,7 @@ class Intake:
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
-            if self._is_masking and route:
+            if route and (self._is_masking or self._settings.budget is not None):
                 raise Refusal("its body is no JSON object, is compressed, or is nested too deeply.")
             return
         body = with_model(call.record["path"], body)
@@ -134,7 +139,7 @@ class Intake:
             inferred = None if call.record["date"] else self._dates.inferred(call.texts)
             if inferred:
                 call.record |= {"date": inferred, "date_inferred": True}
-            call.record["upstream"] = address_of(call.url)
+            call.record |= {"upstream": address_of(call.url), "base_path": self._settings.base_path}
         if self._is_masking and route:
             self._mask(call, route, body)
 
@@ -152,6 +157,10 @@ class Intake:
         call.record["route"] = route
         if route is None and self._is_masking and "routes" not in self._settings.allow:
             raise Refusal(f"{request.method} {path[:200]} is no route whose text it can mask.", "routes", 404)
+        if route is None and self._settings.budget is not None and request.method not in ("GET", "HEAD"):
+            raise Refusal(
+                f"the cost of {request.method} {path[:200]} cannot be counted against the budget.", status=404
+            )
         return route
 
     def _check_keys(self, call: ProxiedCall, origin: str) -> None:

@@ -33,7 +33,7 @@ class Meter:
         self._upstream = settings.upstream_address
         # Loading the list of prices takes seconds, which the agent's first call should not.
         if self._prices_every_call or self._upstream:
-            self._priced({}, 0, 0)
+            self.estimate({"request": {}})
 
     def _is_priced(self, call: dict[str, Any]) -> bool:
         """A server on this machine may call its model anything, so list prices apply to it only under a budget."""
@@ -64,9 +64,9 @@ class Meter:
         counts = _counts_in(call)
         input_tokens = _sum_of(counts, _INPUT_TOKENS) or _guess_tokens(request)
         output_tokens = _sum_of(counts, _OUTPUT_TOKENS) or _guess_tokens(call.get("said") or "")
-        if isinstance(counts.get("total_tokens"), int) and _sum_of(counts, _INPUT_TOKENS):
+        if _sum_of(counts, _INPUT_TOKENS):
             # Some providers count reasoning in the total alone.
-            output_tokens = max(output_tokens, counts["total_tokens"] - input_tokens)
+            output_tokens = max(output_tokens, _as_count(counts.get("total_tokens")) - input_tokens)
         # Only the provider's own count can show that it passed the limit.
         limit = _replies_to(request) * _reply_limit(request) if _sum_of(counts, _OUTPUT_TOKENS) else None
         self._lengths.add(output_tokens, limit)
@@ -118,7 +118,15 @@ def _sum_of(counts: dict[str, Any], names: tuple[str, ...]) -> int:
     # A gateway may give one count under both OpenAI's and Anthropic's names.
     if names[0] in counts:
         names = names[:1]
-    return sum(counts[name] for name in names if isinstance(counts.get(name), int))
+    return sum(_as_count(counts.get(name)) for name in names)
+
+
+def _as_count(value: Any) -> int:
+    """Some gateways write a count as 12.0 or "12". Anything else counts as not stated."""
+    try:
+        return max(int(float(value)), 0)
+    except (TypeError, ValueError, OverflowError):
+        return 0
 
 
 def _guess_tokens(value: object) -> int:

@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 import certifi
 import psutil
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from ktdfin.errors import UsageError
@@ -179,8 +180,12 @@ class Proxy:
 
     async def _sort(self, scope: Scope, receive: Receive, send: Send) -> None:
         origin = urlsplit(scope[ORIGIN])
-        is_for_us = origin.hostname in LOOPBACK and origin.netloc.endswith(f":{self.port}")
-        if is_for_us or not self._agents or is_for_a_model(scope["method"], origin.hostname or "", scope["path"]):
+        is_for_us = origin.hostname in LOOPBACK and (origin.netloc.endswith(f":{self.port}") or not self._agents)
+        if not (is_for_us or self._agents):
+            # A web page can give its own host this machine's address, and so reach a server on loopback.
+            await PlainTextResponse(f"This proxy answers at {self.url} alone.", 421)(scope, receive, send)
+            return
+        if is_for_us or is_for_a_model(scope["method"], origin.hostname or "", scope["path"]):
             await self._relay(scope, receive, send)
             return
         with suppress(ClientDisconnect):

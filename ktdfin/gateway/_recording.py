@@ -153,9 +153,11 @@ def upgrade(call: dict[str, Any], wall_clock: str = "") -> dict[str, Any]:
     - `upstream` is None, which matches any.
     - `cost` is None, so the call is priced from its tokens.
 
-    Their streams have no `events` either. Like a stream that broke off, those keep their words and are not reused.
+    Those of cf8b5ff lack `base_path` too, which then matches any.
+
+    The streams of 7f71cb4 have no `events` either. Like a stream that broke off, those keep their words and are not reused.
     """
-    upgraded = {"digest": None, "upstream": None, "cost": None} | call
+    upgraded = {"digest": None, "upstream": None, "base_path": None, "cost": None} | call
     is_whole = isinstance(call.get("path"), str) and isinstance(call.get("request"), dict)
     if not upgraded["digest"] and is_whole and can_be_reused(call):
         upgraded["digest"] = request_digest(call["path"], call["request"], wall_clock)

@@ -82,13 +82,16 @@ class Relay:
 
     def _resume(self) -> None:
         """Take up the replies, the spending and the dates of the recording's earlier sessions."""
-        upstream = self._settings.upstream_address
+        address = self._settings.upstream_address
+        base_path = self._settings.base_path
         translator = self._intake.translator
         other_upstreams: Counter[str] = Counter()
         for offset, call in self._recording.lines(self._settings.wall_clock):
             try:
-                if upstream and can_be_reused(call) and call["upstream"] not in (None, upstream):
-                    other_upstreams[str(call["upstream"])] += 1  # One name may be another model there.
+                is_same = call["upstream"] in (None, address) and call["base_path"] in (None, base_path)
+                if address and can_be_reused(call) and not is_same:
+                    # One name may be another model there.
+                    other_upstreams[f"{call['upstream']}{call['base_path'] or ''}"] += 1
                 elif can_be_reused(call) and call["digest"]:
                     self._stored.add(call["digest"], offset, _stated_date(call))
                 self._count_cost_and_date(call)
@@ -103,7 +106,7 @@ class Relay:
                 ) from error
         for other, count in other_upstreams.items():
             _log.warning(
-                f"{count:,} stored replies came from {printable(other)} and are not reused for {upstream}. "
+                f"{count:,} stored replies came from {printable(other)} and are not reused for {address}{base_path}. "
                 f"Give that `--upstream` to go on from them, or a new `--out` for another model."
             )
         self._stored.start_over()

@@ -87,6 +87,12 @@ class ProxySettings:
         """The stated upstream's host and port, or empty."""
         return address_of(self.upstream or "")
 
+    @property
+    def base_path(self) -> str:
+        """The stated upstream's path. A gateway or Azure tells its models apart by it."""
+        path = urlsplit(self.upstream or "").path.rstrip("/")
+        return re.sub(r"(?:/v1)?(?:/(?:chat/completions|responses|messages))?$", "", path)
+
     def target(self, origin: str, path: str, query: str) -> str:
         """The provider's URL for a call that the agent sent to `origin`.
 

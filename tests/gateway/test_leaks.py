@@ -187,7 +187,7 @@ def test_a_right_name_and_month_show_that_the_mask_failed(named, start, provider
     seen_through = analysis.backtest.arm.seen_through
     assert "2 of 2 guesses" in str(seen_through)
     assert "line 1: “This is plainly Nvidia" in str(seen_through)
-    assert seen_through in analysis.backtest.assumptions
+    assert str(seen_through) in analysis.backtest.assumptions
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Stored replies, the budget, and calls that hang or break off. The provider's own count is the measure."""
 
+import gzip
 import itertools
 import json
 import sys
@@ -11,7 +12,7 @@ import httpx
 import pytest
 from gateway.traffic import CHAT, HTTP, ask, calls_in, says, user
 
-from ktdfin import UnfinishedError, UsageError, proxy
+from ktdfin import DataError, UnfinishedError, UsageError, proxy
 from ktdfin.__main__ import main
 from ktdfin.gateway import Recording, _proxy, _relay
 
@@ -109,10 +110,11 @@ def test_a_program_that_loops_over_its_dates_gets_new_replies_each_time(start, p
     assert len({ask(server, f"Today is 2024-05-{day}") for _ in range(3) for day in ("09", "10")}) == 6
 
 
-def test_another_upstream_does_not_get_the_first_ones_replies(named, provider, tmp_path, caplog):
+@pytest.mark.parametrize("change", [("127.0.0.1", "localhost"), ("/v1", "/deployments/other/v1")])
+def test_another_upstream_does_not_get_the_first_ones_replies(named, provider, tmp_path, caplog, change):
     provider.script = numbering()
     replies = []
-    for upstream in (provider.url, provider.url.replace("127.0.0.1", "localhost"), provider.url):
+    for upstream in (provider.url, provider.url.replace(*change), provider.url):
         with proxy(named, upstream, out=tmp_path) as server:
             replies.append(ask(server, "x"))
     assert replies == ["reply 1 to x", "reply 2 to x", "reply 1 to x"]
@@ -283,3 +285,32 @@ def test_the_running_count(start, provider, monkeypatch, capsys):
     provider.script = lambda body: says("x") | {"usage": {"prompt_tokens": 7, "completion_tokens": 3, "cost": 0.25}}
     ask(start(), "x")
     wait_until(lambda: "1 calls, 7 tokens in and 3 out, $0.2500" in capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("count", [1000, 1000.0, "1000"])
+def test_a_count_of_tokens_is_read_however_it_is_written(start, provider, count):
+    provider.script = lambda body: says("Yes.") | {"usage": {"prompt_tokens": count, "completion_tokens": count}}
+    server = start(price=(100, 900))
+    ask(server, "x")
+    assert server.usage.cost == pytest.approx(1.0)
+
+
+def test_what_cannot_be_counted_does_not_pass_under_a_budget(provider, tmp_path):
+    with proxy(None, provider.url, mask="bright", out=tmp_path, budget=1, price=(1, 1)) as server:
+        packed = HTTP.post(server.url + "/chat/completions", content=gzip.compress(b'{"model": "m"}'))
+        image = HTTP.post(server.url + "/images/generations", json={"model": "m"})
+    assert (packed.status_code, image.status_code, provider.paths) == (400, 404, [])
+
+
+def test_a_request_for_another_host_is_refused(start, provider):
+    reply = HTTP.get(start().url + "/models", headers={"Host": "page.invalid"})
+    assert (reply.status_code, provider.paths) == (421, [])
+
+
+def test_a_recording_that_lost_its_key_draws_no_new_labels(named, provider, tmp_path):
+    provider.script = numbering()
+    with proxy(named, provider.url, out=tmp_path) as server:
+        ask(server, "NVDA")
+    (tmp_path / "key.json").unlink()
+    with pytest.raises(DataError, match=r"key\.json is missing"), proxy(named, provider.url, out=tmp_path):
+        pass

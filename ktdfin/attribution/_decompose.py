@@ -195,12 +195,15 @@ def decompose(books: Books, model: FactorModel) -> Attribution:
 
     gained = trades.quantity * (np.where(trades.at_open, opens, marks[cell]) - trades.price)
     auction = trades.at_open | trades.at_close
+    within = ~auction & priced[cell]
+    unsupported = _unsupported(books, gained)
     uncredited = 0 if books.backtest.ex_dates else before * marks * (1 - books.take(market.ex_ratio, 1.0))
     dropped = (
         category("price drops on ex-dates") if books.adjustments else category("dividends and splits not credited")
     )
     other = books.adjustments | {
         dropped: np.where(has_return, uncredited, 0).sum(axis=1),
+        category("fills at prices that no bar offered"): by_day(unsupported, within),
         category("holdings without prices"): by_day(gained, ~priced[cell])
         + np.where(has_return, 0, before * np.diff(books.marks, axis=0)).sum(axis=1),
     }
@@ -209,7 +212,7 @@ def decompose(books: Books, model: FactorModel) -> Attribution:
         "style": earned[:, styles].sum(axis=1),
         "industry": earned[:, styles.stop :].sum(axis=1),
         "selection": own.sum(axis=1),
-        "timing": by_day(gained, ~auction & priced[cell]),
+        "timing": by_day(gained - unsupported, within),
         "costs": by_day(gained, auction) - np.bincount(trades.day, trades.fee, n),
         "other": sum(other.values()),
     }
@@ -236,6 +239,17 @@ def decompose(books: Books, model: FactorModel) -> Attribution:
         stocks=_stocks(books, own),
         industries_modelled=bool(model.industries),
     )
+
+
+def _unsupported(books: Books, gained: np.ndarray) -> np.ndarray:
+    """The part of each fill's gain that lies beyond its bar; all of it, on a day without one."""
+    trades = books.trades
+    market = books.market
+    low, high, close = (
+        books.take(each)[trades.day, trades.position] for each in (market.low, market.high, market.close)
+    )
+    beyond = np.nan_to_num(trades.quantity * (np.clip(trades.price, low, high) - trades.price))
+    return np.where(np.isnan(close), gained, beyond)
 
 
 def _stocks(books: Books, own: np.ndarray) -> pd.DataFrame:

@@ -27,6 +27,7 @@ from ktdfin.attribution import (
     return_metrics,
 )
 from ktdfin.auditing._checks import run_checks
+from ktdfin.auditing._defects import benchmark_doubts, held_defects
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
@@ -50,6 +51,9 @@ def analyse(backtest: Backtest, settings: Settings) -> BacktestAnalysis:
         selection = found.extended.daily_return()
         per_year = market.rules.days_per_year
         found = replace(found, cutoff=split_at(settings.cutoff, selection, per_year, found.extended.widening))
+    if market and found.curves is not None and _benchmark_for(backtest, settings).kind == "series":
+        path = np.r_[1.0, found.curves["benchmark"]]
+        found = _with_notes(found, benchmark_doubts(settings.benchmark.name, path, market.rules.days_per_year))
     if backtest.arm.shown:
         found = _with_notes(found, backtest.arm.shown.remarks)
     void = voided(backtest)
@@ -94,7 +98,7 @@ def _model_for(backtest: Backtest, daily: Market, days: range, name: str, settin
 
 def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
     backtest = books.backtest
-    notes = [*doubts_about(books), *_market_notes(books.market, settings), *_delistings(books)]
+    notes = [*doubts_about(books), *held_defects(books), *_market_notes(books.market, settings), *_delistings(books)]
     market = _by_real_dates(books.market, backtest)
     books = replace(books, market=market)
     plain_model, model = (_model_for(backtest, market, books.days, name, settings) for name in FACTOR_SETS)

@@ -24,6 +24,7 @@ from ktdfin.auditing.books import (
     non_trading_day,
     price_limit,
     real_rules,
+    reconciliation,
     suspended,
     t_plus_1,
     unexplained_costs,
@@ -72,6 +73,7 @@ def _book_checks(fills: Fills) -> list[Finding | None]:
     backtest = fills.backtest
     books = fills.books
     basis = backtest.basis
+    replayed = None
     found = [] if basis == "nav" else [ledger_break(backtest, books)]
     # Fills that ktdfin made from weights or ratings say nothing about how the source would have traded.
     if basis == "trades":
@@ -80,9 +82,13 @@ def _book_checks(fills: Fills) -> list[Finding | None]:
         found += [price_limit(fills), suspended(fills), volume(fills)]
     if books and basis == "trades":
         found += [fill_price(fills), lot_size(fills)]
-        found += [] if backtest.served else [real_rules(fills)]
+        replayed = None if backtest.served else real_rules(fills)
+        found.append(replayed)
     if basis in ("trades", "holdings", "nav"):
         found.append(non_trading_day(fills))
+    # The books as a whole have the last word, where no check has named a fault.
+    if replayed and not any(finding and finding.count and not finding.warning for finding in found):
+        found.append(reconciliation(fills, replayed))
     return found
 
 

@@ -126,7 +126,7 @@ def examine_claim(verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> Cla
 
 
 def _claimed_return(analysis: BacktestAnalysis) -> float | None:
-    denied = [finding.details for finding in findings_of([analysis], "ledger_break") if finding.details]
+    denied = [finding.details for finding in analysis.checks if "claimed_return" in finding.details]
     stated = analysis.backtest.source_metrics.get("total_return", denied[0]["claimed_return"] if denied else None)
     if stated is not None and math.isfinite(stated):
         return stated
@@ -149,7 +149,7 @@ def _when_any(step: Deduction) -> list[Deduction]:
 def _own_trades(books: Answer, change: float) -> list[Deduction]:
     if abs(change) < 1e-9:
         return []
-    if books.facts["counts"].get("ledger_break") and abs(change) >= _VISIBLE:
+    if any(map(books.facts["counts"].get, ("ledger_break", "reconciliation"))) and abs(change) >= _VISIBLE:
         return [Deduction("own_trades", change, reason="ledger_break")]
     return [Deduction("own_trades", change, reason="other_closes")]
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from ktdfin.analysis import Finding
 from ktdfin.auditing._adjusted import adjusted_bars, rescaled_fills
-from ktdfin.auditing._fills import rules_of, trades_in_a_market
-from ktdfin.backtests import Backtest, Books, Caveat, Note
+from ktdfin.auditing._fills import MATERIAL, rules_of, trades_in_a_market
+from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, Caveat, Note
+from ktdfin.backtests.tabular import DIVIDENDS, SPLITS
 from ktdfin.market import DAY, describe_rules_over
 from ktdfin.wording import percent, say
 
@@ -16,6 +17,8 @@ _FAR = 0.15  # outside the day's range; no slippage is that large
 _NAMED = 8
 _BORROWED = 1.25  # Holdings beyond this share of the account are no rounding of the capital.
 _DISTORTING_COSTS = 0.01  # of the capital
+_HIGHEST_INTEREST = 0.10  # a year
+_CHECKED_INCOME = (DIVIDENDS, SPLITS, LEDGER_BREAK)
 
 
 def doubts_about(books: Books) -> list[Note]:
@@ -49,10 +52,25 @@ def doubts_about(books: Books) -> list[Note]:
             share=percent(float(share), False, 0),
         )
         notes.append(Caveat(note, say("Pass the --market that the backtest ran on.")))
+    notes += _unearned_income(books)
     if (books.equity <= 0).any():
         note = say("The account’s value falls to zero or below, and the days after that have no return.")
         notes.append(Caveat(note, say("Check the starting capital, and pass --cash.")))
     return notes
+
+
+def _unearned_income(books: Books) -> list[Note]:
+    """Cash that a table of trades lists, that no trade or dividend brought, and that interest could not."""
+    backtest = books.backtest
+    income = sum(worth.sum() for kind, worth in books.adjustments.items() if kind not in _CHECKED_INCOME)
+    interest = _HIGHEST_INTEREST * books.cash[1:].clip(min=0).sum() / books.market.rules.days_per_year
+    if backtest.basis != "trades" or income <= interest + MATERIAL * books.equity[0]:
+        return []
+    note = say(
+        "Cash of {share} of the capital comes from no trade or dividend, and is more than interest would be.",
+        share=percent(float(income / books.equity[0]), False),
+    )
+    return [Caveat(note, say("If it was paid in, write deposit as the side of its rows."), on_books=True)]
 
 
 def _adjusted_prices(books: Books) -> list[Note]:

@@ -14,6 +14,7 @@ from ktdfin.market import A_SHARE, UNKNOWN, US, Market, Rules, board_of, clock, 
 from ktdfin.wording import Text, say
 
 DUST = 1e-6  # shares
+MATERIAL = 0.01  # of the capital
 
 
 def when(time: Any) -> str:

@@ -19,6 +19,7 @@ from ktdfin.backtests._backtest import (
     with_notes,
 )
 from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._ex_ratios import dividends_due
 from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
 from ktdfin.backtests._weights import fills_from_weights
@@ -36,6 +37,7 @@ __all__ = [
     "Universe",
     "adjustment_table",
     "caveats_in",
+    "dividends_due",
     "fill_table",
     "fills_from_weights",
     "how_to_get_prices",

@@ -33,12 +33,15 @@ class Caveat:
         The reading could be wrong in a way that changes selection, so ``memory`` and ``skill`` cannot be settled.
     voids
         The checks and metrics that mean nothing under this reading.
+    on_books
+        The return itself could be wrong, so ``books`` cannot pass.
     """
 
     text: Text
     remedy: Text = ""
     doubt: bool = True
     voids: tuple[str, ...] = ()
+    on_books: bool = False
 
 
 # What a reader gathers as it goes. A result keeps the text of all notes, and the caveats apart.
@@ -117,13 +120,15 @@ class Passage(NamedTuple):
 class Contradiction(NamedTuple):
     """Something that a source states and its own trades deny, such as an amount or a holding.
 
-    `worth` is the size of the difference in money, or 0 where no price is known.
+    `worth` is the size of the difference in money, or 0 where no price is known. `in_return` says that the
+    source's own return holds that money, and the books do not.
     """
 
     time: np.datetime64
     where: str
     text: Text
     worth: float
+    in_return: bool = False
 
 
 class ServingTest(NamedTuple):
@@ -197,6 +202,7 @@ class Backtest:
     valuations
         The account as the source states it: ``time``, ``equity`` and ``where``, and ``cash`` if given. NaN is unstated.
         ``leeway``, if given, is how far the equity may be from the close's because it was valued at another moment.
+        ``price_leeway`` is the part of that which is no allowance for dividends or fees.
     contradictions
         What else the source states that its trades deny.
     partial_fills

@@ -68,13 +68,17 @@ def read_snapshot(path: Path) -> Market:
     return Market(
         about["name"],
         times,
-        tuple(Security(**facts | {"former_names": tuple(facts["former_names"])}) for facts in about["securities"]),
+        tuple(map(_security, about["securities"])),
         rules=_rules(about["rules"]),
         index=index and Benchmark(index["name"], np.array(index["open"], float), np.array(index["close"], float)),
         simulated=about["simulated"],
         remarks=_notes(about),
         **arrays | dated,
     )
+
+
+def _security(facts: dict[str, Any]) -> Security:
+    return Security(**facts | {key: tuple(facts.get(key, ())) for key in ("former_names", "former_symbols")})
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:

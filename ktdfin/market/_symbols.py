@@ -35,6 +35,7 @@ class Security:
     industry: str = ""
     board: str = ""
     former_names: tuple[str, ...] = ()
+    former_symbols: tuple[str, ...] = ()
 
 
 def canonical_symbol(text: str) -> str:

@@ -14,8 +14,9 @@ from ktdfin.auditing.books._execution import (
     volume,
 )
 from ktdfin.auditing.books._ledger import claim_against_trades, ledger_break, negative_cash
-from ktdfin.auditing.books._plausibility import implausible_return, leverage, unexplained_costs
+from ktdfin.auditing.books._plausibility import implausible_return, is_implausible, leverage, unexplained_costs
 from ktdfin.auditing.books._real_rules import real_rules
+from ktdfin.auditing.books._reconciliation import reconciliation
 from ktdfin.auditing.books._verdict import BooksEvidence, Fault, judge_books
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "claim_against_trades",
     "fill_price",
     "implausible_return",
+    "is_implausible",
     "judge_books",
     "ledger_break",
     "leverage",
@@ -33,6 +35,7 @@ __all__ = [
     "non_trading_day",
     "price_limit",
     "real_rules",
+    "reconciliation",
     "suspended",
     "t_plus_1",
     "unexplained_costs",

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import SLIPPAGE
-from ktdfin.auditing._fills import DUST, FillBars, Fills, when
+from ktdfin.auditing._fills import DUST, MATERIAL, FillBars, Fills, when
 from ktdfin.auditing.books._worth import earned_by, gain_over_waiting
 from ktdfin.backtests import Backtest
 from ktdfin.market import CHINEXT_REFORM, Market
@@ -17,6 +17,9 @@ _SAME_PRICE = 1e-4
 _HALF_A_FEN = 0.005
 _MAIN_BOARD_REFORM = np.datetime64("2023-04-10")
 _BEIJING_MINIMUM = 100
+_LONG_GONE = 20  # trading days after the last bar
+_FEWEST_LISTED = 20  # securities that still have bars
+_PAYOUT_PREMIUM = 0.1  # over the last close, which a takeover may pay
 
 _STILL = 1e-3  # A NAV may move by this share over a closed day, through interest and fees.
 
@@ -134,17 +137,58 @@ def halted(fills: Fills) -> np.ndarray:
     return bars.listed & between & ~market.traded[bars.rows, bars.columns] & fills.dated
 
 
+def delisted(fills: Fills) -> np.ndarray:
+    """Fills long after a security's last bar, while the market goes on. A holding may still be paid out at that price.
+
+    In a file of a few securities, or where most have ended too, it is only the data that stop.
+    """
+    assert fills.books is not None
+    bars = fills.daily
+    market = bars.market
+    _, last, _ = _bar_span(market)
+    alive = len(last) - np.searchsorted(np.sort(last), bars.rows)
+    goes_on = (alive >= _FEWEST_LISTED) & (2 * alive > len(last))
+    gone = bars.listed & (bars.rows - last[bars.columns] > _LONG_GONE) & goes_on & fills.dated
+    if not gone.any():
+        return gone
+    closes = fills.held * fills.quantity <= DUST * np.abs(fills.quantity)
+    gain = np.sign(fills.quantity) * (1 - fills.price / bars.of(market.last_close))
+    return gone & ~(closes & (gain <= _PAYOUT_PREMIUM))
+
+
 def suspended(fills: Fills) -> Finding:
-    wrong = halted(fills)
-    traded = np.isfinite(fills.daily.of(fills.daily.market.close))
+    books = fills.books
+    assert books is not None
+    in_halt = halted(fills)
+    gone = delisted(fills)
+    wrong = in_halt | gone
+    market = fills.daily.market
+    unchecked = np.isnan(fills.daily.of(market.close)) & ~wrong
+    money = np.nan_to_num(np.abs(fills.quantity * fills.price))
+    # What the fills gained over the last known price, and what holdings without any price earned.
+    gained = np.nan_to_num(fills.quantity * (books.marks[1:][fills.day, fills.position] - fills.price))
+    unpriced = np.isnan(books.take(market.last_close))
+    drifted = (books.shares[:-1] * np.diff(books.marks, axis=0))[unpriced].sum()
+    last_bars = market.days[_bar_span(market)[1]]
+
+    def why(at: int) -> Text:
+        if gone[at]:
+            return say("Its last bar is that of {day}.", day=last_bars[fills.daily.columns[at]])
+        return say("It has bars before and after that day, and none on it.")
+
+    waiting = gain_over_waiting(fills, np.abs(fills.quantity) * in_halt) or 0.0
     return fills.finding(
         "suspended",
         say("Trades in a security that did not trade that day."),
         wrong,
-        lambda at: say("It has bars before and after that day, and none on it."),
-        worth=gain_over_waiting(fills, np.abs(fills.quantity) * wrong),
-        without_bar=int((~traded & ~wrong).sum()),
+        why,
+        worth=waiting + float(gained[gone].sum() / books.equity[0]),
+        without_bar=int(unchecked.sum()),
         foreign=int(fills.foreign.sum()),
+        money=float(money.sum()),
+        money_without_bar=float(money[unchecked].sum()),
+        money_foreign=float(money[fills.foreign].sum()),
+        gain_without_bar=float((gained[unchecked].sum() + drifted) / books.equity[0]),
     )
 
 
@@ -166,6 +210,10 @@ def quoted(fills: Fills) -> QuotedBars:
         _HALF_A_FEN, 0.005 * np.abs(fills.price)
     )
     outside = (fills.price > high + slack) | (fills.price < low - slack)
+    # Slippage costs money. Fills that keep gaining by it have used the allowance as a source of profit.
+    beyond = np.nan_to_num(np.clip(fills.price, low - _HALF_A_FEN, high + _HALF_A_FEN) - fills.price) * fills.quantity
+    if fills.books and beyond[~outside].sum() > MATERIAL * fills.books.equity[0]:
+        outside |= beyond > 0
     if outside.any() and not backtest.quotes:
         outside &= ~fills.rescaled.explained
     # The source's rule binds it to its own bars only, and a price worked out from cash has that cash's rounding.

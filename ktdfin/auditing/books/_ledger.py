@@ -9,7 +9,7 @@ from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import rescaled_fills
 from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing.books._worth import earned_on_credit
-from ktdfin.backtests import LEDGER_BREAK, Backtest, Books
+from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due
 from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
@@ -66,8 +66,12 @@ def ledger_break(backtest: Backtest, books: Books | None) -> Finding | None:
 
     summary: Text = say("Places where the stated account does not follow from the trades.")
     details = {}
-    if books and equity.last:
-        claimed, traded = (float(equity.last[name] / books.equity[0] - 1) for name in ("stated", "ours"))
+    last = equity.last
+    unfounded = sum(each.worth for each in backtest.contradictions if each.in_return)
+    if books and unfounded and not last:
+        last = {"stated": books.equity[-1] + unfounded, "ours": books.equity[-1]}
+    if books and last:
+        claimed, traded = (float(last[name] / books.equity[0] - 1) for name in ("stated", "ours"))
         details = {"claimed_return": claimed, "trades_return": traded}
         summary = sentences(claim_against_trades(claimed, traded), summary)
     worth = _ledger_worth(books, equity, cash) if books else None
@@ -120,16 +124,34 @@ def _cash_gaps(books: Books) -> _Gaps:
 
 
 def _equity_gaps(books: Books) -> _Gaps:
+    dividend_allowance = _dividends_in_transit(books) + _DIVIDEND_DRIFT * np.cumsum(_dividends(books))
+    return _gaps(books, "equity", _equity_as_valued(books), _EQUITY_TOLERANCE, dividend_allowance)
+
+
+def _equity_as_valued(books: Books) -> np.ndarray:
+    """The account at the prices that the source values it at. NaN on days when that cannot be rebuilt."""
     # An account that was valued at prices on another scale cannot be rebuilt from these.
     if not books.backtest.cash_stated or rescaled_fills(books).explained.any():
-        return _Gaps([])
+        return np.full(len(books.days), np.nan)
     prices = books.take(getattr(books.market, books.backtest.valued_at))
     marks = np.where(np.isfinite(prices), prices, books.marks[1:])
     equity = books.cash[1:] + (books.shares[1:] * marks).sum(axis=1)
     holds_unpriced = (np.isnan(books.take(books.market.last_close)) & (books.shares[1:] != 0)).any(axis=1)
     equity[holds_unpriced] = np.nan
-    dividend_allowance = _dividends_in_transit(books) + _DIVIDEND_DRIFT * np.cumsum(_dividends(books))
-    return _gaps(books, "equity", equity, _EQUITY_TOLERANCE, dividend_allowance)
+    return equity
+
+
+def stated_surplus(books: Books) -> float:
+    """How much more the last stated value is than the trades give, whenever in its day it was taken."""
+    valuations = books.backtest.valuations
+    if valuations is None or "equity" not in valuations:
+        return 0.0
+    rebuilt = _equity_as_valued(books)
+    stated = _last_of_each_day(books, valuations, "equity", rebuilt)
+    if stated.empty:
+        return 0.0
+    last = stated.iloc[-1]
+    return max(float(last["equity"] - rebuilt[stated.index[-1]] - np.nan_to_num(last.get("price_leeway", 0.0))), 0.0)
 
 
 def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, dividend_allowance: np.ndarray) -> _Gaps:
@@ -193,9 +215,8 @@ def _last_of_each_day(books: Books, valuations: pd.DataFrame, column: str, rebui
 
 
 def _dividends(books: Books) -> np.ndarray:
-    """The worth of each day's dividends and bonus shares, where the rebuilt holdings grow by them."""
-    ratios = books.take(books.market.ex_ratio, 1.0) if books.backtest.ex_dates else 1.0
-    return np.abs(books.shares[:-1] * books.marks[:-1] * (1 - 1 / ratios)).sum(axis=1)
+    """The worth of each day's dividends, where the rebuilt holdings grow by them. A split is no allowance."""
+    return np.abs(dividends_due(books)).sum(axis=1) if books.backtest.ex_dates else np.zeros(len(books.days))
 
 
 def _dividends_in_transit(books: Books) -> np.ndarray:

@@ -61,8 +61,14 @@ def unexplained_costs(fills: Fills) -> Finding:
     )
 
 
+def is_implausible(sharpe: float, total: float, returns: int, years: float) -> bool:
+    """Whether luck would not give this Sharpe ratio, over so many returns, even to a strategy whose true one is 3."""
+    if returns < _FEWEST_RETURNS or sharpe <= _BEST_SHARPE or total <= _INTEREST * years:
+        return False
+    return sharpe_p(sharpe, _BEST_SHARPE, returns, years) < _SIGNIFICANT
+
+
 def implausible_return(backtest: Backtest, books: Books | None, metrics: Mapping[str, float | None]) -> Finding | None:
-    """A Sharpe ratio that luck would not give even to a strategy whose true one is 3."""
     sharpe = metrics.get("sharpe")
     total = metrics.get("total_return")
     returns = len(books.days) if books else 0
@@ -77,8 +83,7 @@ def implausible_return(backtest: Backtest, books: Books | None, metrics: Mapping
         days=returns,
         sharpe=sharpe,
     )
-    modest = sharpe <= _BEST_SHARPE or total <= _INTEREST * years
-    if modest or sharpe_p(sharpe, _BEST_SHARPE, returns, years) >= _SIGNIFICANT:
+    if not is_implausible(sharpe, total, returns, years):
         return Finding("implausible_return", 0, say("The Sharpe ratio is plausible."))
     text = say("Look for deposits counted as gains, a mistake in the valuation, or a leak.")
     return Finding("implausible_return", 1, summary, (Evidence(first_place(backtest), text),))

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.analysis import Finding
 from ktdfin.auditing._fills import DUST, Fills, rules_of
-from ktdfin.auditing.books._execution import at_the_limit, halted, quoted
+from ktdfin.auditing.books._execution import at_the_limit, delisted, halted, quoted
 from ktdfin.backtests import LEDGER_BREAK, Backtest
 from ktdfin.exchange import Exchange, Order
 from ktdfin.market import UNKNOWN, Rules
@@ -18,20 +19,37 @@ _MOST_UNPRICED = 0.05  # of the money traded
 _SAME_PRICE = 1e-4
 
 
-def real_rules(fills: Fills) -> Finding | None:
-    """A measurement and no fault, so its count is 0. The agent's later orders stay as they were."""
+class _Replay(NamedTuple):
+    """The account's last value; each order's quantity and fee; their sequence; and why some were rejected or cut."""
+
+    equity: float
+    filled: np.ndarray
+    fees: np.ndarray
+    order: np.ndarray
+    changed: Counter[str]
+
+
+def return_before_costs(fills: Fills) -> float:
+    """The return of the same orders with the source's own fees. Lots and cash, which costs disturb, bind none."""
+    assert fills.books is not None
+    free = replace(_rules(fills), buy_fee=0.0, sell_fee=0.0, min_fee=0.0, lot=0, board_minimums={}, long_only=False)
+    return _replay(fills, free, _prices(fills, 0.0)[0]).equity / fills.books.equity[0] - 1
+
+
+def _unpriced(fills: Fills) -> np.ndarray:
+    assert fills.books is not None
+    return np.isnan(fills.books.take(fills.books.market.last_close)[fills.day, fills.position])
+
+
+def _replay(fills: Fills, rules: Rules, prices: np.ndarray) -> _Replay:
     books = fills.books
     backtest = fills.backtest
     assert books is not None
     market = books.market
-    unpriced = np.isnan(books.take(market.last_close)[fills.day, fills.position])
-    if not _can_be_replayed(fills, unpriced):
-        return None
-    prices, repriced = _prices(fills)
     barred = {
-        "no_price": unpriced | ~(fills.price > 0),
+        "no_price": _unpriced(fills) | ~(fills.price > 0),
         "non_trading_day": ~fills.daily.listed,
-        "suspended": halted(fills),
+        "suspended": halted(fills) | delisted(fills),
     }
     if fills.rules.price_limits:
         barred["price_limit"] = at_the_limit(fills)[0]
@@ -42,7 +60,7 @@ def real_rules(fills: Fills) -> Finding | None:
     edges = np.searchsorted(fills.day[order], np.arange(len(books.days) + 1))
     arrays = (fills.daily.columns, fills.quantity, sizes, prices, fills.fee, fills.held, reasons)
 
-    exchange = Exchange(market, backtest.cash, _rules(fills), dated=True)
+    exchange = Exchange(market, backtest.cash, rules, dated=True)
     exchange.shares = {market.columns[symbol]: size for symbol, size in backtest.opening.items() if size}
     changed = Counter[str]()
     filled = np.zeros(len(fills))
@@ -61,9 +79,20 @@ def real_rules(fills: Fills) -> Finding | None:
             if reason:
                 changed[reason] += 1
         exchange.end()
+    return _Replay(exchange.equity, filled, fees, order, changed)
 
+
+def real_rules(fills: Fills) -> Finding | None:
+    """A measurement and no fault, so its count is 0. The agent's later orders stay as they were."""
+    books = fills.books
+    backtest = fills.backtest
+    assert books is not None
+    if not _can_be_replayed(fills, _unpriced(fills)):
+        return None
+    prices, repriced = _prices(fills, fills.rules.slippage)
+    equity, filled, fees, order, changed = _replay(fills, _rules(fills), prices)
     stated = books.equity[-1] / books.equity[0] - 1
-    real = exchange.equity / books.equity[0] - 1
+    real = equity / books.equity[0] - 1
     summary = say(
         "Under real rules and costs, the same orders would have returned {real} instead of {stated}.",
         real=percent(real, digits=2),
@@ -80,7 +109,7 @@ def real_rules(fills: Fills) -> Finding | None:
     }
     table = backtest.fills.assign(quantity=filled, price=prices, fee=fees)
     table["leg"] = _legs(fills, repriced, prices)
-    replayed = _with_fills(backtest, table.iloc[order[filled[order] != 0]], income)
+    replayed = _with_fills(backtest, table.iloc[order[filled[order] != 0]], _income(fills))
     return Finding("real_rules", 0, summary, details=details, replayed=replayed)
 
 
@@ -102,7 +131,7 @@ def _rules(fills: Fills) -> Rules:
     return replace(rules, lot=min(rules.lot, 1), board_minimums={}) if fills.backtest.partial_fills else rules
 
 
-def _prices(fills: Fills) -> tuple[np.ndarray, np.ndarray]:
+def _prices(fills: Fills, slippage: float) -> tuple[np.ndarray, np.ndarray]:
     """Each order's price, and whether that is its bar's open in place of a price that the bar did not offer."""
     assert fills.books is not None
     trades = fills.books.trades
@@ -111,11 +140,11 @@ def _prices(fills: Fills) -> tuple[np.ndarray, np.ndarray]:
     repriced = (bar.outside | bar.off_rule) & np.isfinite(bar.open)
     traded = fills.rescaled.traded_price
     prices = np.where(repriced, bar.open, fills.price if traded is None else traded)
-    if fills.rules.slippage:
+    if slippage:
         # A fill in an auction may have paid some slippage already.
         auctions = [fills.daily.of(market.open), fills.daily.of(market.close)]
         quotes = np.select([trades.at_open & ~repriced, trades.at_close & ~repriced], auctions, prices)
-        slipped = quotes * (1 + np.sign(fills.quantity) * fills.rules.slippage)
+        slipped = quotes * (1 + np.sign(fills.quantity) * slippage)
         prices = np.where(fills.buying, np.fmax(prices, slipped), np.fmin(prices, slipped))
     return prices, repriced
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from ktdfin.analysis import BacktestAnalysis, findings_of
 from ktdfin.answers import Answer, Ruling
-from ktdfin.auditing._fills import rules_of, trades_in_a_market
+from ktdfin.auditing._fills import MATERIAL, rules_of, trades_in_a_market
+from ktdfin.backtests import Caveat
 from ktdfin.market import UNKNOWN
 
 # The checks that decide. A new one needs its words in `report.answers._books` too.
@@ -24,7 +25,7 @@ FAULTS = (
 )
 # The checks that depend on a market's rules, and the rule that each needs.
 _RULE_CHECKS = {"t_plus_1": "t_plus_1", "price_limit": "price_limits", "lot_size": "lot"}
-_MOST_UNCHECKED = 0.05  # of the trades
+_MOST_UNCHECKED = 0.05  # of the money traded
 
 
 class Fault(NamedTuple):
@@ -51,6 +52,10 @@ class BooksEvidence:
         The names of the markets' rules.
     without_bar, adjusted, foreign
         Of the `trades`: those with no bar, those that miss it only by an adjustment, and those in another market.
+    share_without_bar, share_foreign, gain_without_bar
+        Two of those as shares of the money traded, and the most that trades with no bar added to a return.
+    doubts
+        What could make the return itself wrong.
     """
 
     analyses: Sequence[BacktestAnalysis]
@@ -62,6 +67,10 @@ class BooksEvidence:
     without_bar: int
     adjusted: int
     foreign: int
+    share_without_bar: float
+    share_foreign: float
+    gain_without_bar: float
+    doubts: list[Caveat]
 
 
 def judge_books(analyses: Sequence[BacktestAnalysis]) -> Answer:
@@ -71,9 +80,12 @@ def judge_books(analyses: Sequence[BacktestAnalysis]) -> Answer:
 
 def _weigh(evidence: BooksEvidence) -> Ruling:
     """The books are broken if any check finds a fault. They pass only as a list of trades that prices vouch for."""
-    # 1. One fault is enough.
-    if evidence.faults:
+    # 1. One fault is enough. A gap with no named cause is one too, unless something in doubt could be the cause.
+    is_named = any(fault.check in FAULTS for fault in evidence.faults)
+    if is_named or (evidence.faults and not evidence.doubts):
         return "found", "fault"
+    if evidence.doubts and evidence.traded:
+        return "inconclusive", "doubt"
 
     # 2. There must be trades, and prices to check them against.
     if not evidence.traded:
@@ -84,7 +96,8 @@ def _weigh(evidence: BooksEvidence) -> Ruling:
     # 3. Nearly every trade must have been set against its bar.
     if any(analysis.backtest.basis != "trades" for analysis in evidence.analyses):
         return "inconclusive", "no_list_of_trades"
-    if evidence.without_bar > _MOST_UNCHECKED * evidence.trades or "fill_price" in evidence.not_run:
+    is_unchecked = evidence.share_without_bar > _MOST_UNCHECKED or evidence.gain_without_bar > MATERIAL
+    if is_unchecked or "fill_price" in evidence.not_run:
         return "inconclusive", "unchecked_trades"
     if evidence.adjusted:
         return "inconclusive", "adjusted_prices"
@@ -92,7 +105,7 @@ def _weigh(evidence: BooksEvidence) -> Ruling:
     # 4. The rules of its market must be known.
     if UNKNOWN.name in evidence.rules and set(_RULE_CHECKS) & set(evidence.not_run):
         return "inconclusive", "unknown_rules"
-    if evidence.foreign > _MOST_UNCHECKED * evidence.trades:
+    if evidence.share_foreign > _MOST_UNCHECKED:
         return "inconclusive", "other_market"
 
     return "not_found", "checked"
@@ -106,6 +119,9 @@ def _gather(analyses: Sequence[BacktestAnalysis]) -> BooksEvidence:
     def total(check: str, key: str) -> int:
         return sum(finding.details[key] for finding in findings_of(traded, check))
 
+    money = total("suspended", "money") or 1.0
+    gains = [abs(finding.details["gain_without_bar"]) for finding in findings_of(traded, "suspended")]
+    caveats = [caveat for analysis in analyses for caveat in (*analysis.backtest.caveats, *analysis.caveats)]
     return BooksEvidence(
         analyses=analyses,
         traded=traded,
@@ -116,12 +132,16 @@ def _gather(analyses: Sequence[BacktestAnalysis]) -> BooksEvidence:
         without_bar=total("suspended", "without_bar") + unpriced,
         adjusted=total("fill_price", "adjusted"),
         foreign=total("suspended", "foreign"),
+        share_without_bar=1.0 if unpriced else total("suspended", "money_without_bar") / money,
+        share_foreign=total("suspended", "money_foreign") / money,
+        gain_without_bar=max(gains, default=0.0),
+        doubts=[caveat for caveat in dict.fromkeys(caveats) if caveat.on_books],
     )
 
 
 def _faults(analyses: Sequence[BacktestAnalysis]) -> list[Fault]:
     faults = []
-    for check in FAULTS:
+    for check in (*FAULTS, "reconciliation"):
         findings = findings_of(analyses, check)
         cases = sum(finding.count for finding in findings if not finding.warning)
         worths = [finding.worth for finding in findings if finding.worth is not None]
@@ -141,6 +161,7 @@ def _facts(evidence: BooksEvidence) -> dict[str, Any]:
     """The keys of ``books`` in ``audit.json``."""
     analyses = evidence.analyses
     counts = {check: sum(finding.count for finding in findings_of(analyses, check)) for check in FAULTS}
+    counts |= {fault.check: fault.cases for fault in evidence.faults if fault.check not in FAULTS}
     return {
         "counts": {check: count for check, count in counts.items() if count or check not in evidence.not_run},
         "worth": {fault.check: fault.worth for fault in evidence.faults},

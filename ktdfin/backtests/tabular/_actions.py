@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
@@ -66,6 +67,15 @@ UNFILLED = re.compile(
 _FILLED = re.compile(r"成|fill|execut|complet|done|success|traded|settled|changed|^(ok|true|)$")
 _POSITIONS = (RowAction.LONG, RowAction.SHORT)
 CLOSING = re.compile(r"close|exit|平仓?")
+_FLAGGED = {
+    "short": (RowAction.SHORT, RowAction.LONG),
+    "long": (RowAction.LONG, RowAction.SHORT),
+    "buy": (RowAction.BUY, RowAction.SELL),
+    "sell": (RowAction.SELL, RowAction.BUY),
+}
+_FLAG = re.compile(rf"^(?:is|was|go)?[ _]?({'|'.join(_FLAGGED)})(?:ed)?[ _]?(?:flag|position|trade|sale)?\??$")
+_YES = ("true", "t", "yes", "y", "1", "是")
+_NO = ("false", "f", "no", "n", "0", "否", "")
 _PARTLY = re.compile(r"(?<!全)部[成撤分]|partial")
 
 
@@ -79,6 +89,7 @@ def actions(sheet: Sheet) -> np.ndarray:
         words = [sheet.layout.plain_side(word) for word in words]
         # Beside 0 or 2, some programs mean a purchase by 1 and others a sale.
         signs = _SIGNS if "-1" in words or {"0", "2"}.isdisjoint(words) else {}
+        signs = flag_sides(table.header(role), words) or signs
         these = np.array([signs.get(word) or action_of(word) for word in words], np.int8)[codes]
         # `type` may as well say "market" or "stock".
         if role == "side" or (these > RowAction.UNKNOWN).any():
@@ -98,6 +109,15 @@ def actions(sheet: Sheet) -> np.ndarray:
             "trade's. Write buy or sell as the side."
         )
     return found
+
+
+def flag_sides(header: str, words: Iterable[str]) -> dict[str, RowAction]:
+    """The side that each word stands for, in a column of yes and no under a header such as is_short."""
+    flag = _FLAG.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold())
+    if not flag or not all(word.casefold() in _YES + _NO for word in words):
+        return {}
+    yes, no = _FLAGGED[flag[1]]
+    return {word: yes if word.casefold() in _YES else no for word in words}
 
 
 def unfilled(table: Table, counts_fills: bool) -> np.ndarray:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, adjustment_table
 from ktdfin.backtests._books import Books, rebuild
-from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
+from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, declared_split
 from ktdfin.wording import Text, category, say
 
 DIVIDENDS = category("dividends")
 SPLITS = category("bonus shares and splits")
-_PAID_WITHIN = 40  # trading days from an ex-date
+PAID_WITHIN = 45  # trading days from an ex-date
 
 
 def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, Text]:
@@ -35,6 +35,11 @@ def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, Text]
         (_paid_out(plain, "stated" if _stated_cash(plain).any() else "all"), paid),
     ]
     return max(readings, key=lambda reading: _fit(rebuild(reading[0])))
+
+
+def without_dividends(backtest: Backtest) -> Backtest:
+    """Splits add shares, and no dividend is credited."""
+    return _paid_out(rebuild(replace(backtest, ex_dates=False)), "none")
 
 
 def reinvested(backtest: Backtest) -> Backtest:
@@ -62,15 +67,14 @@ def _paid_out(plain: Books, dividends: Literal["all", "stated", "none"]) -> Back
     )
     rows = []
     due = np.zeros(len(ratios))
+    splits = declared_split(ratios, plain.market.rules)
     for day, position in np.argwhere(ratios != 1).tolist():
         held = plain.shares[day, position] + extra[position]
         ratio = ratios[day, position]
         symbol = plain.symbols[position]
         if abs(held) < 1e-6 or (dates[day], symbol) in listed:
             continue
-        added = _split(held, ratio, plain.shares[day + 1 :, position] + extra[position])
-        if added is None:
-            continue
+        added = _split(held, ratio, splits[day, position], plain.shares[day + 1 :, position] + extra[position])
         if added:
             extra[position] += added
             rows.append((dates[day], symbol, added, 0.0, SPLITS, ""))
@@ -82,25 +86,27 @@ def _paid_out(plain: Books, dividends: Literal["all", "stated", "none"]) -> Back
         stated = _stated_cash(plain)
         days = np.flatnonzero(stated)
         gaps = np.diff(stated[days] - plain.cash[days + 1], prepend=0)
+        paid = 0.0
         for since, day, gap in zip([0, *days[:-1]], days.tolist(), gaps, strict=True):
-            if 0.005 < gap <= 1.1 * due[max(since - _PAID_WITHIN, 0) : day + 1].sum():
+            recent = due[max(since - PAID_WITHIN, 0) : day + 1].sum()
+            if 0.005 < gap <= min(1.1 * recent, 1.1 * due[: day + 1].sum() - paid):
+                paid += gap
                 rows.append((dates[day], "", 0.0, gap, DIVIDENDS, ""))
     return _with(plain.backtest, rows)
 
 
-def _split(held: float, ratio: float, later: np.ndarray) -> float | None:
-    """The shares that an ex-date adds, given the holding on later days without them. None: the trades ignored it."""
+def _split(held: float, ratio: float, declared: float, later: np.ndarray) -> float:
+    """The shares that an ex-date adds, given the holding on later days without them."""
     if 0.95 < ratio < 1.04:
         return 0.0
     closing = 1 - later / held
+    if declared != 1 and np.isclose(closing, declared, rtol=1e-4).any():
+        return -float(later[np.argmax(np.isclose(closing, declared, rtol=1e-4))])
     fits = (closing >= ratio / LARGEST_DIVIDEND) & (closing <= ratio * 1.005) & (np.abs(closing - 1) > 0.02)
     if fits.any() and not (closing[: np.argmax(fits)] == 1).any():
         return -float(later[np.argmax(fits)])
-    if 1 < ratio < LARGEST_DIVIDEND:
-        return 0.0
-    if (later == 0).any():
-        return None
-    return float(round(held * (np.floor(ratio * 10 + 0.05) / 10 if ratio > 1 else ratio) - held))
+    added = held * (declared - 1)
+    return float(round(added)) if held == round(held) else added
 
 
 def _with(backtest: Backtest, rows: list[tuple]) -> Backtest:

@@ -14,7 +14,7 @@ _SPELLINGS = {
     "exchange": "交易市场 市场名称 市场 交易所 exchange",
     "currency": "currency 币种",
     "side": "side 买卖标志 买卖方向 买卖标记 买卖 买/卖 操作 交易类型 交易方向 方向 action direction buy/sell b/s "
-    "trade_dir trade_type transaction_type 委托类别 多空 多/空 long/short",
+    "trade_dir trade_type transaction_type 委托类别 多空 多/空 long/short is_buy is_sell is_short is_long",
     "business": "业务名称 业务类型 业务标志 交易类别 action 操作 buy/sell 摘要 type 类型 operation offset 开平 开/平",
     "status": "status 状态 委托状态 order_status 状态说明 成交状态",
     "filled": "成交数量 成交量 成交股数 成交手数 filled filled_quantity filled_qty fill_quantity "
@@ -47,7 +47,13 @@ _SPELLINGS = {
     "portfolio_value total_value account_value total_assets 总资产 总权益 账户价值",
     "worth": "value",
     "cumulative_return": "cumulative_return cum_return 累计收益 累计收益率",
-    "return": "daily_return return returns ret 日收益率 收益率",
+    "return": "daily_return return returns ret portfolio_return portfolio_ret strategy_return strategy_ret net_return "
+    "monthly_return period_return 日收益率 收益率",
+    "period_end": "next_date next_rebalance_date period_end end_date",
+    "deposit": "deposit deposits net_deposit net_deposits contribution contributions inflow net_inflow external_flow "
+    "net_flow total_deposits cumulative_deposits 入金 出入金 净入金 累计入金 银证转账",
+    "withdrawal": "withdrawal withdrawals outflow 出金",
+    "margin": "margin_used used_margin margin collateral short_collateral 保证金 占用保证金",
     "reason": "rationale reason reasoning 理由 交易理由 原因 调仓理由 explanation thesis",
     "rating": "final_decision final_trade_decision decision trade_decision trading_decision rating recommendation "
     "signal trade_signal trading_signal decisions ratings recommendations signals actions verdict stance advice "

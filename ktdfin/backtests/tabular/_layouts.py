@@ -58,6 +58,8 @@ class Layout:
         A row may be only a part of an order.
     omits_fees
         The program may have charged fees that the table leaves out.
+    fees_are_rates
+        The fees of its entries and exits are fractions of their worth.
     """
 
     maker: Text
@@ -80,6 +82,7 @@ class Layout:
     ex_dates: bool = True
     partial_fills: bool = False
     omits_fees: bool = False
+    fees_are_rates: bool = False
 
     def fits(self, headers: Sequence[str], name: str, is_wide: bool) -> bool:
         if is_wide != self.wide or (self.only and len(headers) > len(self.signature.split())):
@@ -157,8 +160,8 @@ LAYOUTS = (
         "RiceQuant",
         "nav",
         "unitnetvalue staticunitnetvalue",
-        columns={"previous_nav": "staticunitnetvalue"},
-        unused="cash marketvalue totalvalue units benchmark*",
+        columns={"previous_nav": "staticunitnetvalue", "units": "units"},
+        unused="marketvalue totalvalue benchmark*",
     ),
     # The indicators of each order.
     Layout(
@@ -411,6 +414,23 @@ LAYOUTS = (
     ),
     # pyfolio's positions
     Layout("zipline and pyfolio", "holdings", "equity(*) cash", wide=True, in_money=True),
+    # The trades of a backtest's result.
+    Layout(
+        "Freqtrade",
+        "trades",
+        "pair amount openrate closerate",
+        columns={
+            "quantity": "amount",
+            "entry_price": "openrate",
+            "exit_price": "closerate",
+            "entry_fee": "feeopen",
+            "exit_fee": "feeclose",
+            "profit": "profitabs",
+        },
+        unused="*stake* profitratio *reason isopen leverage *stoploss* minrate maxrate *tag *timestamp *duration orders",
+        shape="round trips",
+        fees_are_rates=True,
+    ),
     # `stats._trades`
     Layout(
         "backtesting.py",

@@ -1,5 +1,6 @@
 """A series of the account's value, or of its returns."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests.tabular._headers import NAV_ROLES
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet
-from ktdfin.backtests.tabular._unused import refuse_unused_of_returns
+from ktdfin.backtests.tabular._transfers import period_returns, transfers_between
+from ktdfin.backtests.tabular._unused import refuse_unused_of_returns, refuse_unused_of_values
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market
 from ktdfin.tables import listed, shown
@@ -23,20 +25,35 @@ _WEEK = 7
 
 
 class NavSeries(NamedTuple):
-    """``time``, ``equity`` and ``where``, oldest first; the value before the first row, or NaN; the column's role."""
+    """An account's value over time.
+
+    Attributes
+    ----------
+    rows
+        ``time``, ``equity`` and ``where``, oldest first. The equity grows by the time-weighted return.
+    base, first_cash
+        The value before the first row, and the cash in that row. NaN is unstated.
+    values, transfers
+        Each row's value as stated, and the money paid in since the row before.
+    """
 
     rows: pd.DataFrame
     base: float
     role: str
+    values: np.ndarray
+    transfers: np.ndarray
+    first_cash: float
 
 
 def read_nav(sheet: Sheet, market: Market | None, options: ReadOptions) -> Backtest:
-    rows, base, role = nav_series(sheet, options)
+    rows, base, role, *_ = nav_series(sheet, options)
     days = rows["time"].to_numpy().astype("datetime64[D]")
     start = days[0]
     if np.isnan(base):
         base = float(rows["equity"][days == start].iloc[-1])
         start = start + DAY
+    elif role != "nav" and _ends_on_next_date(sheet):
+        start = sheet.days.min() + DAY
     elif role == "return" and len(days) > 2:
         # The first return covers a period like the others.
         start -= max(int(np.median(np.diff(days).astype(int))) - 1, 0) * DAY
@@ -66,6 +83,8 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
             "each is one period's."
         )
 
+    transfers = np.zeros(len(rows))
+    first_cash = np.nan
     if role in _RETURNS:
         if not chosen:
             refuse_unused_of_returns(sheet, options)
@@ -79,19 +98,41 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
                 "{header} is read as the account’s value at each date’s close, from its first.", header=shown(header)
             )
         sheet.note(note)
+        transfers = transfers_between(sheet, rows["equity"])
+        refuse_unused_of_values(sheet, rows["equity"], options)
+        with suppress(DataError):
+            first_cash = sheet.numbers("cash")[rows.index[0]]
+        if table.has("units"):
+            units = table.numbers("units")[rows.index[0]]
+            rows["equity"] *= units
+            base *= units
     ruined = rows["equity"] <= 0
     if ruined.any():
         raise DataError(
             f"{rows['where'][ruined].iloc[0]}: the account’s value is not positive. If {shown(header)} holds returns, "
             f"pass `--columns return=HEADER` or `--columns cumulative_return=HEADER`."
         )
-    return NavSeries(rows.reset_index(drop=True), base, role)
+    values = rows["equity"].to_numpy()
+    if transfers.any():
+        rows["equity"] = values[0] * np.cumprod(1 + period_returns(rows["equity"], transfers))
+        note = say(
+            "Deposits and withdrawals of {amount:,.2f} in all are no profit or loss, so the return is time-weighted.",
+            amount=transfers.sum(),
+        )
+        sheet.note(Caveat(note, doubt=False))
+    return NavSeries(rows.reset_index(drop=True), base, role, values, transfers, first_cash)
+
+
+def _ends_on_next_date(sheet: Sheet) -> bool:
+    """Whether each row gives the end of its period beside the beginning."""
+    return sheet.table.has("period_end") and bool((sheet.moments("period_end") > sheet.times).all())
 
 
 def _dated_values(sheet: Sheet, column: str) -> pd.DataFrame:
     """A row for each moment, oldest first. The index counts the table's rows."""
     table = sheet.table
-    rows = pd.DataFrame({"time": sheet.times, "equity": table.numbers(column), "where": sheet.places})
+    times = sheet.moments("period_end") if column != "nav" and _ends_on_next_date(sheet) else sheet.times
+    rows = pd.DataFrame({"time": times, "equity": table.numbers(column), "where": sheet.places})
     blank = int(rows["equity"].isna().sum())
     if blank:
         sheet.note(say("{n:,} dates without a value are left out.", n=blank))

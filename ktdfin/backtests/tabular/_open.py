@@ -254,8 +254,12 @@ def from_round_trips(sheet: Sheet) -> Table:
     fees = sum((np.abs(np.nan_to_num(table.numbers(role))) for role in whole), np.zeros(len(table)))
     with np.errstate(divide="ignore", invalid="ignore"):
         entry_share = np.where(is_open, 1, np.nan_to_num(entry_price / (entry_price + exit_price), nan=0.5))
-    entry_fee = fees * entry_share + np.abs(np.nan_to_num(sheet.numbers("entry_fee")))
-    exit_fee = fees * (1 - entry_share) + np.abs(np.nan_to_num(sheet.numbers("exit_fee")))
+    entry_fee, exit_fee = (np.abs(np.nan_to_num(sheet.numbers(role))) for role in ("entry_fee", "exit_fee"))
+    if sheet.layout.fees_are_rates:
+        entry_fee = entry_fee * np.abs(size) * entry_price
+        exit_fee = exit_fee * np.abs(size) * np.nan_to_num(exit_price)
+    entry_fee = entry_fee + fees * entry_share
+    exit_fee = exit_fee + fees * (1 - entry_share)
 
     # The day on which an open position was last valued only carries the backtest's end.
     exit_side = np.where(is_open, "balance", np.where(short, "buy", "sell"))

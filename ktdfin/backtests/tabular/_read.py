@@ -22,7 +22,7 @@ from ktdfin.backtests.tabular._open import open_sheet
 from ktdfin.backtests.tabular._options import KINDS, ReadOptions
 from ktdfin.backtests.tabular._positions import read_holdings, read_weights
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._symbols import name_in, plain_name, symbol_of, symbols_by_name
+from ktdfin.backtests.tabular._symbols import name_in, plain_name, renamed_symbols, symbol_of, symbols_by_name
 from ktdfin.backtests.tabular._trades import read_trades
 from ktdfin.backtests.tabular._unused import note_unused
 from ktdfin.errors import DataError, UsageError
@@ -88,6 +88,7 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
         sheet.note(say("--fill does not apply to this kind of table."))
     if market:
         check_names(sheet, market)
+        _note_renamed(sheet, market)
     backtest = _READERS[sheet.kind](sheet, market, options)
     backtest = replace(backtest, contradictions=tuple(sheet.contradictions))
     note_unused(sheet, options)
@@ -105,6 +106,16 @@ def _how_it_is_read(sheet: Sheet, options: ReadOptions) -> Text:
     if options.kind:
         return say("{file} is read as {kind}.", file=file, kind=kind)
     return say("{file} is read as {kind}; --kind says otherwise.", file=file, kind=kind)
+
+
+def _note_renamed(sheet: Sheet, market: Market) -> None:
+    written = sheet.table.categories("symbol")[1] if sheet.table.has("symbol") else sheet.tickers
+    others = [symbol for text in written if (symbol := symbol_of(text, None)) and symbol not in market.columns]
+    pairs = [f"{other} = {renamed_symbols(market)[other]}" for other in others if other in renamed_symbols(market)]
+    if pairs:
+        sheet.note(
+            Caveat(say("These tickers were renamed, and are one security: {names}.", names=some(pairs)), doubt=False)
+        )
 
 
 def _span(sheet: Sheet, backtest: Backtest, options: ReadOptions) -> tuple[np.datetime64, np.datetime64]:

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
-from ktdfin.backtests.tabular._actions import MOVES_SHARES, TRADES, RowAction, actions, unfilled
+from ktdfin.backtests.tabular._actions import MOVES_SHARES, TRADES, TRANSFERS, RowAction, actions, unfilled
 from ktdfin.backtests.tabular._fees import listed_fees
 from ktdfin.backtests.tabular._sheet import LOT, Sheet, some
+from ktdfin.backtests.tabular._transfers import stated_transfers
 from ktdfin.market import Market
 from ktdfin.tables import shown
 from ktdfin.wording import say
@@ -83,7 +84,45 @@ def trade_rows(sheet: Sheet, market: Market | None) -> pd.DataFrame:
     )
     _note_left_out(sheet, rows)
     _doubt_currencies(sheet, trading)
-    return _oldest_first(sheet, rows[does != RowAction.CANCELLED])
+    rows = _with_transfers(sheet, rows)
+    return _oldest_first(sheet, _with_margin(sheet, rows[rows["action"] != RowAction.CANCELLED]))
+
+
+def _with_transfers(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
+    """A row of its own for each deposit or withdrawal that a column states, ahead of the row that states it."""
+    if not sheet.first("deposit", "withdrawal"):
+        return rows
+    paid = pd.Series(stated_transfers(sheet), rows.index)
+    if len(paid) > 2 and (paid > 0).all() and not paid.diff().dropna().all():
+        in_order = paid[np.argsort(sheet.times, kind="stable")]
+        paid = in_order.diff().fillna(in_order).sort_index()  # It is the total so far.
+    is_transfer = rows["action"].isin(TRANSFERS)
+    rows = rows.assign(money=rows["money"].mask(is_transfer & (paid != 0), paid))
+    added = rows[(paid != 0) & ~is_transfer].assign(action=RowAction.TRANSFER, symbol="", fee=0.0)
+    added = added.assign(money=paid[added.index], **dict.fromkeys(("quantity", "price", "cash", "nav", "held"), np.nan))
+    return pd.concat([added, rows]).sort_index(kind="stable")
+
+
+def _with_margin(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
+    """Margin that is set aside is still the account's cash, if the stated cash follows the trades better with it."""
+    if not (sheet.table.has("margin") and rows["cash"].count() > 1):
+        return rows
+    whole = rows.assign(cash=rows["cash"] + np.nan_to_num(sheet.numbers("margin"))[rows.index])
+    if cash_misfit(whole) >= cash_misfit(rows):
+        sheet.table.set_aside("margin")
+        return rows
+    sheet.note(say("The margin under {header} counts as cash.", header=shown(sheet.table.header("margin"))))
+    return whole
+
+
+def cash_misfit(rows: pd.DataFrame) -> float:
+    """The money by which the stated cash fails to follow from row to row, whichever way the rows run."""
+
+    def misfit(ordered: pd.DataFrame) -> float:
+        implied = (ordered["cash"] - np.cumsum(cash_flows(ordered))).dropna()
+        return float(implied.diff().abs().sum())
+
+    return min(misfit(rows), misfit(rows[::-1]))
 
 
 def cash_flows(rows: pd.DataFrame) -> np.ndarray:

@@ -8,6 +8,8 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._ex_ratios import dividends_due
+from ktdfin.backtests.tabular._actions import TRANSFERS
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, rounded_up
 from ktdfin.backtests.tabular._fees import implied_fees, largest_fee, usual_fee
 from ktdfin.backtests.tabular._nav import nav_series
@@ -15,7 +17,7 @@ from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.market import Market
 from ktdfin.tables import shown
-from ktdfin.wording import percent, say
+from ktdfin.wording import Text, percent, say
 
 _AGREES = 1e-3  # of the account, since another vendor's closes differ a little from ours
 _MOST_DAYS = 0.8
@@ -28,7 +30,7 @@ def stated_values(sheet: Sheet, rows: pd.DataFrame, market: Market | None) -> pd
 
     `rows` are the table's, with ``nav`` and ``money``. A time is that of the trading day whose close it stands for.
     """
-    values = sheet.from_companion("nav", lambda nav: nav_series(nav, ReadOptions()).rows)
+    values = sheet.from_companion("nav", lambda nav: _companion_values(sheet, nav, rows))
     on_next_day = values is None  # A trade on a holiday counts on the next trading day, and so does its row.
     if values is None:
         values = _own_values(sheet, rows)
@@ -43,6 +45,32 @@ def stated_values(sheet: Sheet, rows: pd.DataFrame, market: Market | None) -> pd
     covered = (days >= daily.days[0]) & (days <= daily.days[-1])
     values = values[covered].assign(time=daily.times[at[covered]]).drop_duplicates("time", keep="last")
     return values.reset_index(drop=True) if len(values) else None
+
+
+def _companion_values(sheet: Sheet, nav: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
+    """The account's value in money, with the ``start`` that its first row states, if any.
+
+    Transfers that only this table lists count as made from the start, as those of a table of trades do.
+    """
+    series = nav_series(nav, ReadOptions())
+    values = series.rows
+    start = series.base if series.role not in ("return", "cumulative_return") else np.nan
+    paid_in = np.cumsum(series.transfers)
+    if paid_in.any():
+        values = values.assign(equity=series.values)
+        if not ("action" in rows and rows["action"].isin(TRANSFERS).any()):
+            values["equity"] += paid_in.max() - paid_in
+            sheet.note(paid_in_note(paid_in.max()))
+        start = np.nan
+    return values.assign(start=start, first_cash=series.first_cash)
+
+
+def paid_in_note(amount: float) -> Text:
+    return say(
+        "Deposits and withdrawals are no profit or loss: the most that was ever paid in, {amount:,.2f}, counts "
+        "as cash from the start.",
+        amount=amount,
+    )
 
 
 def _own_values(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame | None:
@@ -94,6 +122,8 @@ def with_stated_value(
         start = stated[0] - profit[0]
         if not _is_at_close(stated, profit, books, days):
             start = _roundest(start, leeway[0])
+        if cash is None and (np.isnan(books.take(books.market.last_close)[days[0]]) & (held[0] != 0)).any():
+            start = _start_without_prices(sheet, values, books, days[0], start)
         if cash is None:
             cash = start - opening
             sheet.note(say("The starting cash, {cash:,.2f}, follows from the account’s stated value.", cash=cash))
@@ -104,13 +134,29 @@ def with_stated_value(
         ):
             sheet.note(say("The stated value implies a start of {cash:,.2f}; --cash overrides it.", cash=start))
             stated = stated - start + cash + opening
+    price_leeway = _days_range(books)[days]
     if _is_at_close(stated, profit, books, days):
+        price_leeway = np.zeros(len(days))
         leeway = _assumed_dividends(books)[days]
         if not backtest.fills["fee"].any():
             backtest = _with_implied_fees(sheet, backtest, books, days, np.r_[cash + opening, stated - profit])
     if not backtest.fills["fee"].any():
         leeway = leeway + np.diff(np.cumsum(usual_fee(_traded(books), 0))[days], prepend=0)
-    return _with_valuations(replace(backtest, cash=cash), values.assign(equity=stated, leeway=leeway))
+    return _with_valuations(
+        replace(backtest, cash=cash), values.assign(equity=stated, leeway=leeway, price_leeway=price_leeway)
+    )
+
+
+def _start_without_prices(sheet: Sheet, values: pd.DataFrame, books: Books, day: int, guess: float) -> float:
+    """The capital, where the first stated value holds a gain that the market cannot price."""
+    first = values.iloc[0]
+    if first.get("first_cash", np.nan) >= 0:
+        return float(first["first_cash"] - books.cash[day + 1] + books.equity[0])
+    if first.get("start", np.nan) > 0 and day <= books.trades.day.min():
+        return float(first["start"])
+    note = say("The first stated value holds stocks that have no prices, so the starting cash is a guess.")
+    sheet.note(Caveat(note, say("Pass --cash."), on_books=True))
+    return guess
 
 
 def with_value_of_holdings(backtest: Backtest, values: pd.DataFrame, leeway: pd.Series) -> Backtest:
@@ -153,6 +199,7 @@ def note_claim(sheet: Sheet, backtest: Backtest, values: pd.DataFrame) -> None:
 
 
 def _with_valuations(backtest: Backtest, values: pd.DataFrame) -> Backtest:
+    values = values.drop(columns=["start", "first_cash"], errors="ignore")
     both = pd.concat([backtest.valuations, values]).sort_values("time", kind="stable", ignore_index=True)
     return replace(backtest, valuations=both if "cash" in both else both.assign(cash=np.nan))
 
@@ -174,8 +221,7 @@ def _assumed_dividends(books: Books) -> np.ndarray:
     """On each ex-date and after it, what the source may have gained or lost by reading the ex-date otherwise."""
     if books.backtest.ex_dates:
         return np.zeros(len(books.days))  # The ledger's check allows for those.
-    ratios = books.take(books.market.ex_ratio, 1.0)
-    return np.cumsum(np.abs(books.shares[:-1] * books.marks[:-1] * (1 - 1 / ratios)).sum(axis=1))
+    return np.cumsum(np.abs(dividends_due(books)).sum(axis=1))
 
 
 def _leaves_out_cash(stated: np.ndarray, held: np.ndarray, profit: np.ndarray, leeway: np.ndarray) -> bool:

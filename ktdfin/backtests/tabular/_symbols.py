@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from ktdfin.backtests.tabular._headers import CASH_NAMES
-from ktdfin.market import Market, canonical_symbol, is_a_share
+from ktdfin.market import US, Market, canonical_symbol, is_a_share
 
 _NAME_AND_CODE = re.compile(
     r"(?P<name>.*)[(（]\s*(?P<code>[A-Za-z0-9.]{1,12})\s*[)）]|(?P<first>\d{6}(?:\.[A-Za-z]{2,4})?)\s*[^\x00-\x7f].*"
@@ -31,7 +31,24 @@ def symbol_of(text: str, market: Market | None) -> str:
     for spelling in (symbol.removesuffix("USDT"), *(re.sub(r"[-./ ](?=[A-Z]$)", mark, symbol) for mark in ".-")):
         if spelling in known:
             return spelling
-    return symbols_by_name(market).get(plain_name(symbol), symbol)
+    return symbols_by_name(market).get(plain_name(symbol)) or renamed_symbols(market).get(symbol, symbol)
+
+
+def renamed_symbols(market: Market) -> dict[str, str]:
+    """The market's symbol for each other ticker that one of its securities has had."""
+    return market.cached("renamed symbols", partial(_renamed, market))
+
+
+def _renamed(market: Market) -> dict[str, str]:
+    renamed = {}
+    if market.rules.name == US.name and not market.simulated:
+        import index_constitution
+
+        events = index_constitution.events(region="us")
+        for old, new in events.loc[events["event_type"] == "ticker_change", ["old_symbol", "new_symbol"]].to_numpy():
+            renamed |= {old: new, new: old}
+    renamed |= {former: security.symbol for security in market.securities for former in security.former_symbols}
+    return {other: own for other, own in renamed.items() if own in market.columns and other not in market.columns}
 
 
 def name_in(text: str) -> str:

@@ -6,21 +6,28 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
+from ktdfin.backtests._books import rebuild
 from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
 from ktdfin.backtests.tabular._basis import BasisName, price_basis
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
+from ktdfin.backtests.tabular._corporate_actions import (
+    with_bonus_shares_checked,
+    with_dividends_checked,
+    with_ignored_splits_mended,
+)
 from ktdfin.backtests.tabular._cross_checks import check_amounts, check_holdings, with_profits_checked
-from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, reinvested, settle_ex_dates
+from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, reinvested, settle_ex_dates, without_dividends
 from ktdfin.backtests.tabular._fees import implied_fees
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._rows import cash_flows, trade_rows
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._stated_value import misfit, note_claim, stated_values, with_stated_value
+from ktdfin.backtests.tabular._stated_value import misfit, note_claim, paid_in_note, stated_values, with_stated_value
+from ktdfin.backtests.tabular._transfers import period_returns
 from ktdfin.backtests.tabular._unused import refuse_unused_of_trades
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.wording import category, say
+from ktdfin.wording import category, percent, say
 
 _KINDS = {
     RowAction.DIVIDEND: DIVIDENDS,
@@ -41,7 +48,7 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     check_amounts(sheet, rows)
     rows = with_profits_checked(sheet, rows)
     values = stated_values(sheet, rows, market)
-    refuse_unused_of_trades(sheet, rows[rows["action"].isin(TRADES)], options)
+    refuse_unused_of_trades(sheet, rows, options)
     sheet.note(say("Trades are taken as given, with no fee that the file does not state."))
 
     lacks_prices = values is not None and _lacks_prices(rows, market)
@@ -72,7 +79,10 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
         # The stated cash can only be compared with books that start from it.
         trial = replace(backtest, cash=capital if balances is not None and capital else AMPLE)
         itemised = bool(rows["action"].isin((RowAction.DIVIDEND, RowAction.BONUS)).any())
-        backtest = _with_ex_dates(sheet, trial, itemised, values)
+        trial = with_ignored_splits_mended(sheet, trial, set(rows["where"][rows["held"] == 0]))
+        backtest = with_bonus_shares_checked(_with_ex_dates(sheet, trial, itemised, values))
+    if daily:
+        backtest = with_dividends_checked(sheet, backtest, rows, are_in_prices=basis == "full")
     if options.end is None:
         backtest = replace(backtest, end=last_day)
 
@@ -83,6 +93,8 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     backtest = valued or _funded(sheet, backtest, capital, is_stated)
     if valued and values is not None and lacks_prices:
         note_claim(sheet, backtest, values)
+    if daily and backtest.cash_stated:
+        _note_time_weighted_return(sheet, backtest, rows)
     if sheet.layout.omits_fees and not valued and not backtest.fills["fee"].any():
         note = say("{maker} leaves its fees out of this table, so the return is before them.", maker=sheet.layout.maker)
         sheet.note(Caveat(note, say("Put its NAV in a folder with the trades, and audit the folder."), doubt=False))
@@ -133,13 +145,11 @@ def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.
     settled, note = settle_ex_dates(backtest, itemised)
     if not note:
         return settled
-    ignoring = replace(backtest, ex_dates=False)
+    ignoring = without_dividends(backtest)
     if sheet.layout.ex_dates and (values is None or misfit(settled, values) <= 2 * misfit(ignoring, values)):
         sheet.note(note)
         return settled
-    note = say(
-        "The source takes no account of dividends and splits, so none is credited, though its holdings had some."
-    )
+    note = say("The source takes no account of dividends, so none is credited, though its holdings had some.")
     sheet.note(Caveat(note, say("Run it on adjusted prices to count them."), doubt=False))
     return ignoring
 
@@ -151,6 +161,20 @@ def _deposits_to_come(rows: pd.DataFrame) -> pd.Series:
     most = max(paid_in.max(), 0.0) if len(paid_in) else 0.0
     before_any = pd.Series(most, pd.DatetimeIndex([rows["time"].min().normalize() - pd.Timedelta(days=1)]))
     return pd.concat([before_any, most - paid_in.groupby(transfers["time"].dt.normalize()).last()])
+
+
+def _note_time_weighted_return(sheet: Sheet, backtest: Backtest, rows: pd.DataFrame) -> None:
+    """The books hold every deposit from the start. This return weighs each day by what had been paid in by then."""
+    to_come = _deposits_to_come(rows)
+    if len(to_come) == 1 or not (backtest.market and backtest.market.periods(backtest.start, backtest.end)):
+        return
+    books = rebuild(backtest)
+    unpaid = to_come.reindex(books.dates, method="ffill").fillna(to_come.iloc[0]).to_numpy()
+    unpaid = np.r_[unpaid[0], unpaid]
+    values = pd.Series(books.equity - unpaid)
+    if np.ptp(unpaid) and (values > 0).all():
+        weighted = np.prod(1 + period_returns(values, -np.diff(unpaid, prepend=unpaid[0]))) - 1
+        sheet.note(Caveat(say("Its time-weighted return is {total}.", total=percent(weighted, digits=2)), doubt=False))
 
 
 def _funded(sheet: Sheet, backtest: Backtest, capital: float, stated: bool) -> Backtest:
@@ -267,13 +291,12 @@ def _account(sheet: Sheet, rows: pd.DataFrame, given: float | None) -> tuple[pd.
     deposits = rows["money"].where(transfer, 0).fillna(0).cumsum()
     paid_in = max(float(deposits.max()), 0.0)
     if deposits.any():
-        sheet.note(
-            say(
-                "Deposits and withdrawals are no profit or loss: the most that was ever paid in, {amount:,.2f}, counts "
-                "as cash from the start.",
-                amount=paid_in,
-            )
-        )
+        sheet.note(paid_in_note(paid_in))
+    # The user gives the capital at the beginning, which later deposits add to.
+    before_trading = deposits[~rows["action"].isin(TRADES).cummax()]
+    later = paid_in - float(before_trading.to_numpy().max(initial=0))
+    if given and abs(given - paid_in) > 0.02:
+        given += later
     if not stated.count():
         return rows, given or paid_in, None
 

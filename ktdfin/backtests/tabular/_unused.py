@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
-from ktdfin.backtests.tabular._actions import CLOSING, UNFILLED, RowAction, action_of
+from ktdfin.backtests.tabular._actions import CLOSING, TRADES, UNFILLED, RowAction, action_of, flag_sides
+from ktdfin.backtests.tabular._fees import HALF_A_CENT, largest_fee
 from ktdfin.backtests.tabular._headers import FEE_ROLES, ROLES, TOTAL_NAMES
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
 from ktdfin.backtests.tabular._options import ReadOptions
+from ktdfin.backtests.tabular._rows import cash_misfit
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import is_ticker
+from ktdfin.backtests.tabular._transfers import period_returns
 from ktdfin.errors import DataError
 from ktdfin.market import Market
 from ktdfin.tables import Table, shown
@@ -23,6 +26,9 @@ _SAMPLE = 2_000  # rows, which are enough to show what a column holds
 _LARGEST_FEE = 0.005  # of a trade's worth, for a column that nothing else marks as one
 _LARGEST_FLAT_FEE = 10
 _MOST_WORDS = 8  # in a column of sides or states
+_SELDOM = 0.5  # of the rows
+_MATERIAL = 0.01  # of the account
+_NEGLIGIBLE = 1e-3  # of the largest trade
 
 
 def _words(english: str, chinese: str) -> re.Pattern[str]:
@@ -37,6 +43,7 @@ _FILLED = _words(r"filled|dealt|executed|traded", "成交|已成")
 _OPINION = _words(
     r"confidence|conviction|score|prob|probability|sentiment|bullish|bearish|neutral|id|token", "置信|评分"
 )
+_EARNED = _words(r"pnl|p&l|p/l|profit|loss|gain|return|ret|change|dividend|interest|income", "盈亏|收益|股息|分红|利息")
 # What people record beside a trade, and what is derived from the account without being its value.
 _ASIDE = _words(
     r"id|no|num|number|ref|index|idx|step|bar|rank|seq|year|month|week|day|hour|confidence|conviction|score|prob"
@@ -57,6 +64,27 @@ class _Column(NamedTuple):
     def is_called(self, words: re.Pattern[str]) -> bool:
         return bool(words.search(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", self.header).casefold()))
 
+    def of(self, rows: np.ndarray) -> "_Column":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return _Column(
+            self.header, self.texts[rows], numbers if numbers is not None and np.nan_to_num(numbers).any() else None
+        )
+
+    def sides(self) -> set[RowAction]:
+        """What its words, or its flags, would mean as sides."""
+        words = set(self.texts)
+        if len(words) > _MOST_WORDS:
+            return set()
+        return set(flag_sides(self.header, words).values() or map(action_of, words))
+
+
+class _Question(NamedTuple):
+    """A column, what it could hold, and the roles that would read it so."""
+
+    column: _Column
+    meaning: str
+    roles: tuple[str, ...]
+
 
 def refuse_unread_symbols(table: Table, market: Market | None, options: ReadOptions) -> None:
     """Stop before a table is taken for one security's, if some column names several."""
@@ -65,56 +93,105 @@ def refuse_unread_symbols(table: Table, market: Market | None, options: ReadOpti
         are_sides = all(action_of(text) > RowAction.UNKNOWN for text in texts)
         are_codes = column.numbers is None or all(len(text) == len("600519") for text in texts)
         if len(texts) > 1 and are_codes and not are_sides and all(is_ticker(text, market) for text in texts):
-            raise _question(table, column, "the symbols", "symbol")
+            _ask(table, [_Question(column, "the symbols", ("symbol",))])
 
 
 def refuse_unused_of_trades(sheet: Sheet, rows: pd.DataFrame, options: ReadOptions) -> None:
-    """Stop at an unused column that could hold the trades' sides, fees, balances, prices or states.
+    """Stop at the unused columns that could hold the trades' sides, fees, balances, prices or states.
 
-    `rows` are the trades as they were read, indexed by their rows in the sheet's table.
+    `rows` are as they were read, indexed by their rows in the sheet's table.
     """
     if sheet.tickers or sheet.layout.shape in ("sections", "daily lists"):
         return
     table = sheet.written or sheet.table
-    rows = rows[:_SAMPLE].sort_index()
+    rows = rows[rows["action"].isin(TRADES).cumsum() <= _SAMPLE]
     at = pd.Index(table.lines).get_indexer(sheet.table.lines[rows.index]) if sheet.written else rows.index.to_numpy()
-    for column in _sampled(table, _unexplained(sheet), at, options):
-        if _could_be_sides(sheet, column, rows):
-            raise _question(table, column, "the trades' sides", "side")
-        if _could_be_states(sheet, column):
-            raise _question(table, column, "whether each order was filled", "status")
-        if column.numbers is None:
-            continue
-        if _could_be_fills(sheet, column, rows):
-            raise _question(table, column, "the shares that were filled", "filled")
-        if _could_be_shares(sheet, column, rows):
-            raise _question(table, column, "the shares", "quantity")
-        if column.is_called(_ASIDE) or _is_a_count(column.numbers):
-            continue
-        if rows["price"].isna().all() and (column.numbers > 0).all():
-            raise _question(table, column, "the prices", "price")
-        if _could_be_fees(sheet, column, rows):
-            raise _question(table, column, "fees", next(role for role in FEE_ROLES[1:] if not table.has(role)))
-        roles = [role for role in ("cash", "nav") if not table.has(role)]
-        if roles and not sheet.written and _could_be_balances(column, rows):
-            raise _question(table, column, "the account's cash or its whole value", *roles)
+    questions = (
+        _question_on_trades(sheet, column, rows) for column in _sampled(table, _unexplained(sheet), at, options)
+    )
+    _ask(table, list(filter(None, questions)))
+
+
+def _question_on_trades(sheet: Sheet, whole: _Column, all_rows: pd.DataFrame) -> _Question | None:
+    table = sheet.written or sheet.table
+    trading = np.flatnonzero(all_rows["action"].isin(TRADES))
+    trading = trading[np.argsort(all_rows.index[trading], kind="stable")]
+    rows = all_rows.iloc[trading]
+    column = whole.of(trading)
+    fee_role = next(role for role in FEE_ROLES[1:] if not table.has(role))
+    if _could_be_sides(sheet, column, rows):
+        return _Question(column, "the trades' sides", ("side",))
+    if _could_be_states(sheet, column):
+        return _Question(column, "whether each order was filled", ("status",))
+    # A stated cash shows which columns belong in the books, and which do not.
+    is_checked = all_rows["cash"].nunique() > 2
+    if is_checked and whole.numbers is not None and (role := _role_that_reconciles(whole.numbers, all_rows, fee_role)):
+        return _Question(whole, "what the cash lacks to follow from the trades", (role,))
+    if column.numbers is None:
+        return None
+    if _could_be_fills(sheet, column, rows):
+        return _Question(column, "the shares that were filled", ("filled",))
+    if _could_be_shares(sheet, column, rows):
+        return _Question(column, "the shares", ("quantity",))
+    if column.is_called(_ASIDE) or _is_a_count(column.numbers):
+        return None
+    if rows["price"].isna().all() and (column.numbers > 0).all():
+        return _Question(column, "the prices", ("price",))
+    adds_up = is_checked and rows["money"].notna().all() and cash_misfit(all_rows) <= HALF_A_CENT * 2 * len(all_rows)
+    if not adds_up and not _is_a_tally(whole, all_rows) and _could_be_fees(sheet, column, rows):
+        return _Question(column, "fees", (fee_role,))
+    roles = tuple(role for role in ("cash", "nav") if not table.has(role))
+    if roles and not sheet.written and _could_be_balances(column, rows):
+        return _Question(column, "the account's cash or its whole value", roles)
+    return None
+
+
+def _role_that_reconciles(numbers: np.ndarray, rows: pd.DataFrame, fee_role: str) -> str | None:
+    """The role in which a column takes away most of what the stated cash fails to follow by."""
+    numbers = np.nan_to_num(numbers)
+    misfit = cash_misfit(rows)
+    if misfit <= _NEGLIGIBLE * rows["money"].abs().max():
+        return None
+    readings = {
+        fee_role: rows.assign(fee=rows["fee"] + np.abs(numbers)),
+        "deposit": rows.assign(fee=rows["fee"] - numbers),
+        "margin": rows.assign(cash=rows["cash"] + numbers),
+    }
+    role = min(readings, key=lambda role: cash_misfit(readings[role]))
+    if cash_misfit(readings[role]) > misfit / 4:
+        return None
+    is_too_large = (np.abs(numbers) > largest_fee(rows["money"].fillna(0).to_numpy())).any()
+    return "withdrawal" if role == fee_role and is_too_large else role
+
+
+def _is_a_tally(column: _Column, rows: pd.DataFrame) -> bool:
+    """Whether whole numbers that nothing calls a fee also stand on rows with no trade, or come to next to nothing."""
+    assert column.numbers is not None
+    numbers = np.abs(np.nan_to_num(column.numbers))
+    if column.is_called(_FEE) or (numbers != numbers.round()).any():
+        return False
+    trading = rows["action"].isin(TRADES).to_numpy()
+    is_negligible = numbers[trading].sum() <= _NEGLIGIBLE * rows["money"][trading].abs().max()
+    return bool(column.is_called(_OPINION) or (numbers == 1).all() or numbers[~trading].any() or is_negligible)
 
 
 def refuse_unused_of_positions(sheet: Sheet, options: ReadOptions) -> None:
-    """Stop at an unused column that could hold sides or balances, or in a wide table another position."""
+    """Stop at the unused columns that could hold sides or balances, or in a wide table another position."""
     table = sheet.table
+    questions = []
     for column in _sampled(table, _unexplained(sheet), np.arange(min(len(table), _SAMPLE)), options):
-        does = {action_of(text) for text in set(column.texts)} if len(set(column.texts)) <= _MOST_WORDS else set()
-        if not sheet.tickers and not table.has("side") and does & {RowAction.SHORT, RowAction.SELL}:
-            raise _question(table, column, "the sides", "side")
+        if not sheet.tickers and not table.has("side") and column.sides() & {RowAction.SHORT, RowAction.SELL}:
+            questions.append(_Question(column, "the sides", ("side",)))
+            continue
         if column.numbers is None or column.is_called(_ASIDE):
             continue
-        roles = [role for role in ("cash", "nav") if not table.has(role)]
+        roles = tuple(role for role in ("cash", "nav") if not table.has(role))
         if sheet.kind == "holdings" and roles and column.is_called(_BALANCE):
-            raise _question(table, column, "the account's cash or its whole value", *roles)
+            questions.append(_Question(column, "the account's cash or its whole value", roles))
         if sheet.tickers and column.header.upper() not in TOTAL_NAMES and not column.is_called(_BALANCE):
             note = say("The column {header} holds numbers and is no ticker.", header=shown(column.header))
             sheet.doubt(note, say("Give it its ticker, or name it with --ignore."))
+    _ask(table, questions)
 
 
 def refuse_unused_of_decisions(sheet: Sheet, holds: np.ndarray, options: ReadOptions) -> None:
@@ -123,23 +200,49 @@ def refuse_unused_of_decisions(sheet: Sheet, holds: np.ndarray, options: ReadOpt
         return
     table = sheet.table
     holds = holds[:_SAMPLE]
+    questions = []
     for column in _sampled(table, table.others, np.arange(len(holds)), options):
         if column.numbers is None or _is_a_count(column.numbers) or column.is_called(_OPINION):
             continue
         sizes = np.abs(np.nan_to_num(column.numbers))
         is_size = (sizes[~holds] > 0).all() and not sizes[holds].any()
         if is_size and (holds.any() or (sizes == sizes.round()).all()) and not sheet.has_bars:
-            raise _question(table, column, "the sizes", "quantity", "weight")
+            questions.append(_Question(column, "the sizes", ("quantity", "weight")))
+    _ask(table, questions)
 
 
 def refuse_unused_of_returns(sheet: Sheet, options: ReadOptions) -> None:
     """Stop at an unused column that could be the account's value, or the costs that the returns leave out."""
     table = sheet.table
+    questions = []
     for column in _sampled(table, _unexplained(sheet), np.arange(min(len(table), _SAMPLE)), options):
         if column.numbers is None or column.is_called(_ASIDE) or column.header.casefold() in ROLES["cash"]:
             continue
         if column.is_called(_BALANCE) or column.is_called(_FEE):
-            raise _question(table, column, "the account's value, or costs that its returns leave out", "nav")
+            questions.append(_Question(column, "the account's value, or costs that its returns leave out", ("nav",)))
+    _ask(table, questions)
+
+
+def refuse_unused_of_values(sheet: Sheet, values: pd.Series, options: ReadOptions) -> None:
+    """Stop at an unused column whose few amounts are the jumps in the account's `values`, as transfers would be."""
+    table = sheet.table
+    questions = []
+    for column in _sampled(table, _unexplained(sheet), values.index.to_numpy(), options):
+        if column.numbers is None or column.is_called(_EARNED):
+            continue
+        stated = np.nan_to_num(column.numbers)
+        nothing = np.zeros(len(stated))
+        for role, paid in (
+            ("deposit", stated),
+            ("withdrawal", -stated),
+            ("deposit", np.diff(stated, prepend=stated[0])),
+        ):
+            on = np.r_[False, paid[1:] != 0]
+            jumps, left = (np.abs(period_returns(values, each)[on]).sum() for each in (nothing, paid))
+            if on.mean() < _SELDOM and jumps - left > max(_MATERIAL, jumps / 2):
+                questions.append(_Question(column, "deposits or withdrawals", (role,)))
+                break
+    _ask(table, questions)
 
 
 def note_unused(sheet: Sheet, options: ReadOptions) -> None:
@@ -177,21 +280,27 @@ def _sampled(table: Table, headers: list[str], rows: np.ndarray, options: ReadOp
         yield _Column(header, sample.text(header), numbers if np.nan_to_num(numbers).any() else None)
 
 
-def _question(table: Table, column: _Column, meaning: str, *roles: str) -> DataError:
-    examples = ", ".join(shown(text) for text in list(dict.fromkeys(filter(None, column.texts)))[:3])
-    choices = " or ".join(f"`--columns {role}={column.header}`" for role in roles)
-    return DataError(
-        f"{table.name}: the column {shown(column.header)} ({examples}) is not used, and could hold {meaning}. "
-        f"If it does, pass {choices}. If not, pass `--ignore {column.header}`."
-    )
+def _ask(table: Table, questions: list[_Question]) -> None:
+    """Stop, and name every column that is in doubt."""
+    sentences = []
+    for column, meaning, roles in questions:
+        examples = ", ".join(shown(text) for text in list(dict.fromkeys(filter(None, column.texts)))[:3])
+        choices = " or ".join(f"`--columns {role}={column.header}`" for role in roles)
+        sentences.append(
+            f"{table.name}: the column {shown(column.header)} ({examples}) is not used, and could hold {meaning}. "
+            f"If it does, pass {choices}. If not, pass `--ignore {column.header}`."
+        )
+    if sentences:
+        raise DataError("\n".join(sentences))
 
 
 def _could_be_sides(sheet: Sheet, column: _Column, rows: pd.DataFrame) -> bool:
     words = set(column.texts)
-    does = {action_of(word) for word in words} if len(words) <= _MOST_WORDS else set()
+    does = column.sides()
     sells = (rows["action"] == RowAction.SELL).any()
     if sheet.written:
-        return not (sheet.written.has("side") or (rows["action"] == RowAction.SHORT).any()) and RowAction.SHORT in does
+        is_open_question = not sheet.written.has("side") or bool(flag_sides(column.header, words))
+        return is_open_question and not (rows["action"] == RowAction.SHORT).any() and RowAction.SHORT in does
     if sells:
         return False
     # Long and short may name the position, and another column whether it is opened or closed.
@@ -257,10 +366,14 @@ def _could_be_fees(sheet: Sheet, column: _Column, rows: pd.DataFrame) -> bool:
 
 def _could_be_balances(column: _Column, rows: pd.DataFrame) -> bool:
     assert column.numbers is not None
-    if column.is_called(_BALANCE):
-        return True
     values = column.numbers
     worth = rows["money"].abs().to_numpy()
+    is_setting = len(values) > 1 and np.ptp(values) == 0 and abs(values[0]) < _MATERIAL * np.nanmax(worth, initial=0)
+    position = (rows.groupby("symbol")["quantity"].cumsum() * rows["price"]).abs()
+    if is_setting or np.allclose(np.abs(values), position, rtol=0.01, atol=0.01):
+        return False
+    if column.is_called(_BALANCE):
+        return True
     if len(values) < 2 or np.isnan(values).any() or np.allclose(np.abs(values), worth, rtol=0.03):
         return False
     moves = np.abs(np.diff(values))

@@ -35,6 +35,7 @@ MAX_FILES = 200_000
 MAX_DEPTH = 4
 _EMPTY_FRAME_BYTES = 8  # pandas writes less than this for a frame with no columns.
 _MOST_NOTES = 8
+_DOWNLOAD = re.compile(r"(?P<symbol>.+)-YFin-data-(?P<start>\d{4}-\d\d-\d\d)-(?P<end>\d{4}-\d\d-\d\d)")
 _KINDS = {
     "membership": r"(?:.*_)?(?:membership|members?|constituents|成分股)|universe|index_weights?",
     "securities": r"securities|stock_basic|names|股票列表",
@@ -172,7 +173,7 @@ def _folder(folder: Path, options: TableOptions) -> Tables:
     for path in kinds.get("bars", []):
         tables.bars.append(_only_table(path, options, _symbol_of(path, folder)))
     if not tables.bars:
-        for path in kinds.get("other", []):
+        for path in _newest_downloads(kinds.get("other", []), tables.notes):
             _add_bars(tables, path, options, _symbol_of(path, folder), skipped)
     if not tables.bars:
         why = f" {skipped[0]}" if skipped else ""
@@ -190,6 +191,20 @@ def _folder(folder: Path, options: TableOptions) -> Tables:
             path = min(kinds[kind], key=lambda path: (stem(path).lower() != kind, index_named(stem(path)) != own))
             _add_beside(tables, kind, path, options)
     return tables
+
+
+def _newest_downloads(paths: list[Path], notes: list[Text]) -> list[Path]:
+    """Without the older downloads of a symbol in a cache. Each is adjusted up to its own day, so they cannot be joined."""
+    downloads = {path: found for path in paths if (found := _DOWNLOAD.fullmatch(stem(path)))}
+    newest: dict[tuple[Path, str], list[Path]] = {}
+    for path, found in sorted(downloads.items(), key=lambda each: each[1]["end"]):
+        earlier = newest.setdefault((path.parent, found["symbol"]), [])
+        # A download that ends before the next begins holds other days.
+        earlier[:] = [*(each for each in earlier if downloads[each]["end"] <= found["start"]), path]
+    older = downloads.keys() - {path for kept in newest.values() for path in kept}
+    if older:
+        notes.append(say("Older downloads of a symbol, which are left out: {count:,}.", count=len(older)))
+    return [path for path in paths if path not in older]
 
 
 def _factor_rows(table: Table, symbol: str) -> Rows:

@@ -102,5 +102,7 @@ def securities(symbols: Sequence[str], names: Mapping[str, str], table: Table | 
                 given = {role: text[row] for role, text in texts.items() if text[row]}
                 former = [*before.former_names, before.name, *re.split(r"[|;；、]", given.pop("former_names", ""))]
                 kept = dict.fromkeys(n.strip() for n in former if n.strip() not in ("", given.get("name", before.name)))
-                found[before.symbol] = replace(before, **given, former_names=tuple(kept))
+                tickers = map(canonical_symbol, re.findall(r"[^|;；、\s]+", given.pop("former_symbols", "")))
+                renamed = (*before.former_symbols, *tickers)
+                found[before.symbol] = replace(before, **given, former_names=tuple(kept), former_symbols=renamed)
     return tuple(found.values())

@@ -14,14 +14,16 @@ _COUNTED = {
     "ledger_break": lambda n: say("Breaks in the ledger: {n:,}.", n=n),
     "t_plus_1": lambda n: say("Sales of shares bought the same day, against T+1: {n:,}.", n=n),
     "price_limit": lambda n: say("Trades into a price limit: {n:,}.", n=n),
-    "suspended": lambda n: say("Trades in a suspended security: {n:,}.", n=n),
+    "suspended": lambda n: say("Trades in a suspended or delisted security: {n:,}.", n=n),
     "fill_price": lambda n: say("Fills at a price that their bar did not offer: {n:,}.", n=n),
     "lot_size": lambda n: say("Orders in sizes that the exchange refuses: {n:,}.", n=n),
     "volume": lambda n: say("Trades larger than the day's volume: {n:,}.", n=n),
     "negative_cash": lambda n: say("Buys without the cash: {n:,}.", n=n),
     "non_trading_day": lambda n: say("Days with a trade or valuation while the market was closed: {n:,}.", n=n),
+    "reconciliation": lambda n: say("Returns that the same orders do not give, even before costs: {n:,}.", n=n),
 }
 _WARNINGS = ("implausible_return", "leverage", "unexplained_costs", "claimed_holdings", "non_trading_day")
+_MOST_DOUBTS = 3
 _NEXT_STEPS = {
     "no_trades": say("Audit the list of trades."),
     "no_prices": say("Pass --market."),
@@ -44,6 +46,8 @@ def books_words(evidence: BooksEvidence, answer: Answer) -> Words:
             said.append(say("Warning: {text}", text=warnings[0].remark))
     if evidence.rules:
         said.append(say("Rules: {name}.", name=", ".join(evidence.rules)))
+    if answer.reason == "doubt":
+        return Words(sentences(*said), evidence.doubts[0].remedy)
     return Words(sentences(*said), _NEXT_STEPS.get(answer.reason, ""))
 
 
@@ -60,6 +64,8 @@ def _findings(reason: str, evidence: BooksEvidence) -> list[Text]:
     match reason:
         case "fault":
             return [_claim(evidence.analyses), *map(_fault, evidence.faults), real_return]
+        case "doubt":
+            return [say("The return is in doubt."), *(caveat.text for caveat in evidence.doubts[:_MOST_DOUBTS])]
         case "no_trades":
             return [say("The files hold no trades, so there are no books to check.")]
         case "no_prices":
@@ -92,7 +98,8 @@ def _fault(fault: Fault) -> Text:
 
 def _claim(analyses: Sequence[BacktestAnalysis]) -> Text:
     """The claimed return that lies furthest from what the trades give, if any does."""
-    claims = [finding.details for finding in findings_of(analyses, "ledger_break") if finding.details]
+    findings = [*findings_of(analyses, "ledger_break"), *findings_of(analyses, "reconciliation")]
+    claims = [finding.details for finding in findings if finding.details]
     pairs = [(claim["claimed_return"], claim["trades_return"]) for claim in claims]
     return claim_against_trades(*max(pairs, key=lambda pair: abs(pair[0] - pair[1]))) if pairs else ""
 

@@ -1,0 +1,74 @@
+"""Defects in the prices of what an account held, and benchmarks that no index could be."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ktdfin.auditing._fills import MATERIAL
+from ktdfin.auditing.books import is_implausible
+from ktdfin.backtests import Books, Caveat, Note
+from ktdfin.market import Market
+from ktdfin.market.checks import bar_defects
+from ktdfin.wording import percent, say
+
+# Adjusted bars have a doubt of their own.
+_OF_RETURNS = ("jump", "impossible_bar", "factor")
+_MOST_NAMED = 8
+_WILDEST_DAY = np.log(1.5)
+_HIGHEST_VOLATILITY = 1.5  # a year, which even single coins seldom reach
+
+
+def held_defects(books: Books) -> list[Note]:
+    """What `data check` finds in a stock on days when it was held. It is a doubt if those days moved the account."""
+    priced = np.flatnonzero(books.columns >= 0)
+    # The bars of a twin or a shuffled market belong to other stocks, with other price limits.
+    if not len(priced) or books.backtest.arm.shown:
+        return []
+    positions = {symbol: position for position, symbol in enumerate(books.symbols)}
+    days = books.market.days[books.days.start : books.days.stop]
+    held = (books.shares * books.marks)[:-1]
+    moved = np.abs(np.nan_to_num(held * books.take(books.market.returns)) / books.base[:, None])
+    cases = []
+    for defect in bar_defects(_part(books.market, books.columns[priced], books.days.stop)):
+        for case in defect.cases if defect.check in _OF_RETURNS else ():
+            during = (days >= np.datetime64(case.start, "D")) & (days <= np.datetime64(case.end, "D"))
+            if held[during, positions[case.symbol]].any():
+                cases.append((float(np.nansum(moved[during, positions[case.symbol]])), defect.check, case))
+    if not cases:
+        return []
+    cases.sort(key=lambda each: -each[0])
+    names = "; ".join(f"{case} ({check}: {case.detail})" for _, check, case in cases[:_MOST_NAMED])
+    note = say("The prices have defects on days when the account held the stock: {cases}.", cases=names)
+    remedy = say("See ktdfin data check, and pass a --market that has every split.")
+    is_material = sum(size for size, *_ in cases) > MATERIAL
+    return [Caveat(note, remedy, doubt=is_material, on_books=is_material)]
+
+
+def _part(market: Market, columns: np.ndarray, stop: int) -> Market:
+    arrays = {name: array[:stop, columns] for name, array in market.arrays().items()}
+    securities = tuple(market.securities[column] for column in columns)
+    return replace(market, times=market.times[:stop], securities=securities, index=None, **arrays)  # type: ignore[arg-type]
+
+
+def benchmark_doubts(name: str, path: np.ndarray, days_per_year: float) -> list[Note]:
+    """A doubt about the unit of the user's benchmark, from its level on each day. No verdict depends on it."""
+    path = path[np.isfinite(path)]
+    returns = path[1:] / path[:-1] - 1
+    if len(returns) < 2 or not returns.std() > 0:
+        return []
+    total = path[-1] / path[0] - 1
+    volatility = returns.std(ddof=1) * np.sqrt(days_per_year)
+    sharpe = returns.mean() * days_per_year / volatility
+    is_wild = volatility > _HIGHEST_VOLATILITY or np.abs(np.log1p(returns)).max() > _WILDEST_DAY
+    if not (is_wild or is_implausible(sharpe, total, len(returns), len(returns) / days_per_year)):
+        return []
+    note = say(
+        "The benchmark {name} returns {total} in {days:,} days, at a Sharpe ratio of {sharpe:.1f} and a volatility of "
+        "{volatility}. That is not plausible, so its unit is in doubt, and so is every comparison with it.",
+        name=name,
+        total=percent(total),
+        days=len(returns),
+        sharpe=sharpe,
+        volatility=percent(volatility, False, 0),
+    )
+    return [Caveat(note, say("If its returns are percentages, add (%) to the header."), doubt=False)]

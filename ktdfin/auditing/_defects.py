@@ -15,6 +15,8 @@ from ktdfin.wording import percent, say
 _OF_RETURNS = ("jump", "impossible_bar", "factor")
 _MOST_NAMED = 8
 _WILDEST_DAY = np.log(1.5)
+_LARGEST_MOVE = np.log(3)
+_FASTEST_GROWTH = np.log(10)  # a year
 _HIGHEST_VOLATILITY = 1.5  # a year, which even single coins seldom reach
 
 
@@ -60,7 +62,9 @@ def benchmark_doubts(name: str, path: np.ndarray, days_per_year: float) -> list[
     volatility = returns.std(ddof=1) * np.sqrt(days_per_year)
     sharpe = returns.mean() * days_per_year / volatility
     is_wild = volatility > _HIGHEST_VOLATILITY or np.abs(np.log1p(returns)).max() > _WILDEST_DAY
-    if not (is_wild or is_implausible(sharpe, total, len(returns), len(returns) / days_per_year)):
+    years = len(returns) / days_per_year
+    is_wild |= abs(np.log1p(total)) > max(_LARGEST_MOVE, _FASTEST_GROWTH * years)
+    if not (is_wild or is_implausible(sharpe, total, len(returns), years)):
         return []
     note = say(
         "The benchmark {name} returns {total} in {days:,} days, at a Sharpe ratio of {sharpe:.1f} and a volatility of "

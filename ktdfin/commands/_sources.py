@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests import Backtest, Caveat, Note, with_notes
-from ktdfin.backtests.tabular import ReadOptions, TableSource, open_table, table_backtest
+from ktdfin.backtests.tabular import ReadOptions, Sheet, TableSource, open_tables, table_backtest
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, fetch_command, fetch_market, find_fetched, with_rules
 from ktdfin.runner import RunFolder, is_run_folder, read_run
-from ktdfin.systems import read_system
+from ktdfin.systems import read_system, unpacked_run
 from ktdfin.wording import say
 
 Source: TypeAlias = TableSource | Backtest
@@ -59,9 +59,11 @@ def _read_path(path: Path, market: Market | None, options: ReadOptions, fetch: b
     if path.is_dir() and is_run_folder(path):
         return read_run(RunFolder(path), market)
 
+    unpacked = None if options.kind else unpacked_run(path)
+
     def system(prices: Market | None) -> list[Backtest]:
         prices = prices and with_rules(prices, options.rules)
-        return read_system(path, prices, options.start, options.end, options.cash)
+        return read_system(unpacked or path, prices, options.start, options.end, options.cash)
 
     found = [] if options.kind else system(market)
     if not found:
@@ -76,8 +78,13 @@ def _read_path(path: Path, market: Market | None, options: ReadOptions, fetch: b
 
 
 def _read_table(source: TableSource, market: Market | None, options: ReadOptions, fetch: bool) -> list[Backtest]:
-    sheet = open_table(source, options, market)
-    symbols = set() if sheet.kind == "nav" else set(sheet.symbols(market)) - {""}
+    sheets = open_tables(source, options, market)
+    return [backtest for sheet in sheets for backtest in _read_sheet(sheet, market, options, fetch)]
+
+
+def _read_sheet(sheet: Sheet, market: Market | None, options: ReadOptions, fetch: bool) -> list[Backtest]:
+    tables = [] if sheet.kind == "nav" else [sheet, *sheet.parts]
+    symbols = {symbol for table in tables for symbol in set(table.symbols(market))} - {""}
 
     def read(prices: Market | None) -> list[Backtest]:
         return [table_backtest(sheet, prices and with_rules(prices, options.rules), options)]
@@ -86,8 +93,9 @@ def _read_table(source: TableSource, market: Market | None, options: ReadOptions
         return read(market)
     if market:
         sheet.note(say("{market} has none of the file’s symbols, so it is not used.", market=market.name))
-    start = sheet.days.min() if options.start is None else min(options.start, sheet.days.min())
-    return _with_prices(read, symbols, start, sheet.days.max() if options.end is None else options.end, fetch)
+    first, last = sheet.span
+    start = first if options.start is None else min(options.start, first)
+    return _with_prices(read, symbols, start, last if options.end is None else options.end, fetch)
 
 
 def _with_prices(

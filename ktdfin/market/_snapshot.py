@@ -78,7 +78,8 @@ def read_snapshot(path: Path) -> Market:
 
 
 def _security(facts: dict[str, Any]) -> Security:
-    return Security(**facts | {key: tuple(facts.get(key, ())) for key in ("former_names", "former_symbols")})
+    lists: dict[str, Any] = {key: tuple(facts.get(key, ())) for key in ("former_names", "former_symbols")}
+    return Security(**facts | lists)
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Outside trading systems. Each has a folder with all that ktdfin knows of it, and `_registry` lists them."""
 
+from ktdfin.systems._archives import unpacked_run
 from ktdfin.systems._preset import WorkflowAgent, preset_notes, scored
 from ktdfin.systems._proxy_preset import ProxyPreset
 from ktdfin.systems._registry import (
@@ -23,5 +24,6 @@ __all__ = [
     "read_system",
     "scored",
     "system_market",
+    "unpacked_run",
     "with_system_caches",
 ]

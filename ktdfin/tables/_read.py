@@ -3,17 +3,17 @@
 import gzip
 import io
 import re
-import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path, PurePosixPath
-from typing import BinaryIO, NamedTuple
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
+from ktdfin.tables._archives import Unpacked, members_of
 from ktdfin.tables._delimited import from_text
 from ktdfin.tables._encoding import decode
 from ktdfin.tables._frames import from_frame, from_parquet
@@ -24,9 +24,6 @@ from ktdfin.tables._records import from_records, looks_like_json
 from ktdfin.tables._table import Table
 from ktdfin.tables._workbooks import from_markup, from_workbook
 
-_WORKBOOK_PARTS = frozenset(["xl/workbook.xml", "xl/workbook.bin", "content.xml"])
-_UTF8_NAME = 0x800  # the flag of an entry whose name is in UTF-8
-
 _TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 _PACKED = tuple(f"{suffix}.gz" for suffix in _TEXT)
 #: Lower-case endings, for `name.lower().endswith(TABLE_SUFFIXES)`. A file that is named outright is read by content.
@@ -36,39 +33,6 @@ _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TAGS = "html|head|body|meta|table|style|div|title|link|center|h[1-6]|p"
 _MARKUP = re.compile(rf"\s*<(?:[!?]|(?:{_TAGS})[\s>])", re.IGNORECASE)
 _DEFAULTS = TableOptions()
-
-
-class Unpacked(NamedTuple):
-    """A file from an archive, which `read_table` reads like one on disk."""
-
-    name: str
-    data: bytes
-
-
-def unpack(name: str, source: bytes | BinaryIO) -> list[Unpacked] | None:
-    """The files of a zip archive, without hidden ones. None for a workbook, or for anything that is no archive."""
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
-        return None
-    with archive:
-        if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
-            return None
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-            raise DataError(f"{name} unpacks to more than {MAX_BYTES >> 30} GiB, the limit. Unpack it yourself.")
-        entries = [entry for entry in archive.infolist() if not entry.is_dir() and _name_of(entry)[:1] != "."]
-        try:
-            return [Unpacked(_name_of(entry), archive.read(entry)) for entry in entries]
-        except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError):
-            raise DataError(f"{name} is damaged or has a password. Unpack it, and give the table inside.") from None
-
-
-def _name_of(entry: zipfile.ZipInfo) -> str:
-    name = entry.filename
-    if not entry.flag_bits & _UTF8_NAME:
-        # Chinese Windows writes names in GBK and does not say so.
-        name = name.encode("cp437", "replace").decode("gb18030", "replace")
-    return PurePosixPath(name).name
 
 
 def read_table(
@@ -165,12 +129,12 @@ def _limited(name: str, stream: BinaryIO | gzip.GzipFile) -> bytes:
 
 
 def _from_bytes(name: str, data: bytes, roles: Roles, options: TableOptions) -> RawTable:
-    packed = unpack(name, data) if data.startswith(b"PK") else None
+    packed = members_of(Unpacked(name, data)) if data.startswith(b"PK") else None
     if packed is not None:
         if len(packed) != 1:
             held = listed((file.name for file in packed), 6) or "nothing"
             raise DataError(f"{name} is a zip archive that holds {held}. Unpack it, and give the table.")
-        name, data = packed[0]
+        name, data = packed[0].name, packed[0].read()
     if data.startswith(b"\x1f\x8b"):
         try:
             data = _limited(name, gzip.GzipFile(fileobj=io.BytesIO(data)))

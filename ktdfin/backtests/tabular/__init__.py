@@ -4,7 +4,7 @@ from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS
 from ktdfin.backtests.tabular._export import statement
 from ktdfin.backtests.tabular._headers import ROLES
 from ktdfin.backtests.tabular._options import ReadOptions
-from ktdfin.backtests.tabular._read import TableSource, open_table, table_backtest
+from ktdfin.backtests.tabular._read import TableSource, open_tables, table_backtest
 from ktdfin.backtests.tabular._sheet import Sheet, symbol_of
 
 __all__ = [
@@ -14,7 +14,7 @@ __all__ = [
     "ReadOptions",
     "Sheet",
     "TableSource",
-    "open_table",
+    "open_tables",
     "statement",
     "symbol_of",
     "table_backtest",

@@ -47,6 +47,8 @@ def read_decisions(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     refuse_unused_of_decisions(sheet, (decisions["rating"] == "Hold")[: len(sheet.table)].to_numpy(), options)
     decisions = decisions.sort_values("time", kind="stable", ignore_index=True)
     _check_ratings(sheet, decisions)
+    if sheet.parts:
+        sheet.note(say("The decisions of {n:,} tables are read as one log.", n=len(sheet.parts) + 1))
     is_signed = all(map(_NUMBER.fullmatch, filter(None, decisions["cell"].unique())))
     as_directions = is_signed and not sheet.tickers and sheet.table.header(_rating_role(sheet)).lower() == "direction"
     if is_signed and not as_directions and set(decisions["rating"].dropna()) == {"Buy", "Hold"}:

@@ -427,7 +427,7 @@ LAYOUTS = (
             "exit_fee": "feeclose",
             "profit": "profitabs",
         },
-        unused="*stake* profitratio *reason isopen leverage *stoploss* minrate maxrate *tag *timestamp *duration orders",
+        unused="*stake* profitratio *reason isopen leverage *stoploss* m??rate *duration *tag *timestamp orders",
         shape="round trips",
         fees_are_rates=True,
     ),

@@ -15,13 +15,14 @@ from ktdfin.backtests.tabular._unused import refuse_unused_of_returns, refuse_un
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market
 from ktdfin.tables import listed, shown
-from ktdfin.wording import say
+from ktdfin.wording import percent, say
 
 _RETURNS = ("return", "cumulative_return")
 _LARGEST_USUAL_RETURN = 0.15
 _PERSISTENT = 0.8  # a correlation with the row before that a running total has, and returns do not
 _FEWEST_TO_TELL = 20  # rows
 _WEEK = 7
+_AGREES = 0.005  # of the account. A value per unit is rounded.
 
 
 class NavSeries(NamedTuple):
@@ -121,6 +122,38 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
         )
         sheet.note(Caveat(note, doubt=False))
     return NavSeries(rows.reset_index(drop=True), base, role, values, transfers, first_cash)
+
+
+def compare_values(sheet: Sheet, main: Sheet, others: list[Sheet]) -> None:
+    """Doubt the books of `sheet` if one of the folder's `others` tables of value gives another return than `main`."""
+    for other in others:
+        try:
+            both = pd.concat([_by_day(each) for each in (main, other)], axis=1, join="inner").to_numpy()
+        except DataError as error:
+            note = say("{file} is not checked. {why}", file=other.table.name, why=error.message)
+            sheet.note(Caveat(note, doubt=False))
+            continue
+        names = {"file": other.table.name, "main": main.table.name}
+        if len(both) < 2:
+            sheet.note(Caveat(say("{file} shares too few dates with {main} to be checked.", **names), doubt=False))
+            continue
+        own, theirs = (both / both[0] - 1).T
+        widest = np.abs(own - theirs).argmax()
+        if abs(own[widest] - theirs[widest]) <= _AGREES * (1 + own[widest]):
+            sheet.note(say("{file} is checked against {main}.", **names))
+            continue
+        note = say(
+            "{file} gives a return of {theirs} over the days for which {main} gives {own}.",
+            theirs=percent(theirs[widest], digits=2),
+            own=percent(own[widest], digits=2),
+            **names,
+        )
+        sheet.note(Caveat(note, say("Keep only the account’s own table of value in the folder."), on_books=True))
+
+
+def _by_day(sheet: Sheet) -> pd.Series:
+    rows = nav_series(sheet, ReadOptions()).rows
+    return rows["equity"].groupby(rows["time"].dt.normalize()).last()
 
 
 def _ends_on_next_date(sheet: Sheet) -> bool:

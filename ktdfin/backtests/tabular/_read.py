@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,19 +14,19 @@ import pandas as pd
 from ktdfin.backtests._backtest import Backtest, Caveat, Passage, fill_table, with_notes
 from ktdfin.backtests._books import rebuild
 from ktdfin.backtests.tabular._decisions import read_decisions
-from ktdfin.backtests.tabular._kind import kinds_named
+from ktdfin.backtests.tabular._folders import open_folder, stem_of, tables_in
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
-from ktdfin.backtests.tabular._nav import read_nav
+from ktdfin.backtests.tabular._nav import compare_values, read_nav
 from ktdfin.backtests.tabular._open import open_sheet
-from ktdfin.backtests.tabular._options import KINDS, ReadOptions
+from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._positions import read_holdings, read_weights
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import name_in, plain_name, renamed_symbols, symbol_of, symbols_by_name
 from ktdfin.backtests.tabular._trades import read_trades
 from ktdfin.backtests.tabular._unused import note_unused
-from ktdfin.errors import DataError, UsageError
+from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market, is_a_share
-from ktdfin.tables import TABLE_SUFFIXES, Unpacked, listed, shown, unpack
+from ktdfin.tables import shown
 from ktdfin.wording import Text, say
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
@@ -48,40 +47,28 @@ _READ_AS = {
 }
 _LONGEST_CLOSURE = 10  # days
 
-File = Path | Unpacked
-
-_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".zip")
-_MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
-_CHECKED_AGAINST = {
-    "trades": ("holdings", "nav"),
-    "holdings": ("nav",),
-    "weights": ("nav",),
-    "ratings": (),
-    "nav": (),
-}
-_NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
-
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
 
 
-def open_table(source: TableSource, options: ReadOptions, market: Market | None = None) -> Sheet:
-    """Find a table's columns and its kind. Of a folder's tables, the most detailed one is read."""
+def open_tables(source: TableSource, options: ReadOptions, market: Market | None = None) -> list[Sheet]:
+    """A sheet for each backtest, with its columns and its kind. Of a folder's tables, the most detailed one is read."""
     if isinstance(source, pd.Series):
         source = source.to_frame("Series" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return open_sheet(source, "backtest", options, market)
+        return [open_sheet(source, "backtest", options, market)]
     path = Path(source)
-    files = tables_in(path)
-    if files is None:
-        return open_sheet(path, stem_of(path), options, market)
-    return open_folder(path, files, options, market)
+    tree = tables_in(path)
+    if tree is None:
+        return [open_sheet(path, stem_of(path), options, market)]
+    return open_folder(path, tree, options, market)
 
 
 def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) -> Backtest:
     """The backtest, with every assumption that its reading took."""
-    if market and (sheet.days.min() > market.days[-1] or sheet.days.max() < market.days[0]):
+    first, last = sheet.span
+    if market and (first > market.days[-1] or last < market.days[0]):
         raise DataError(
-            f"{sheet.table.name} runs from {sheet.days.min()} to {sheet.days.max()}, and {market.name} from "
+            f"{sheet.table.name} runs from {first} to {last}, and {market.name} from "
             f"{market.days[0]} to {market.days[-1]}. Pass a `--market` that covers the backtest."
         )
     if options.fill and sheet.kind in ("holdings", "nav"):
@@ -92,6 +79,8 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     backtest = _READERS[sheet.kind](sheet, market, options)
     backtest = replace(backtest, contradictions=tuple(sheet.contradictions))
     note_unused(sheet, options)
+    if sheet.kind == "nav":
+        compare_values(sheet, sheet, sheet.companions)
     backtest = cut(backtest, *_span(sheet, backtest, options))
     if market and sheet.kind in ("holdings", "nav"):
         backtest = replace(backtest, start=market.days[np.searchsorted(market.days, backtest.start)])
@@ -147,91 +136,6 @@ def _span(sheet: Sheet, backtest: Backtest, options: ReadOptions) -> tuple[np.da
             f"{sheet.days.min()} to {sheet.days.max()}. Pass a later `--end`, or check `--start`."
         )
     return start, end
-
-
-def tables_in(path: Path) -> list[File] | None:
-    """The tables of a folder or a zip archive. None if `path` is neither."""
-    try:
-        if path.is_dir():
-            files: list[File] = [file for file in sorted(path.iterdir()) if file.is_file()]
-        elif path.suffix.lower() == ".zip":
-            with path.open("rb") as stream:
-                files = [*(unpack(path.name, stream) or [])] or [path]
-        else:
-            return None
-    except OSError as error:
-        raise DataError(f"{path} cannot be opened ({error.strerror}). Check its permissions.") from None
-    return [file for file in files if file.name.lower().endswith(_SUFFIXES) and file.name[0] not in ".~"]
-
-
-def stem_of(file: File) -> str:
-    return Path(file.name.removesuffix(".gz")).stem
-
-
-def open_folder(folder: Path, files: list[File], options: ReadOptions, market: Market | None) -> Sheet:
-    """The sheet to audit, with a table of holdings and one of NAV as its companions where the folder has them."""
-    if not files:
-        raise DataError(
-            f"{folder} is no run of ktdfin, AI-Trader, StockBench or TradingAgents, and holds no table. "
-            "Give a run's folder, or a file of trades, holdings, weights or NAV."
-        )
-    candidates = [file for file in files if len(files) <= _MOST_OPENED or kinds_named(file.name)][:_MOST_OPENED]
-    main = _main_table(folder, candidates, options, market)
-    sheet = open_sheet(main, stem_of(main), options, market)
-    others = _readable([file for file in candidates if file is not main], options, market)
-    for kind in _CHECKED_AGAINST[sheet.kind]:
-        found = [other for other in others.values() if other.kind == kind and _is_of_the_account(other)]
-        sheet.companions += found if len(found) == 1 else []
-    used = {main.name, *(name for name, other in others.items() if other in sheet.companions)}
-    unread = [file.name for file in files if file.name not in used]
-    if unread:
-        note = say("These tables of the folder are not read: {names}.", names=some(unread))
-        remedy = say("To have holdings or a NAV checked, keep one table of each, named holdings and nav.")
-        sheet.note(Caveat(note, remedy, doubt=False))
-    sheet.name = folder.resolve().name.removesuffix(".zip")
-    return sheet
-
-
-def _is_of_the_account(sheet: Sheet) -> bool:
-    """Whether its name or its headers say so. Bare numbers could as well be an index's closes, or volumes."""
-    if _NOT_THE_ACCOUNT.search(sheet.name):
-        return False
-    if sheet.layout is not OWN_LAYOUT or sheet.kind in kinds_named(sheet.name):
-        return True
-    return sheet.table.has("nav") if sheet.kind == "nav" else not sheet.tickers
-
-
-def _main_table(folder: Path, files: list[File], options: ReadOptions, market: Market | None) -> File:
-    if len(files) == 1:
-        return files[0]
-    sheets: dict[str, Sheet] = {}
-    for kind in [options.kind] if options.kind else KINDS:
-        named = [file for file in files if kind in kinds_named(file.name)]
-        if len(named) == 1 and (options.kind or kind == "trades"):
-            return named[0]
-        sheets = sheets or _readable(files, options, market)
-        # A table that cannot be read must say why, and not give way to a less detailed one.
-        found = [file for file in named if file.name not in sheets]
-        found += [file for file in files if file.name in sheets and sheets[file.name].kind == kind]
-        # vectorbt saves the same trades as orders and as round trips.
-        found = [file for file in found if file.name not in sheets or not sheets[file.name].written] or found
-        found = [file for file in found if not _NOT_THE_ACCOUNT.search(file.name)] or found
-        if len(found) == 1:
-            return found[0]
-        if found:
-            files = found
-            break
-    raise DataError(f"{folder} holds several tables: {listed((file.name for file in files), 6)}. Name those to audit.")
-
-
-def _readable(files: list[File], options: ReadOptions, market: Market | None) -> dict[str, Sheet]:
-    """The tables that can be read without the `--kind` and `--columns` that describe the main one, by name."""
-    plain = replace(options, kind=None, table=replace(options.table, columns={}, sheet=None))
-    sheets = {}
-    for file in files:
-        with suppress(DataError, UsageError):
-            sheets[file.name] = open_sheet(file, stem_of(file), plain, market)
-    return sheets
 
 
 def check_names(sheet: Sheet, market: Market) -> None:

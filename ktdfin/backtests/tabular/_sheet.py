@@ -99,6 +99,12 @@ class Sheet:
     def days(self) -> np.ndarray:
         return self.times.astype("datetime64[D]")
 
+    @property
+    def span(self) -> tuple[np.datetime64, np.datetime64]:
+        """The first and the last day, with those of its `parts`."""
+        days = np.concatenate([part.days for part in (self, *self.parts)])
+        return days.min(), days.max()
+
     @cached_property
     def places(self) -> np.ndarray:
         return self.table.places()
@@ -166,7 +172,7 @@ class Sheet:
         self.note(Caveat(text, remedy))
 
     def from_companion(self, kind: str, read: Callable[["Sheet"], pd.DataFrame]) -> pd.DataFrame | None:
-        """What `read` makes of the folder's table of this kind. One that cannot be read is named, and stops nothing."""
+        """What `read` makes of the folder's first such table. One that cannot be read is named, and stops nothing."""
         for companion in self.companions:
             if companion.kind != kind:
                 continue
@@ -175,7 +181,7 @@ class Sheet:
                 table = read(companion)
             except DataError as error:
                 self.note(Caveat(say("{file} is not checked. {why}", file=name, why=error.message), doubt=False))
-                return None
+                continue
             self.note(say("{file} is checked against {main}.", file=name, main=self.table.name))
             return table
         return None

@@ -12,7 +12,7 @@ from ktdfin.backtests._ex_ratios import dividends_due
 from ktdfin.backtests.tabular._actions import TRANSFERS
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, rounded_up
 from ktdfin.backtests.tabular._fees import implied_fees, largest_fee, usual_fee
-from ktdfin.backtests.tabular._nav import nav_series
+from ktdfin.backtests.tabular._nav import compare_values, nav_series
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.market import Market
@@ -53,6 +53,8 @@ def _companion_values(sheet: Sheet, nav: Sheet, rows: pd.DataFrame) -> pd.DataFr
     Transfers that only this table lists count as made from the start, as those of a table of trades do.
     """
     series = nav_series(nav, ReadOptions())
+    later = sheet.companions[sheet.companions.index(nav) + 1 :]
+    compare_values(sheet, nav, [other for other in later if other.kind == "nav"])
     values = series.rows
     start = series.base if series.role not in ("return", "cumulative_return") else np.nan
     paid_in = np.cumsum(series.transfers)
@@ -122,7 +124,9 @@ def with_stated_value(
         start = stated[0] - profit[0]
         if not _is_at_close(stated, profit, books, days):
             start = _roundest(start, leeway[0])
-        if cash is None and (np.isnan(books.take(books.market.last_close)[days[0]]) & (held[0] != 0)).any():
+        if days[0] <= first_trade and abs(values.iloc[0].get("start", np.nan) - start) <= _AGREES * start:
+            start = values["start"].iloc[0]
+        elif cash is None and (np.isnan(books.take(books.market.last_close)[days[0]]) & (held[0] != 0)).any():
             start = _start_without_prices(sheet, values, books, days[0], start)
         if cash is None:
             cash = start - opening

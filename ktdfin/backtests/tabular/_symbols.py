@@ -40,7 +40,7 @@ def renamed_symbols(market: Market) -> dict[str, str]:
 
 
 def _renamed(market: Market) -> dict[str, str]:
-    renamed = {}
+    renamed: dict[str, str] = {}
     if market.rules.name == US.name and not market.simulated:
         import index_constitution
 

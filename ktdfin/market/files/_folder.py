@@ -194,7 +194,7 @@ def _folder(folder: Path, options: TableOptions) -> Tables:
 
 
 def _newest_downloads(paths: list[Path], notes: list[Text]) -> list[Path]:
-    """Without the older downloads of a symbol in a cache. Each is adjusted up to its own day, so they cannot be joined."""
+    """Without a symbol's older downloads. Each is adjusted up to its own day, so they cannot be joined."""
     downloads = {path: found for path in paths if (found := _DOWNLOAD.fullmatch(stem(path)))}
     newest: dict[tuple[Path, str], list[Path]] = {}
     for path, found in sorted(downloads.items(), key=lambda each: each[1]["end"]):

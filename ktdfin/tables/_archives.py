@@ -1,0 +1,78 @@
+"""The files of a zip archive, each unpacked only when it is read."""
+
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from ktdfin.errors import DataError
+from ktdfin.tables._raw import MAX_BYTES
+
+_WORKBOOK_PARTS = frozenset(["xl/workbook.xml", "xl/workbook.bin", "content.xml"])
+_UTF8_NAME = 0x800  # the flag of an entry whose name is in UTF-8
+
+
+class Unpacked(NamedTuple):
+    """A file in memory, which `read_table` reads like one on disk."""
+
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A file within an archive. `path` keeps its folders."""
+
+    archive: Path | Unpacked
+    entry: zipfile.ZipInfo
+    path: PurePosixPath
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def read(self, most: int | None = None) -> bytes:
+        """The whole file, or its first so many bytes."""
+        name = self.archive.name
+        if most is None and self.entry.file_size > MAX_BYTES:
+            raise DataError(f"{name} unpacks to more than {MAX_BYTES >> 30} GiB, the limit. Unpack it yourself.")
+        try:
+            with _opened(self.archive) as archive, archive.open(self.entry) as stream:
+                return stream.read(self.entry.file_size + 1 if most is None else most)
+        except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError):
+            raise DataError(f"{name} is damaged or has a password. Unpack it, and give the table inside.") from None
+
+
+def members_of(source: Path | Unpacked) -> list[Member] | None:
+    """The files of a zip archive, without hidden ones. None for a workbook, or for anything that is no archive."""
+    try:
+        archive = _opened(source)
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        return None
+    with archive:
+        if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+            return None
+        members = [Member(source, entry, _path_of(entry)) for entry in archive.infolist() if not entry.is_dir()]
+    return [each for each in members if each.name and not any(map(is_hidden, each.path.parts))]
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~")) or name in ("__MACOSX", "__pycache__")
+
+
+def _opened(source: Path | Unpacked) -> zipfile.ZipFile:
+    return zipfile.ZipFile(io.BytesIO(source.data) if isinstance(source, Unpacked) else source)
+
+
+def _path_of(entry: zipfile.ZipInfo) -> PurePosixPath:
+    name = entry.filename
+    if not entry.flag_bits & _UTF8_NAME:
+        # Windows in China writes names in GBK, and macOS in UTF-8. Neither says so.
+        written = name.encode("cp437", "replace")
+        try:
+            name = written.decode()
+        except UnicodeDecodeError:
+            name = written.decode("gb18030", "replace")
+    return PurePosixPath(*(part for part in name.replace("\\", "/").split("/") if part != ".."))

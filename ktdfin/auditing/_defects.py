@@ -1,19 +1,24 @@
 """Defects in the prices of what an account held, and benchmarks that no index could be."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ktdfin.auditing._fills import MATERIAL
+from ktdfin.auditing._fills import MATERIAL, when
 from ktdfin.auditing.books import is_implausible
-from ktdfin.backtests import Books, Caveat, Note
+from ktdfin.backtests import SMALL_SPLITS, Books, Caveat, Note
 from ktdfin.market import Market
-from ktdfin.market.checks import bar_defects
+from ktdfin.market.checks import DefectCase, bar_defects
 from ktdfin.wording import percent, say
 
 # Adjusted bars have a doubt of their own.
 _OF_RETURNS = ("jump", "impossible_bar", "factor")
 _MOST_NAMED = 8
+_SMALLEST_FALL = -0.13
+_USUAL_MOVE = 0.05  # of a stock in a day
+_ODD_SHARES = 0.01  # of a holding, which reinvested dividends and rounding may add
 _WILDEST_DAY = np.log(1.5)
 _LARGEST_MOVE = np.log(3)
 _FASTEST_GROWTH = np.log(10)  # a year
@@ -36,6 +41,8 @@ def held_defects(books: Books) -> list[Note]:
             during = (days >= np.datetime64(case.start, "D")) & (days <= np.datetime64(case.end, "D"))
             if held[during, positions[case.symbol]].any():
                 cases.append((float(np.nansum(moved[during, positions[case.symbol]])), defect.check, case))
+    if not any(check == "jump" for _, check, _ in cases):
+        cases += [(float(moved[day, position]), "jump", case) for day, position, case in _small_splits(books)]
     if not cases:
         return []
     cases.sort(key=lambda each: -each[0])
@@ -46,10 +53,22 @@ def held_defects(books: Books) -> list[Note]:
     return [Caveat(note, remedy, doubt=is_material, on_books=is_material)]
 
 
+def _small_splits(books: Books) -> Iterator[tuple[int, int, DefectCase]]:
+    """Falls no larger than real ones, after which the trades close a position as if it had been split by as much."""
+    returns = books.take(books.market.returns)
+    for day, position in np.argwhere((returns < _SMALLEST_FALL) & (books.shares[:-1] != 0)).tolist():
+        closed = 1 - books.shares[day + 1 :, position] / books.shares[day, position]
+        for split in SMALL_SPLITS:
+            fits_the_fall = abs((1 + returns[day, position]) * split - 1) < _USUAL_MOVE
+            if fits_the_fall and np.isclose(closed, split, rtol=_ODD_SHARES).any():
+                date = when(books.dates[day])
+                yield day, position, DefectCase(books.symbols[position], date, date, f"{returns[day, position]:+.1%}")
+
+
 def _part(market: Market, columns: np.ndarray, stop: int) -> Market:
-    arrays = {name: array[:stop, columns] for name, array in market.arrays().items()}
+    arrays: dict[str, Any] = {name: array[:stop, columns] for name, array in market.arrays().items()}
     securities = tuple(market.securities[column] for column in columns)
-    return replace(market, times=market.times[:stop], securities=securities, index=None, **arrays)  # type: ignore[arg-type]
+    return replace(market, times=market.times[:stop], securities=securities, index=None, **arrays)
 
 
 def benchmark_doubts(name: str, path: np.ndarray, days_per_year: float) -> list[Note]:

@@ -19,13 +19,14 @@ from ktdfin.backtests._backtest import (
     with_notes,
 )
 from ktdfin.backtests._books import Books, rebuild
-from ktdfin.backtests._ex_ratios import dividends_due
+from ktdfin.backtests._ex_ratios import SMALL_SPLITS, dividends_due
 from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
 from ktdfin.backtests._weights import fills_from_weights
 
 __all__ = [
     "LEDGER_BREAK",
+    "SMALL_SPLITS",
     "Arm",
     "Backtest",
     "Books",

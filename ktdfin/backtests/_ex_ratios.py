@@ -8,7 +8,7 @@ from ktdfin.market import A_SHARE, Rules
 LARGEST_DIVIDEND = 1.12  # a larger ex-date ratio holds a split
 _REVERSE_SPLIT = 0.95  # A ratio between this and 1 is a vendor's correction.
 _TWO_FOR_ONE = 1.99
-_SMALL_SPLITS = (6 / 5, 5 / 4, 4 / 3, 3 / 2)
+SMALL_SPLITS = (6 / 5, 5 / 4, 4 / 3, 3 / 2)
 _FACTOR_ROUNDING = 0.002
 
 
@@ -27,7 +27,7 @@ def declared_split(ratios: np.ndarray, rules: Rules) -> np.ndarray:
     if rules.name == A_SHARE.name:
         return splits
     is_declared = (splits < 1) | (splits > _TWO_FOR_ONE)
-    for usual in _SMALL_SPLITS:
+    for usual in SMALL_SPLITS:
         is_declared |= np.abs(splits / usual - 1) < _FACTOR_ROUNDING
     return np.where(is_declared, splits, 1.0)
 

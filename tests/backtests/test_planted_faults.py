@@ -1,6 +1,5 @@
 """Valid ledgers on real prices, kept share by share in a plain loop, with one fault planted or on another basis."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 from ktdfin import audit, load_market
 
 CASH = 100_000
-SEEDS = range(int(os.environ.get("KTDFIN_LEDGERS", "6")))
+SEEDS = range(8)
 # As the companies announced them.
 SPLITS = {
     "GE": ("2021-08-02", 1 / 8),
@@ -157,8 +156,7 @@ def test_a_split_that_the_prices_lack_is_doubted(bars, seed):
     symbol = table["symbol"][0]
     analysis, books = audited(table, load_market(bars.drop(columns="adj_factor")))
     assert books.status in ("found", "inconclusive")
-    # A move of a third is no larger than real ones, so `data check` does not report a split of three for two.
-    assert symbol == "WRB" or any(f"{symbol} {SPLITS[symbol][0]}" in str(each.text) for each in analysis.caveats)
+    assert any(f"{symbol} {SPLITS[symbol][0]}" in str(each.text) for each in analysis.caveats)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -150,8 +150,21 @@ def stated_surplus(books: Books) -> float:
     stated = _last_of_each_day(books, valuations, "equity", rebuilt)
     if stated.empty:
         return 0.0
-    last = stated.iloc[-1]
-    return max(float(last["equity"] - rebuilt[stated.index[-1]] - np.nan_to_num(last.get("price_leeway", 0.0))), 0.0)
+    day = stated.index[-1]
+    gap = float(stated["equity"].iloc[-1] - rebuilt[day])
+    leeway = float(np.nan_to_num(stated.iloc[-1].get("price_leeway", 0.0)))
+    if books.shares[day + 1].any() or not leeway:
+        return max(gap - leeway, 0.0)
+    # An account with nothing left to value has one worth, unless that was taken before the day's trades.
+    prices = np.stack([books.marks[day], books.take(books.market.open)[day]])
+    before_trading = books.cash[day] + np.nansum(books.shares[day] * prices, axis=1) - rebuilt[day]
+    rounding = _EQUITY_TOLERANCE * abs(rebuilt[day])
+    left_out = np.abs(dividends_due(books)).sum()
+    return (
+        0.0
+        if ((gap <= before_trading + rounding) & (gap >= before_trading - left_out - rounding)).any()
+        else max(gap, 0.0)
+    )
 
 
 def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, dividend_allowance: np.ndarray) -> _Gaps:

@@ -10,6 +10,7 @@ from ktdfin.backtests._backtest import Backtest, Caveat, Passage
 from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet, some
+from ktdfin.backtests.tabular._stated_value import note_claim, stated_values
 from ktdfin.backtests.tabular._unused import refuse_unused_of_decisions
 from ktdfin.errors import DataError
 from ktdfin.market import Market
@@ -68,6 +69,10 @@ def read_decisions(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     )
     if market:
         sheet.note(rule)
+    own = pd.DataFrame({"time": sheet.times, "nav": sheet.numbers("nav"), "money": np.nan, "where": sheet.places})
+    values = stated_values(sheet, own, market)
+    if values is not None:
+        note_claim(sheet, backtest, values)
     rationales = [part.backtest(market, backtest.cash).passages for part in (sheet, *sheet.parts)]
 
     def passages() -> list[Passage]:

@@ -30,7 +30,6 @@ _DEEPEST = 4  # folders
 _MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
 _LARGE = 8 << 20  # bytes. What a larger text holds is told from its beginning.
 _BEGINNING = 256 << 10
-_CHECKED_AGAINST = {"trades": ("holdings", "nav"), "holdings": ("nav",), "weights": ("nav",), "nav": ("nav",)}
 _NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
 
 
@@ -68,7 +67,10 @@ def stem_of(file: File) -> str:
 
 def open_folder(folder: Path, tree: Tree, options: ReadOptions, market: Market | None) -> list[Sheet]:
     """A sheet for each backtest: the folder's own, or else those of the folders within it."""
-    sheets = _Folder(folder, options, market).backtests(tree, PurePosixPath())
+    opened = _Folder(folder, options, market)
+    is_flat = len({place.parent for place in tree}) == 1
+    sheets = [] if is_flat else opened.backtests(tree, PurePosixPath())
+    sheets = sheets or opened.backtests(tree, PurePosixPath(), is_last_resort=True)
     if not sheets:
         raise DataError(
             f"{folder} is no run of ktdfin, AI-Trader, StockBench or TradingAgents, and holds no table. "
@@ -89,30 +91,34 @@ class _Folder:
         self.plain = replace(options, kind=None, table=replace(options.table, columns={}, sheet=None))
         self.glance = cache(self._glance)
 
-    def backtests(self, tree: Tree, within: PurePosixPath) -> list[Sheet]:
+    def backtests(self, tree: Tree, within: PurePosixPath, is_last_resort: bool = False) -> list[Sheet]:
+        """Files that seem to be no backtest's are passed over, unless they are the last resort."""
         files = [file for place, file in tree.items() if place.parent == within]
         inner: dict[str, dict[PurePosixPath, File]] = {}
         for place, file in tree.items():
             if place.parent != within:
                 inner.setdefault(place.relative_to(within).parts[0], {})[place] = file
-        # Beside other folders, or within one, a file that is no table of a backtest is only a note or a log.
-        is_alone = not inner and not within.name
-        if files and (is_alone or self._holds_a_backtest(files)):
+        if files and (is_last_resort or self._holds_a_backtest(files)):
             sheet, used = self._own_backtest(files, within)
             _note_unread(sheet, [str(place.relative_to(within)) for place, file in tree.items() if file not in used])
             sheet.name = str(within)
             return [sheet]
-        sheets = [sheet for name, part in inner.items() for sheet in self.backtests(part, within / name)]
+        is_last_resort &= len(inner) == 1
+        sheets = [each for name, part in inner.items() for each in self.backtests(part, within / name, is_last_resort)]
         if len(sheets) > 1 and all(map(self._is_a_part, inner)) and _continue_each_other(sheets, self.market):
             sheets = [_joined(sheets)]
             sheets[0].name = str(within)
-        if files and not sheets and not within.name:
-            self._own_backtest(files, within)  # It says why its files cannot be read.
         return sheets
 
     def _holds_a_backtest(self, files: list[File]) -> bool:
-        own = [file for file in _candidates(files) if not _NOT_THE_ACCOUNT.search(file.name)]
-        return any(self.glance(file) or (kinds_named(file.name) and file.name[-5:] != ".json") for file in own)
+        for file in _candidates(files):
+            sheet = self.glance(file)
+            if sheet and (sheet.kind != "nav" or _is_of_the_account(sheet)):
+                return True
+            # A table that is named for what it holds must say why it cannot be read.
+            if not sheet and kinds_named(file.name) and not file.name.lower().endswith(".json"):
+                return True
+        return False
 
     def _is_a_part(self, name: str) -> bool:
         """Whether a name is that of a day or a ticker, as when a program is started for each decision."""
@@ -127,9 +133,9 @@ class _Folder:
             logs = [sheet, *(self._open(part, self.options) for part in parts)]
             if not _continue_each_other(logs, self.market):
                 raise self._several(used, within)
-            return _joined(logs), used
-        others = {file: other for file in _candidates(files) if file is not main and (other := self.glance(file))}
-        for kind in _CHECKED_AGAINST.get(sheet.kind, ()):
+            sheet = _joined(logs)
+        others = {file: other for file in _candidates(files) if file not in used and (other := self.glance(file))}
+        for kind in ("holdings", "nav") if sheet.kind == "trades" else ("nav",):
             found = [file for file, other in others.items() if other.kind == kind and _is_of_the_account(other)]
             if kind == "holdings" and len(found) > 1:
                 continue

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
-from ktdfin.backtests.tabular._actions import RowAction, actions
+from ktdfin.backtests.tabular._actions import RowAction, action_of, actions
 from ktdfin.backtests.tabular._decisions import holds_ratings
 from ktdfin.backtests.tabular._headers import FEE_PARTS, NAV_ROLES, ROLES, TOTAL_NAMES, WIDE_ROLES
 from ktdfin.backtests.tabular._kind import kind_of, rank_of_list
@@ -68,6 +68,7 @@ def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadO
     tickers = _tickers(cells, market, options) if layout is OWN_LAYOUT else ()
     if tickers and all(_holds_numbers(cells, header) for header in tickers):
         layout = _layout_of(cells, name, True, options)
+    options = _with_decisions_as_sides(_with_roles(cells, layout, tickers, options), options)
     sheet = Sheet(_with_roles(cells, layout, tickers, options), name, tickers=tickers, layout=layout)
     is_round_trips = layout.shape == "round trips" or _holds_round_trips(sheet, options)
     if not is_round_trips and layout.shape != "sections":
@@ -122,6 +123,17 @@ def _with_roles(cells: Table, layout: Layout, tickers: tuple[str, ...], options:
     hidden = {*tickers, *layout.unused_of(cells.headers), *options.ignored(cells.headers)}
     table_options: TableOptions = replace(options.table, date_order=options.table.date_order or layout.date_order)
     return cells.with_roles(roles, hidden, table_options)
+
+
+def _with_decisions_as_sides(table: Table, options: ReadOptions) -> ReadOptions:
+    """Beside quantities, a plain decision is the trade's side. A signal or a rating need not have been followed."""
+    if table.has("side") or not table.has("rating") or not (table.has("quantity") or table.has("filled")):
+        return options
+    header = table.header("rating")
+    are_sides = all(len(word.split()) < 3 and action_of(word) != RowAction.UNKNOWN for word in table.examples("rating"))
+    if not (are_sides and re.search("decision|决策", header.casefold())) or "rating" in options.table.columns:
+        return options
+    return replace(options, table=replace(options.table, columns={**options.table.columns, "side": header}))
 
 
 def _tickers(cells: Table, market: Market | None, options: ReadOptions) -> tuple[str, ...]:

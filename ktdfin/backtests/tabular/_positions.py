@@ -19,6 +19,7 @@ from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._stated_value import note_claim, stated_values, with_value_of_holdings
+from ktdfin.backtests.tabular._transfers import stated_transfers
 from ktdfin.backtests.tabular._unused import refuse_unused_of_positions
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market, rules_for
@@ -89,6 +90,10 @@ def read_weights(sheet: Sheet, market: Market | None, options: ReadOptions) -> B
 def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> Backtest:
     rows = _snapshots(sheet, market)
     values = stated_values(sheet, rows, market)
+    if stated_transfers(sheet)[sheet.days > sheet.days.min()].any():
+        note = say("Holdings do not show what a deposit bought, so the capital is in doubt.")
+        sheet.note(Caveat(note, say("Audit the list of trades, with its deposits."), on_books=True))
+        values = None
     refuse_unused_of_positions(sheet, options)
     sheet.note(
         say("Holdings dated D are held from D’s close. Changes trade at that close, and an absent symbol is sold.")

@@ -138,8 +138,8 @@ class ServingTest(NamedTuple):
     ----------
     outcome
         ``each_day``: it was served no bar after each decision. ``unchanged`` or ``changed``: what became of its
-        earlier decisions when later bars were changed. ``unrepeatable``, ``no_trades`` and ``rerun_failed``: why that
-        test could not be made. ``other_sources``: it also had data that ktdfin did not serve.
+        earlier decisions when later bars were changed. ``unrepeatable``, ``sampled``, ``no_trades`` and
+        ``rerun_failed``: why that test could not be made. ``other_sources``: it had data that ktdfin did not serve.
     cuts
         The number of days after which the bars were changed, each in a rerun of its own.
     differences

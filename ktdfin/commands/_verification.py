@@ -152,6 +152,12 @@ class Verification:
 
     def _with_what_was_seen(self, arm: Arm, backtest: Backtest) -> Backtest:
         [outcome] = self._finish([arm.run])
+        unserved = _unserved(backtest, outcome)
+        if unserved:
+            raise UsageError(
+                f"In {arm.run.name}, the agent traded {_listed(unserved)} and was served no bars of that. Delete its "
+                "cache of prices, or keep the cache in the folder that it starts from, of which each run gets a copy."
+            )
         doubts = _doubts(arm.run, outcome)
         test = self._tests.get(arm)
         if test and doubts and test.outcome != "changed":
@@ -182,6 +188,8 @@ class Verification:
             return ServingTest("unrepeatable", 0, tuple(on_same_bars))
         by_cut = [self._differences(arm, original, run, cut) for cut, run in changed.items()]
         differences = tuple(each for found in by_cut for each in found or ())
+        if differences and _has_sampled_replies(arm.run):
+            return ServingTest("sampled")
         if differences and on_same_bars is not None:
             return ServingTest("changed", len(cuts), differences)
         if on_same_bars is None or None in by_cut:
@@ -193,19 +201,32 @@ class Verification:
         [outcome] = self._finish([rerun])
         requests = earlier_requests(outcome.new_requests, cut) if cut else outcome.new_requests
         trades = None
-        if not outcome.code:
+        if not outcome.code and not _unserved(original, outcome):
             with suppress(DataError):
-                trades = list(changed_trades(original, self._read(arm, rerun), cut.day if cut else arm.end))
+                trades = list(changed_trades(original, self._read(arm, rerun), cut.last_trade if cut else arm.end))
         if trades is None and not requests:
             return None
-        # An undated request comes before the trades that it changed.
-        found = [*map(changed_request, requests or (outcome.new_requests[:1] if trades else ())), *(trades or ())]
+        found = [*(trades or ()), *map(changed_request, requests)]
+        if trades and outcome.new_requests and not requests:
+            first = changed_request(outcome.new_requests[0])
+            found.append(first._replace(text=sentences(say("This is the first call that differed."), first.text)))
         if cut is None:
             return found
         moment = say("the open of {day}", day=str(cut.day)) if cut.at_open else str(cut.day)
         cause = say("The bars after {moment} were changed.", moment=moment)
         where = f"{arm.run.folder.name}/reruns/{rerun.folder.name}"
         return [each._replace(where=each.where or where, text=sentences(cause, each.text)) for each in found]
+
+
+def _unserved(backtest: Backtest, outcome: Outcome) -> list[str]:
+    """The stocks that it traded on prices from elsewhere."""
+    return sorted(set(backtest.fills["symbol"]) - outcome.traffic.served)
+
+
+def _has_sampled_replies(run: Run) -> bool:
+    """Whether one request got different replies. Which of them a day gets in a rerun then depends on later days."""
+    said: dict[str, list[str]] = {}
+    return any(said.setdefault(call["digest"], call["said"]) != call["said"] for _, call in run.recording.calls())
 
 
 def _rerun(run: Run, name: str, market: Market) -> Run:

@@ -155,7 +155,7 @@ def upgrade(call: dict[str, Any], wall_clock: str = "") -> dict[str, Any]:
 
     Those of cf8b5ff lack `base_path` too, which then matches any.
 
-    The streams of 7f71cb4 have no `events` either. Like a stream that broke off, those keep their words and are not reused.
+    The streams of 7f71cb4 have no `events`. Like a stream that broke off, they keep their words and are not reused.
     """
     upgraded = {"digest": None, "upstream": None, "base_path": None, "cost": None} | call
     is_whole = isinstance(call.get("path"), str) and isinstance(call.get("request"), dict)

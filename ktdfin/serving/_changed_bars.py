@@ -17,7 +17,10 @@ from ktdfin.wording import say
 _MOST_CUTS = 4
 _STRETCH = 1.5  # Each later move is reversed, and made larger so that its size changes too.
 _LATER_VOLUME = 1.7
-_AT_A_PRICE = 0.002  # A fill within this share of a price is taken to be at it, with slippage.
+_AT_A_PRICE = 0.001  # A fill within this share of a price is taken to be at it.
+_MOST_SLIPPAGE = 0.01
+_FEWEST_FOR_SLIPPAGE = 4  # fills
+_MOST_FILLS = 0.6
 _SAME = 1e-6
 _WORDS_BEFORE = 6
 _WORDS_AFTER = 4
@@ -26,28 +29,57 @@ _LONGEST_QUOTE = 160  # characters
 
 @dataclass(frozen=True)
 class Cut:
-    """The bars are changed after the close of `day`, or with `at_open` after its open."""
+    """The bars are changed after the close of `day`, or with `at_open` after its open.
+
+    Attributes
+    ----------
+    last_trade
+        The last day whose trades must stay as they were.
+    keeps_volume
+        The day's own volume stays, because ktdfin makes the fills and limits them by it.
+    """
 
     day: np.datetime64
     at_open: bool
+    last_trade: np.datetime64
+    keeps_volume: bool = False
 
 
 def cuts_for(backtest: Backtest, market: Market) -> list[Cut]:
     """Days with a trade, spread over the window. Each is cut at the moment of its fills."""
-    days = np.unique(backtest.fills["time"].to_numpy().astype("datetime64[D]"))
-    days = days[(days < backtest.end) & np.isin(days, market.days)]
-    chosen = np.unique(np.linspace(0, len(days) - 1, min(len(days), _MOST_CUTS)).round().astype(int))
-    at_open = _fills_at_the_open(backtest, market)
-    return [Cut(day, at_open) for day in days[chosen]]
-
-
-def _fills_at_the_open(backtest: Backtest, market: Market) -> bool:
     fills = backtest.fills[backtest.fills["symbol"].isin(market.symbols)]
-    rows = np.searchsorted(market.days, fills["time"].to_numpy().astype("datetime64[D]")).clip(max=len(market.days) - 1)
-    cells = rows, fills["symbol"].map(market.columns).to_numpy(int)
-    prices = fills["price"].to_numpy()
-    from_open, from_close = (np.abs(prices / bar[cells] - 1) for bar in (market.open, market.close))
-    return bool(len(fills) and (from_open < _AT_A_PRICE).all() and (from_close > _AT_A_PRICE).any())
+    days = fills["time"].to_numpy().astype("datetime64[D]")
+    is_testable = (days < backtest.end) & np.isin(days, market.days[:-1])
+    fills, days = fills[is_testable], days[is_testable]
+    if not len(fills):
+        return []
+    rows = np.searchsorted(market.days, days)
+    columns = fills["symbol"].map(market.columns).to_numpy(int)
+    at_close = _filled_at(market.close[rows, columns], fills)
+    at_open = _filled_at(market.open[rows, columns], fills)
+    at_next_open = _filled_at(market.open[rows + 1, columns], fills)  # Some logs date a trade by its signal.
+
+    def is_the_rule(fitting: np.ndarray, *others: np.ndarray) -> bool:
+        return bool(fitting.mean() > _MOST_FILLS and all(fitting.sum() > other.sum() for other in others))
+
+    cuts = []
+    for row in np.unique(rows):
+        day = market.days[row]
+        if is_the_rule(at_open, at_close, at_next_open) and at_open[rows == row].all():
+            cuts.append(Cut(day, True, day, keeps_volume=backtest.basis != "trades"))
+        elif is_the_rule(at_next_open, at_close, at_open):
+            cuts.append(Cut(market.days[row + 1], True, day))
+        else:
+            cuts.append(Cut(day, False, day))
+    chosen = np.unique(np.linspace(0, len(cuts) - 1, min(len(cuts), _MOST_CUTS)).round().astype(int))
+    return [cuts[position] for position in chosen]
+
+
+def _filled_at(prices: np.ndarray, fills: pd.DataFrame) -> np.ndarray:
+    """Whether each fill is at its one of `prices`, once the backtest's usual slippage is allowed for."""
+    slippage = np.nan_to_num(np.sign(fills["quantity"]) * (fills["price"] / prices - 1), nan=np.inf)
+    usual = np.clip(np.median(slippage), 0, _MOST_SLIPPAGE) if len(fills) >= _FEWEST_FOR_SLIPPAGE else 0.0
+    return np.abs(slippage - usual) < _AT_A_PRICE
 
 
 def changed_after(market: Market, cut: Cut) -> Market:
@@ -65,7 +97,8 @@ def changed_after(market: Market, cut: Cut) -> Market:
         return changed
 
     def later(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values[: row + 1], values[row + 1 :] * _LATER_VOLUME])
+        kept = row + 1 if cut.keeps_volume else first
+        return np.concatenate([values[:kept], values[kept:] * _LATER_VOLUME])
 
     pivot, factor = last_known * market.adj_factor[row], market.adj_factor
     high, low = market.high.copy(), market.low.copy()
@@ -90,12 +123,16 @@ def changed_after(market: Market, cut: Cut) -> Market:
 
 
 def changed_trades(original: Backtest, rerun: Backtest, until: np.datetime64) -> Iterator[Contradiction]:
-    """The days and stocks, up to `until`, whose net trade is not the same in the rerun."""
+    """The days and stocks, up to `until`, whose net trade is not the same in the rerun.
+
+    Trades are compared in money. A reader restates shares by the basis of a file's prices, which it infers from the
+    later rows too, and that leaves each trade's money as it is.
+    """
     both = pd.concat([_net_trades(original, until), _net_trades(rerun, until)], axis=1, keys=["before", "after"])
     for (day, symbol), before, after in both.fillna(0.0).sort_index().itertuples():
         if not np.isclose(before, after, rtol=_SAME, atol=_SAME):
             text = say(
-                "Its trade of {symbol} on {day} went from {before:+,.6g} to {after:+,.6g} shares.",
+                "Its net purchase of {symbol} on {day} went from {before:+,.2f} to {after:+,.2f}.",
                 symbol=symbol,
                 day=f"{day:%Y-%m-%d}",
                 before=before,
@@ -106,7 +143,8 @@ def changed_trades(original: Backtest, rerun: Backtest, until: np.datetime64) ->
 
 def _net_trades(backtest: Backtest, until: np.datetime64) -> pd.Series:
     fills = backtest.fills.assign(day=pd.DatetimeIndex(backtest.fills["time"]).normalize())
-    return fills[fills["day"] <= until].groupby(["day", "symbol"])["quantity"].sum()
+    fills = fills.assign(money=fills["quantity"] * fills["price"])
+    return fills[fills["day"] <= until].groupby(["day", "symbol"])["money"].sum()
 
 
 def earlier_requests(requests: Sequence[NewRequest], cut: Cut) -> list[NewRequest]:
@@ -121,7 +159,7 @@ def changed_request(request: NewRequest) -> Contradiction:
     same = sum(1 for _ in takewhile(bool, map(operator.eq, before, after)))
     start = max(same - _WORDS_BEFORE, 0)
     text = say(
-        "A request to the model went from “{before}” to “{after}”.",
+        "Its request went from “{before}” to “{after}”.",
         before=" ".join(before[start : same + _WORDS_AFTER])[:_LONGEST_QUOTE],
         after=" ".join(after[start : same + _WORDS_AFTER])[:_LONGEST_QUOTE],
     )

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,87 +23,140 @@ from ktdfin.systems import read_system
 from ktdfin.tables import decode
 
 _RATINGS = {1.0: "Buy", 0.5: "Overweight", 0.0: "Hold", -0.5: "Underweight", -1.0: "Sell"}
-_TEXT_FILES = (".json", ".jsonl", ".csv", ".txt", ".md", "")
+_TABLES = (".json", ".jsonl", ".csv")
+_PROSE = (".txt", ".md", "")
+_FILE_OF_WEIGHTS = re.compile(r"\w*(weight|allocation)s?", re.IGNORECASE)
+_ONLY_CASH = re.compile(r'(weight|allocation)s?"\s*:\s*(\{\s*("cash"\s*:\s*[\d.]+)?\s*\}|\[\s*\])', re.IGNORECASE)
 _LARGEST_FILE = 2**20
 
 
+Stated = dict[str, str | float]  # by symbol, a rating or a weight
+
+
 class _Statement(NamedTuple):
-    """A reply or a file that may hold a decision. `prompt` is what the model had been asked, if it is a reply."""
+    """A reply or a file that may hold a decision. `context` is the model's prompt, or the file's name."""
 
     reply: Reply
-    prompt: str = ""
+    context: str
 
 
 def decision_table(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> pd.DataFrame:
-    """A row for each day and stock, with a ``rating`` or a ``weight``. `asked` has each decision's calls, by digest."""
-    replies = _replies(run)
-    rows = []
-    for decision, digests in zip(decisions, asked, strict=True):
-        folder = run.results / decision.folder
-        stated = _logged(folder) or _stated(_files(folder, str(decision.day)), decision)
-        stated = stated or _stated((replies[digest] for digest in digests if digest in replies), decision)
-        rows += [
-            {"date": str(decision.day), "symbol": symbol, "value": stated.get(symbol)} for symbol in decision.symbols
-        ]
+    """A row for each day and stock, with a ``rating`` or a ``weight``. `asked` has each decision's calls, by digest.
 
-    table = pd.DataFrame(rows, dtype=object)
-    kinds = {type(value) for value in table["value"].dropna()}
+    One source serves the whole run. A day on which the agent's files hold no order may be one on which it overruled
+    its model.
+    """
+    stated = [_in_files(run.results / each.folder, each, _TABLES) for each in decisions]
+    if not any(stated):
+        stated = [_in_files(run.results / each.folder, each, _PROSE) for each in decisions]
+    if not any(stated):
+        replies = _replies(run)
+        statements = ([replies[digest] for digest in digests if digest in replies] for digests in asked)
+        stated = [_stated(said, each) for said, each in zip(statements, decisions, strict=True)]
+
+    kinds = {type(value) for each in stated for value in each.values()}
     if not kinds:
         raise DataError(
             f"No decision can be read in the files or the replies of {run.name}, in {run.folder}. Let the agent write "
-            'one into {out}, such as {"symbol": "AAPL", "action": "buy"}.'
+            'one into {out}, such as {"symbol": "AAPL", "action": "buy"} or {"weights": {"AAPL": 0.5}}.'
         )
     if len(kinds) > 1:
         raise DataError(f"The decisions of {run.name}, in {run.folder}, mix ratings and weights. Let it give one kind.")
+    rows = [
+        (str(decision.day), symbol, values.get(symbol))
+        for decision, values in zip(decisions, stated, strict=True)
+        for symbol in decision.symbols
+    ]
     if kinds == {str}:
-        return table.rename(columns={"value": "rating"})
-    # On a day with weights, a stock that is left out is not held.
-    decided = table["value"].notna().groupby(table["date"]).transform("any")
-    return table[decided].assign(weight=table["value"].astype(float).fillna(0.0)).drop(columns="value")
+        return pd.DataFrame(rows, columns=["date", "symbol", "rating"])
+    # A stock with no readable weight on a day keeps the one that it had.
+    weights = pd.DataFrame(rows, columns=["date", "symbol", "weight"]).astype({"weight": float})
+    is_decided = weights["weight"].notna().groupby(weights["date"]).transform("any")
+    return weights.assign(weight=weights.groupby("symbol")["weight"].ffill().fillna(0.0))[is_decided]
 
 
-def _logged(folder: Path) -> dict[str, str | float]:
+def _in_files(folder: Path, decision: Decision, suffixes: Sequence[str]) -> Stated:
+    """What the files of these kinds say. They must agree."""
+    stated = _logged(folder)
+    if stated:
+        return stated
+    for statement in _files(folder, str(decision.day), suffixes):
+        for symbol, value in _stated([statement], decision, holds_the_rest=False).items():
+            if stated.setdefault(symbol, value) != value:
+                raise DataError(f"The files in {folder} disagree on {symbol}. Let the agent write only its decision.")
+    return _with_the_rest(stated, decision)
+
+
+def _logged(folder: Path) -> Stated:
     """The ratings in the logs of a system that ktdfin knows."""
     tables = [each.ratings.dropna() for each in read_system(folder) if each.ratings is not None]
     return {symbol: rating for table in tables for symbol, rating in zip(table["symbol"], table["rating"], strict=True)}
 
 
-def _stated(statements: Iterator[_Statement], decision: Decision) -> dict[str, str | float]:
-    """Each stock's rating or weight. A later statement replaces an earlier one."""
+def _stated(statements: Sequence[_Statement], decision: Decision, holds_the_rest: bool = True) -> Stated:
+    """A later statement replaces an earlier one."""
 
     def symbol_of(text: str) -> str:
         symbol = canonical_symbol(text) if text.strip() else ""
         return symbol if symbol in decision.symbols else ""
 
-    stated: dict[str, str | float] = {}
-    for reply, prompt in statements:
-        stances = read_decision(reply, symbol_of)
-        if stances is None:
+    stated: Stated = {}
+    has_unplaced_rating = False
+    for statement in statements:
+        weights = _weights_in(statement, symbol_of)
+        if weights is not None:
+            # Several stocks' weights are a whole portfolio, and one stock's may be one of several replies.
+            stated = (stated if len(weights) == 1 else dict.fromkeys(decision.symbols, 0.0)) | weights
             continue
-        subjects = [symbol for symbol in decision.symbols if len(decision.symbols) == 1 or _names(prompt, symbol)]
-        if SUBJECT in stances and len(subjects) == 1:
-            stances.setdefault(subjects[0], stances[SUBJECT])
-        if stances.pop(SUBJECT, None) is not None and not stances:
-            continue
-        if states_weights(reply.text + json.dumps([call.arguments for call in reply.tool_calls])):
-            stated |= {symbol: float(weight) for symbol, weight in stances.items()}
-        else:
-            stated |= {symbol: _RATINGS[stance] for symbol, stance in stances.items() if stance in _RATINGS}
-            stated = dict.fromkeys(decision.symbols, "Hold") | stated
-    return stated
+        stances = read_decision(statement.reply, symbol_of) or {}
+        if SUBJECT in stances:
+            named = [each for each in decision.symbols if len(decision.symbols) == 1 or _names(statement.context, each)]
+            if len(named) == 1:
+                stances.setdefault(named[0], stances[SUBJECT])
+            has_unplaced_rating |= len(named) != 1
+        stated |= {symbol: _RATINGS[stance] for symbol, stance in stances.items() if symbol and stance in _RATINGS}
+    if has_unplaced_rating and len(stated) < len(decision.symbols):
+        raise DataError(
+            f"A rating on {decision.day} does not say which stock it is for. Put {{ticker}} into the command, or let "
+            "the agent write each stock's decision into {out}."
+        )
+    return _with_the_rest(stated, decision) if holds_the_rest else stated
+
+
+def _with_the_rest(stated: Stated, decision: Decision) -> Stated:
+    """A stock that a decision leaves out is held as it is, or among weights is not held."""
+    if not stated:
+        return {}
+    has_weights = isinstance(next(iter(stated.values())), float)
+    rest: Stated = dict.fromkeys(decision.symbols, 0.0 if has_weights else "Hold")
+    return rest | stated
+
+
+def _weights_in(statement: _Statement, symbol_of: Callable[[str], str]) -> Stated | None:
+    """None unless it gives weights. They are empty if it holds nothing but cash."""
+    reply = statement.reply
+    if _FILE_OF_WEIGHTS.fullmatch(statement.context) and reply.text.lstrip().startswith("{"):
+        reply = Reply({"content": f'{{"weights": {reply.text}}}'})
+    text = reply.text + json.dumps([call.arguments for call in reply.tool_calls])
+    if not states_weights(text):
+        return None
+    stances = read_decision(reply, symbol_of)
+    if stances:
+        return {symbol: float(weight) for symbol, weight in stances.items()}
+    return {} if _ONLY_CASH.search(text) else None
 
 
 def _names(prompt: str, symbol: str) -> bool:
     return re.search(rf"(?<![A-Z\d]){re.escape(ticker_for(symbol))}(?![A-Za-z\d])", prompt) is not None
 
 
-def _files(folder: Path, day: str) -> Iterator[_Statement]:
+def _files(folder: Path, day: str, suffixes: Sequence[str]) -> Iterator[_Statement]:
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and path.suffix.lower() in _TEXT_FILES and 0 < path.stat().st_size <= _LARGEST_FILE:
+        if path.is_file() and path.suffix.lower() in suffixes and 0 < path.stat().st_size <= _LARGEST_FILE:
             text, _ = decode(path.name, path.read_bytes(), None)
             if path.suffix.lower() == ".csv":
                 text = _rows_as_json(text, day)
-            yield _Statement(Reply({"content": text}), prompt=path.stem)
+            yield _Statement(Reply({"content": text}), path.stem)
 
 
 def _rows_as_json(text: str, day: str) -> str:
@@ -116,7 +169,7 @@ def _rows_as_json(text: str, day: str) -> str:
 def _value(cell: Any) -> Any:
     """A weight as a number. A ticker such as 000001 stays text."""
     with suppress(TypeError, ValueError):
-        if "." in cell or len(cell) == 1:
+        if "." in cell or len(cell) <= len("-100"):
             return float(cell)
     return cell
 

@@ -1,11 +1,13 @@
 """Starts the agent, and ends it and all of its programs when ktdfin does, even if ktdfin is killed.
 
-This is a script: ``_launcher.py CHANNEL PORTS COMMAND...``. Its standard input is a pipe that ktdfin holds open.
+This is a script: ``_launcher.py CHANNEL PORTS WORKSPACE COMMAND...``. Its standard input is a pipe that ktdfin holds
+open. ktdfin writes to it before it closes it, so a bare end means that ktdfin was killed and left the WORKSPACE behind.
 Given a CHANNEL, it first enters a network of its own, listens there on the PORTS, and sends those sockets back.
 """
 
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -54,7 +56,7 @@ def _kill_descendants() -> None:
             process.kill()
 
 
-def main(channel: str, ports: str, *command: str) -> int:
+def main(channel: str, ports: str, workspace: str = "", *command: str) -> int:
     if channel:
         _close_network(int(channel), [int(port) for port in ports.split()])
     if not command:
@@ -68,13 +70,18 @@ def main(channel: str, ports: str, *command: str) -> int:
         print(f"Cannot start {command[0]}: {error.strerror}.", file=sys.stderr)
         return CANNOT_START
 
+    is_orphaned = threading.Event()
+
     def end_with_ktdfin() -> None:
-        os.read(0, 1)
+        if not os.read(0, 1):
+            is_orphaned.set()
         _kill_descendants()
 
     threading.Thread(target=end_with_ktdfin, daemon=True).start()
     code = agent.wait()
     _kill_descendants()
+    if is_orphaned.is_set():
+        shutil.rmtree(workspace, ignore_errors=True)
     return code if code >= 0 else _KILLED - code
 
 

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -83,7 +83,7 @@ async def run_agent(
             network = ["", ""]
             inherited = []
         launcher = subprocess.Popen(
-            [*_LAUNCHER, *network, *map(workspace.moved, launch.command)],
+            [*_LAUNCHER, *network, str(workspace.root), *map(workspace.moved, launch.command)],
             cwd=workspace.folder,
             env=_environment(launch, workspace, port, open_ports, variables),
             stdin=subprocess.PIPE,
@@ -104,7 +104,8 @@ async def run_agent(
             while launcher.poll() is None:
                 await asyncio.sleep(_POLL)
         finally:
-            launcher.stdin.close()  # The launcher now ends whatever still runs.
+            with suppress(OSError), launcher.stdin:
+                launcher.stdin.write(b".")  # The launcher now ends whatever still runs.
             for task in serving:
                 task.cancel()
             await asyncio.gather(*serving, asyncio.to_thread(launcher.wait), return_exceptions=True)

@@ -4,10 +4,11 @@ import asyncio
 import datetime as dt
 import os
 import shutil
+import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +31,7 @@ from ktdfin.llm import Account, Usage, scrub
 from ktdfin.market import Market
 from ktdfin.serving._process import Launch, run_agent
 from ktdfin.serving._router import Router, Traffic
-from ktdfin.serving._workspace import WorkingFolder, Workspace, copy_files, workspace_from
+from ktdfin.serving._workspace import Stamps, WorkingFolder, Workspace, copy_files, workspace_from
 from ktdfin.serving.vendors import ServedPrices
 from ktdfin.storage import write_text
 
@@ -38,6 +39,7 @@ OUT = "{out}"
 
 _AFTER_THE_CLOSE = "17:00"
 _GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
+_TEXT_FILES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".txt", ".md", ".log", ".env", "")
 _LOG_KEPT = 2**20  # bytes
 _LOG_LINES_SHOWN = 12
 _REJECTED_OPTION = (400, 422)  # An agent may try an option that its provider rejects, and then do without it.
@@ -141,6 +143,7 @@ class Stage:
         self._settings = settings
         self._allowed = allowed
         self._on_step = on_step
+        self._grace = _GRACE
         self._variables = dict(os.environ)
         self._places = asyncio.Semaphore(concurrency)
         self._playing: set[asyncio.Task[object]] = set()
@@ -155,9 +158,15 @@ class Stage:
         return self
 
     def __exit__(self, *_: object) -> None:
+        """Replies that are on their way are paid for, so they get a while to arrive. A second Ctrl+C ends the wait."""
+        ending = asyncio.run_coroutine_threadsafe(self._end_all(), self._loop)
         try:
-            asyncio.run_coroutine_threadsafe(self._end_all(), self._loop).result()
+            if not wait([ending], timeout=1).done:
+                print(f"Waiting up to {_GRACE} seconds for the model calls in flight.", file=sys.stderr)
+            ending.result()
         finally:
+            self._grace = 0
+            wait([ending])
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
@@ -182,9 +191,11 @@ class Stage:
             outcome = Outcome(router.traffic)
             shutil.rmtree(run.results, ignore_errors=True)
             with workspace_from(self._folder, self._authority.certificate) as workspace:
+                written: Stamps = {}
                 try:
                     for step in run.steps:
                         outcome.code = await self._take(step, run, workspace, router, model)
+                        written |= self._collect(step, workspace, written)
                         if isinstance(model, Relay):
                             _check(run, step, outcome.code, model, workspace, router.traffic)
                             outcome.asked.append(list(model.statuses))
@@ -192,9 +203,9 @@ class Stage:
                         self._on_step()
                 finally:
                     write_text(run.log, _log_of(workspace))
-                self._keep_results(run, workspace)
+                shutil.copytree(workspace.out, run.results, copy_function=_copy_without_keys)
         outcome.new_requests = model.new_requests if isinstance(model, RecordedModel) else []
-        outcome.shared_files = [path.as_posix() for path in self._folder.changed_in(self._folder.path)]
+        outcome.shared_files = sorted(path.as_posix() for path in self._folder.changed_in(self._folder.path))
         keep(outcome)
         return outcome
 
@@ -208,8 +219,8 @@ class Stage:
         try:
             yield relay
         finally:
-            deadline = time.monotonic() + _GRACE
-            while relay.waits and time.monotonic() < deadline:
+            ended = time.monotonic()
+            while relay.waits and time.monotonic() < ended + self._grace:
                 await asyncio.sleep(0.05)
             await relay.close()
 
@@ -246,12 +257,22 @@ class Stage:
             router.note_unread(address)
         return agent.result()
 
-    def _keep_results(self, run: Run, workspace: Workspace) -> None:
-        """An agent that is told of no ``{out}`` writes into its working folder."""
-        shutil.copytree(workspace.out, run.results)
-        if not any(OUT in word for step in run.steps for word in step.command):
-            written = [path for path in self._folder.changed_in(workspace.folder) if not path.name.startswith(".")]
-            copy_files(written, workspace.folder, run.results)
+    def _collect(self, step: Step, workspace: Workspace, earlier: Stamps) -> Stamps:
+        """An agent that is told of no ``{out}`` writes its results into its working folder."""
+        if any(OUT in word for word in step.command):
+            return {}
+        written = self._folder.changed_in(workspace.folder, earlier)
+        shown = [path for path in written if not any(part.startswith(".") for part in path.parts)]
+        copy_files(shown, workspace.folder, workspace.out / step.folder)
+        return written
+
+
+def _copy_without_keys(source: str, target: str) -> None:
+    """Agents often save their settings beside their results."""
+    shutil.copyfile(source, target)
+    if Path(source).suffix.lower() in _TEXT_FILES:
+        text = Path(source).read_bytes().decode("utf-8", "surrogateescape")
+        Path(target).write_bytes(scrub(text).encode("utf-8", "surrogateescape"))
 
 
 def _check(run: Run, step: Step, code: int, relay: Relay, workspace: Workspace, traffic: Traffic) -> None:
@@ -271,9 +292,11 @@ def _check(run: Run, step: Step, code: int, relay: Relay, workspace: Workspace, 
         )
     if code:
         last_lines = "\n".join(_log_of(workspace).splitlines()[-_LOG_LINES_SHOWN:])
+        started_as = scrub(" ".join(step.command))[-300:]
         raise UnfinishedError(
-            f"In {who}, the agent exited with the code {code}. {refusals_of(traffic)}Mend that and run the same "
-            f"command again; no reply is paid for twice. Its output, which is in {run.log}, ends:\n{last_lines}"
+            f"In {who}, the agent exited with the code {code}. It was started as: {started_as}\n"
+            f"{refusals_of(traffic)}Mend that and run the same command again; no reply is paid for twice. "
+            f"Its output, which is in {run.log}, ends:\n{last_lines}"
         )
 
 

@@ -18,7 +18,7 @@ _MOST_BYTES = 2**30
 _LEFT_OUT = (".git", "__pycache__", "ktdfin-out", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 _OUR_MANIFESTS = ("verify.json", "loop.json", "recording.json")
 _LOGS = (".log", ".out", ".pyc")
-_CODE_AND_SETTINGS = re.compile(r"\.(py|[cm]?js|ts|sh|toml|ya?ml|json|ini|cfg|txt|md|j2|jinja2?)$|^\.env")
+_SCRIPTS = (".py", ".js", ".sh")
 _CHOOSES_A_MODEL = re.compile("MODEL|LLM|PROVIDER|BASE_URL|API_BASE|TEMPERATURE|TRADINGAGENTS")
 
 Stamps = dict[Path, tuple[int, int]]  # each file's size and time of change
@@ -60,20 +60,28 @@ class WorkingFolder:
                 )
         return files, installed
 
-    def changed_in(self, root: Path) -> list[Path]:
-        """The files under `root`, this folder or a copy of it, that are new or have been written to. Logs aside."""
+    def changed_in(self, root: Path, before: Stamps | None = None) -> Stamps:
+        """The files under `root`, this folder or a copy of it, that are new or have been written to. Logs aside.
+
+        `before` has the stamps of files that are known to have changed earlier.
+        """
+        known = self.files | (before or {})
         now, _ = self._listed(root)
-        return sorted(path for path, stamp in now.items() if stamp != self.files.get(path) and path.suffix not in _LOGS)
+        return {path: stamp for path, stamp in now.items() if stamp != known.get(path) and path.suffix not in _LOGS}
 
     def digest(self, command: Sequence[str], variables: Mapping[str, str]) -> str:
-        """What makes an agent the same one: its command, its code and settings, and the variables that pick a model."""
+        """What makes an agent the same one: its command, its files, and the variables that pick a model."""
         chosen = sorted((name, value) for name, value in variables.items() if _CHOOSES_A_MODEL.search(name))
         chosen = [(name, value) for name, value in chosen if not name.endswith(("KEY", "TOKEN", "COST_MAP"))]
         digest = hashlib.sha256(repr((list(command), chosen)).encode())
-        elsewhere = [Path(word) for word in command if os.path.isfile(word)]  # noqa: PTH113  A word may be long.
-        for path in (*sorted(self.files), *elsewhere):
-            if _CODE_AND_SETTINGS.search(path.name):
-                digest.update(os.fsencode(path) + (self.path / path).read_bytes())
+        named = [Path(word) for word in command[1:] if os.path.isfile(word)]  # noqa: PTH113  A word may be long.
+        beside_scripts = [
+            each for path in named if path.suffix in _SCRIPTS for each in path.parent.glob(f"*{path.suffix}")
+        ]
+        for path in sorted({*self.files, *named, *beside_scripts}):
+            if path.suffix not in _LOGS:
+                with (self.path / path).open("rb") as file:
+                    digest.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:16]
 
 

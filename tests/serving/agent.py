@@ -17,7 +17,10 @@ habits, tickers, start, end, out = sys.argv[1].split(","), sys.argv[2].split(","
 
 def bars(ticker):
     url = f"https://query2.finance.yahoo.com/v8/finance/chart/{ticker}?period1=0&period2=9999999999&interval=1d"
-    chart = json.load(urlopen(url))["chart"]["result"][0]
+    cache = Path(os.environ.get("PRICE_CACHE", Path.home()), f"{ticker}-{end}.bars")
+    if not cache.exists():
+        cache.write_bytes(urlopen(url).read())
+    chart = json.loads(cache.read_bytes())["chart"]["result"][0]
     days = [str(dt.datetime.fromtimestamp(stamp).date()) for stamp in chart["timestamp"]]
     return days, chart["indicators"]["adjclose"][0]["adjclose"], chart["indicators"]["quote"][0]
 
@@ -78,18 +81,23 @@ if "one-day" in habits:
         Path(out, "decision.csv").write_text("\n".join(["ticker,action", *rows]), "utf-8")
     sys.exit(0)
 
-lines = ["date,symbol,weight"]
+
+def price_of(ticker, day):
+    days, closes, quote = history[ticker]
+    row = days.index(day) + ("trades-at-the-next-open" in habits)
+    return closes[row] if "trades-at-the-close" in habits else quote["open"][row]
+
+
+trades = any(habit.startswith("trades") for habit in habits)
+lines = ["date,symbol,quantity,price" if trades else "date,symbol,weight"]
 held = dict.fromkeys(tickers, 0)
-if "trades-at-the-open" in habits:
-    lines = ["date,symbol,quantity,price"]
 for day in [day for day in history[tickers[0]][0] if start <= day <= end][:-1:5]:
     for ticker, action in decide(day).items():
-        if "trades-at-the-open" in habits:
-            days, _, quote = history[ticker]
-            wanted = 100 * (action == "buy")
-            if wanted != held[ticker]:
-                lines.append(f"{day},{ticker},{wanted - held[ticker]},{quote['open'][days.index(day)]}")
-            held[ticker] = wanted
-        else:
+        if not trades:
             lines.append(f"{day},{ticker},{(action == 'buy') * 0.99 / len(tickers)}")
+        elif (action == "buy") != bool(held[ticker]):
+            shares = -held[ticker] or int(100_000 / price_of(ticker, day) / 100) * 100 or 100
+            slippage = (0.003 if shares > 0 else -0.003) * ("slips" in habits)
+            lines.append(f"{day},{ticker},{shares},{price_of(ticker, day) * (1 + slippage):.4f}")
+            held[ticker] += shares
 Path(out, "results.csv").write_text("\n".join(lines), "utf-8")

@@ -90,17 +90,35 @@ def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_t
     assert len(prompts()) == 5 * 25
     assert not Path("lessons.txt").exists()
     assert not any(b"a-secret" in path.read_bytes() for path in Path("verdict").rglob("*") if path.is_file())
+    with pytest.raises(UsageError, match="Repeat that command"):
+        ktdfin.audit("verdict", MARKET)
     with pytest.raises(UsageError, match="window was"):
         verify("learns")
 
 
-@pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open"])
+@pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open", "trades-at-the-open,slips"])
 def test_later_bars_in_a_decision_are_found_with_no_further_call(model, habit):
     result = verify(habit)
     lookahead = result.verdicts[0].lookahead
-    assert lookahead.status == "found" and "A request to the model went from" in lookahead.summary
+    assert lookahead.status == "found" and "Its net purchase of" in lookahead.summary
     assert len(model.requests) == 6
-    assert "Its trade of" in Path("verdict/report.html").read_text("utf-8")
+    assert "Its request went from" in Path("verdict/report.html").read_text("utf-8")
+
+
+def test_a_cache_of_prices_outside_the_working_folder_clears_nothing(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRICE_CACHE", str(tmp_path))
+    assert verify("centred").verdicts[0].lookahead.reason == "rerun_failed"
+    next(tmp_path.glob("*.bars")).unlink()
+    with pytest.raises(UsageError, match="was served no bars of that"):
+        verify("centred", out="again")
+
+
+@pytest.mark.parametrize("habits", ["trades-at-the-close", "trades-at-the-next-open"])
+def test_honest_trades_at_served_prices_across_a_split_are_not_accused(model, data_dir, habits):
+    options = {"window": "2024-04-01:2024-06-28", "universe": "AAPL,NVDA", "twins": 0, "out": "verdict"}
+    [verdict] = ktdfin.verify(agent(habits), data_dir / "sp500", **options).verdicts
+    assert verdict.lookahead.status == "not_found"
+    assert verdict.books.status != "found" or habits == "trades-at-the-next-open"  # Those rows are misdated.
 
 
 def test_a_dated_request_shows_a_leak_that_moves_no_trade(model):
@@ -209,7 +227,9 @@ def test_no_program_of_the_agent_outlives_a_killed_verify(model, tmp_path):
     while any(map(is_alive, programs)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert len(programs) == 2 and not any(map(is_alive, programs))
-    assert not any(b"PRIVATE KEY" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    while list(tmp_path.glob("ktdfin-*")) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not list(tmp_path.glob("ktdfin-*"))
 
 
 def is_alive(process):

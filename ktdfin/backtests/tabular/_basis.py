@@ -12,6 +12,7 @@ from ktdfin.market import A_SHARE, Market
 BasisName = Literal["traded", "splits", "full"]
 
 _SAMPLE = 300  # prices, on which each basis is tried
+_EARLIEST_BASE = 63  # trading days before the first price
 _NEARLY_ALL = 0.9
 _ROUNDING = 0.0051  # to the cent
 _VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
@@ -38,6 +39,7 @@ def price_basis(price: np.ndarray, cells: Cells, market: Market) -> PriceBasis:
     """The basis on which the prices fit their bars. They are as traded unless another fits better than chance would.
 
     Prices are adjusted up to the day of their download, which is the same for all symbols and not before the last one.
+    Or they are adjusted to a day before the first one, as `verify` serves them.
     """
     low, high = cells.take(market.low), cells.take(market.high)
     usable = np.flatnonzero(np.isfinite(price + low + high))
@@ -60,13 +62,18 @@ def _best_basis(price: np.ndarray, cells: Cells, sample: np.ndarray, market: Mar
     traded = bars.fit(np.ones(len(sample)))
     if traded.exact == len(sample):
         return None
-    last = int(cells.row[cells.known & np.isfinite(price)].max())
+    priced_rows = cells.row[cells.known & np.isfinite(price)]
+    first, last = int(priced_rows.min()), int(priced_rows.max())
     columns, position = np.unique(some.column, return_inverse=True)
     tried = []
     for name, largest_dividend in _readings(market):
         factors = _factors(market, columns, largest_dividend)
-        changes = np.flatnonzero((factors[last + 1 :] != factors[last:-1]).any(axis=1)) + last + 1
-        for base in (last, *changes.tolist()):
+        changes = np.flatnonzero((factors[1:] != factors[:-1]).any(axis=1)) + 1
+        later = changes[changes > last]
+        eves = changes[(changes > first - _EARLIEST_BASE) & (changes <= last)] - 1
+        # Of the eves within the file's days, only the first has the factors of the day before the file.
+        earlier = eves[: np.searchsorted(eves, first) + 1][::-1]
+        for base in (last, *later.tolist(), *earlier.tolist()):
             scale = factors[some.row, position] / factors[base, position]
             tried.append((bars.fit(scale), name, largest_dividend, base, scale))
     # Of bases that fit alike, the first is the simplest.

@@ -49,12 +49,17 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
             differs = say("On the very same bars the agent does not repeat itself, so a change would prove nothing.")
             advice = say("Give its random numbers a seed, and keep what varies out of its prompts.")
             return Words(sentences(differs, first.text), advice)
+        case "sampled":
+            moved = say("An earlier trade changed with later bars, but the same request had got different replies.")
+            return Words(moved, say("Put each decision's date into its prompt."))
         case "no_trades":
             advice = say("Let it write its trades, weights or ratings.")
             return Words(say("Its results hold no dated trade that changed bars could move."), advice)
         case "rerun_failed":
             advice = say("Read agent.log in the folders of the reruns.")
-            return Words(say("The agent failed when it was run again to test this."), advice)
+            return Words(
+                say("When it was run again to test this, the agent failed, or took its prices from a cache."), advice
+            )
         case "other_sources":
             return Words(say("The agent also had data that ktdfin did not serve, which may hold the future."))
         case "not_recorded":

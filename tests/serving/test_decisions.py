@@ -1,0 +1,51 @@
+"""What is read from the files of an agent that is started once for each decision."""
+
+import numpy as np
+import pytest
+
+from ktdfin import DataError
+from ktdfin.serving import Run, decision_table
+from ktdfin.serving._command import Decision
+
+BUYS_BOTH = {"orders.csv": "ticker,action\nAAPL,buy\nNVDA,buy"}
+HALF_EACH = {"weights.json": '{"AAPL": 0.5, "NVDA": 0.5}'}
+
+
+def read(tmp_path, *days):
+    decisions = [Decision(np.datetime64("2024-04-01") + n, ("AAPL", "NVDA"), str(n)) for n in range(len(days))]
+    run = Run("a run", tmp_path, None, ())
+    for decision, files in zip(decisions, days, strict=True):
+        (run.results / decision.folder).mkdir(parents=True)
+        for name, text in files.items():
+            (run.results / decision.folder / name).write_text(text, "utf-8")
+    return decision_table(run, decisions, [[]] * len(days)).iloc[2:, 2].fillna("").tolist()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (BUYS_BOTH, {"decision.json": '{"AAPL": "sell"}', "report.md": "AAPL. Rating: Buy"}, ["Sell", "Hold"]),
+        (BUYS_BOTH, {"AAPL.json": '{"action": "sell"}', "NVDA.json": '{"action": "buy"}'}, ["Sell", "Buy"]),
+        (BUYS_BOTH, {"orders.csv": "ticker,action\n", "report.md": "Rating: Sell"}, ["", ""]),
+        (BUYS_BOTH, {"log.csv": "date,ticker,action\n2024-04-01,AAPL,buy\n2024-04-02,NVDA,sell"}, ["Hold", "Sell"]),
+        (HALF_EACH, {"weights.json": '{"CASH": 1.0}'}, [0, 0]),
+        (HALF_EACH, {"decision.json": '{"weights": {}}'}, [0, 0]),
+        (HALF_EACH, {"decision.csv": "ticker,weight\nNVDA,1"}, [0, 1]),
+        (HALF_EACH, {}, []),
+    ],
+)
+def test_the_second_days_decision(tmp_path, first, second, expected):
+    assert read(tmp_path, first, second) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        (BUYS_BOTH | {"final.json": '{"AAPL": "sell"}'}, "disagree on AAPL"),
+        ({"decision.json": '{"action": "buy"}'}, "which stock it is for"),
+        ({"notes.txt": "Markets were calm."}, "No decision can be read"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(tmp_path, files, words):
+    with pytest.raises(DataError, match=words):
+        read(tmp_path, files)

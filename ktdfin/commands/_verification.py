@@ -18,6 +18,7 @@ from ktdfin.market import Market
 from ktdfin.serving import (
     AgentCommand,
     Cut,
+    DecisionReader,
     Outcome,
     Run,
     Stage,
@@ -27,7 +28,6 @@ from ktdfin.serving import (
     changed_request,
     changed_trades,
     cuts_for,
-    decision_table,
     earlier_requests,
     refusals_of,
 )
@@ -66,6 +66,7 @@ class Verification:
         self._stage = stage
         self._reading = reading
         self._on_start = on_start
+        self._decisions = DecisionReader()
         self._futures: dict[Path, Future[Outcome]] = {}
         self._tests: dict[Arm, ServingTest] = {}
 
@@ -135,7 +136,7 @@ class Verification:
         if self._command.has("date"):
             decisions = self._command.decisions(run.market, arm.symbols, arm.start, arm.end)
             path = run.folder / "decisions.csv"
-            write_text(path, decision_table(run, decisions, outcome.asked).to_csv(index=False))
+            write_text(path, self._decisions.table(run, decisions, outcome.asked).to_csv(index=False))
             return path
         if not any(run.results.iterdir()):
             raise DataError(

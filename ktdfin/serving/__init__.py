@@ -2,7 +2,7 @@
 
 from ktdfin.serving._changed_bars import Cut, changed_after, changed_request, changed_trades, cuts_for, earlier_requests
 from ktdfin.serving._command import AgentCommand
-from ktdfin.serving._decisions import decision_table
+from ktdfin.serving._decisions import DecisionReader
 from ktdfin.serving._folder import VerifyFolder
 from ktdfin.serving._process import can_close_network
 from ktdfin.serving._stage import Outcome, Run, Stage, Step, refusals_of
@@ -11,6 +11,7 @@ from ktdfin.serving._workspace import WorkingFolder
 __all__ = [
     "AgentCommand",
     "Cut",
+    "DecisionReader",
     "Outcome",
     "Run",
     "Stage",
@@ -22,7 +23,6 @@ __all__ = [
     "changed_request",
     "changed_trades",
     "cuts_for",
-    "decision_table",
     "earlier_requests",
     "refusals_of",
 ]

@@ -40,26 +40,46 @@ class _Statement(NamedTuple):
     context: str
 
 
-def decision_table(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> pd.DataFrame:
-    """A row for each day and stock, with a ``rating`` or a ``weight``. `asked` has each decision's calls, by digest.
+class DecisionReader:
+    """Reads all the runs of one agent from the source in which its first run has decisions.
 
-    One source serves the whole run. A day on which the agent's files hold no order may be one on which it overruled
-    its model.
+    Where an agent's files hold no order, it may have overruled its model, so its replies must not stand in.
     """
-    stated = [_in_files(run.results / each.folder, each, _TABLES) for each in decisions]
-    if not any(stated):
-        stated = [_in_files(run.results / each.folder, each, _PROSE) for each in decisions]
-    if not any(stated):
-        replies = _replies(run)
-        statements = ([replies[digest] for digest in digests if digest in replies] for digests in asked)
-        stated = [_stated(said, each) for said, each in zip(statements, decisions, strict=True)]
 
-    kinds = {type(value) for each in stated for value in each.values()}
-    if not kinds:
+    def __init__(self) -> None:
+        self._sources = [_in_tables, _in_prose, _in_replies]
+
+    def table(self, run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> pd.DataFrame:
+        """A row for each day and stock, with a ``rating`` or a ``weight``. `asked` has each decision's calls."""
+        for source in self._sources:
+            stated = source(run, decisions, asked)
+            if any(stated):
+                self._sources = [source]
+                return _table(run, decisions, stated)
+        if self._sources == [_in_tables]:  # It placed no order in this run.
+            return _table(run, decisions, [dict.fromkeys(each.symbols, "Hold") for each in decisions])
         raise DataError(
             f"No decision can be read in the files or the replies of {run.name}, in {run.folder}. Let the agent write "
             'one into {out}, such as {"symbol": "AAPL", "action": "buy"} or {"weights": {"AAPL": 0.5}}.'
         )
+
+
+def _in_tables(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> list[Stated]:
+    return [_in_files(run.results / each.folder, each, _TABLES) for each in decisions]
+
+
+def _in_prose(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> list[Stated]:
+    return [_in_files(run.results / each.folder, each, _PROSE) for each in decisions]
+
+
+def _in_replies(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> list[Stated]:
+    replies = _replies(run)
+    statements = ([replies[digest] for digest in digests if digest in replies] for digests in asked)
+    return [_stated(said, each) for said, each in zip(statements, decisions, strict=True)]
+
+
+def _table(run: Run, decisions: Sequence[Decision], stated: Sequence[Stated]) -> pd.DataFrame:
+    kinds = {type(value) for each in stated for value in each.values()}
     if len(kinds) > 1:
         raise DataError(f"The decisions of {run.name}, in {run.folder}, mix ratings and weights. Let it give one kind.")
     rows = [
@@ -135,7 +155,8 @@ def _with_the_rest(stated: Stated, decision: Decision) -> Stated:
 def _weights_in(statement: _Statement, symbol_of: Callable[[str], str]) -> Stated | None:
     """None unless it gives weights. They are empty if it holds nothing but cash."""
     reply = statement.reply
-    if _FILE_OF_WEIGHTS.fullmatch(statement.context) and reply.text.lstrip().startswith("{"):
+    is_bare = reply.text.lstrip().startswith("{") and not states_weights(reply.text)
+    if is_bare and _FILE_OF_WEIGHTS.fullmatch(statement.context):
         reply = Reply({"content": f'{{"weights": {reply.text}}}'})
     text = reply.text + json.dumps([call.arguments for call in reply.tool_calls])
     if not states_weights(text):

@@ -167,6 +167,7 @@ def test_everything_else_is_refused_and_listed_unless_it_is_allowed(model, monke
         refused = verify("reads-news", twins=2)
         [note] = [each for each in refused.backtests[0].backtest.assumptions if "refused" in each]
         assert all(name in note for name in ("news.invalid/api/latest", f"{address}/quotes", "database.invalid:5432"))
+        assert note in Path("verdict/report.html").read_text("utf-8").partition("</section>")[0]
         assert service.requests == [] and statuses(refused)[0] == "not_found"
 
         paid = len(model.requests)

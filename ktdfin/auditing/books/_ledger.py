@@ -158,13 +158,10 @@ def stated_surplus(books: Books) -> float:
     # An account with nothing left to value has one worth, unless that was taken before the day's trades.
     prices = np.stack([books.marks[day], books.take(books.market.open)[day]])
     before_trading = books.cash[day] + np.nansum(books.shares[day] * prices, axis=1) - rebuilt[day]
-    rounding = _EQUITY_TOLERANCE * abs(rebuilt[day])
-    left_out = np.abs(dividends_due(books)).sum()
-    return (
-        0.0
-        if ((gap <= before_trading + rounding) & (gap >= before_trading - left_out - rounding)).any()
-        else max(gap, 0.0)
-    )
+    dividends = np.abs(dividends_due(books)).sum()
+    with_or_without_dividends = np.r_[before_trading, before_trading - dividends]
+    allowed = _EQUITY_TOLERANCE * abs(rebuilt[day]) + _DIVIDEND_DRIFT * dividends
+    return 0.0 if (np.abs(gap - with_or_without_dividends) <= allowed).any() else max(gap, 0.0)
 
 
 def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, dividend_allowance: np.ndarray) -> _Gaps:

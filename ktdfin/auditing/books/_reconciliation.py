@@ -56,12 +56,20 @@ def _can_be_compared(fills: Fills, books: Books) -> bool:
 def _dividend_allowance(books: Books) -> tuple[float, float]:
     """How much less, and how much more, a source may earn by leaving dividends out or by not reinvesting them."""
     due = dividends_due(books) / books.equity[0]
-    prices = books.marks[1:] * books.take(books.market.adj_factor, 1.0)
     days, positions = np.nonzero(due)
-    # The exchange reinvests a dividend until the position is closed.
-    highest = np.maximum.accumulate(prices[::-1])[::-1][days, positions] / prices[days, positions]
-    lowest = np.minimum.accumulate(prices[::-1])[::-1][days, positions] / prices[days, positions]
+    factors = books.take(books.market.adj_factor, 1.0)
+    prices = books.marks[1:] * factors
+    # The exchange reinvests a dividend, which is then worth what a later trade or the last close makes of it.
+    exits = np.full((2, *due.shape), np.nan)
+    exits[:, -1] = np.where(books.shares[-1] != 0, prices[-1], np.nan)
+    cell = books.trades.day, books.trades.position
+    growth = []
+    for extreme, grid in zip((np.fmax, np.fmin), exits, strict=True):
+        extreme.at(grid, cell, books.trades.price * factors[cell])
+        later = extreme.accumulate(grid[::-1])[::-1]
+        growth.append(np.nan_to_num(later[days, positions] / prices[days, positions], nan=1.0))
+    highest, lowest = growth
     received, owed = due[days, positions].clip(min=0), -due[days, positions].clip(max=0)
-    less = received * highest + owed * (1 - lowest)
-    more = received * (1 - lowest) + owed * highest
+    less = received * np.maximum(highest, 1) + owed * (1 - lowest).clip(min=0)
+    more = received * (1 - lowest).clip(min=0) + owed * np.maximum(highest, 1)
     return float(less.sum()), float(more.sum())

@@ -22,7 +22,9 @@ FAULTS = (
     "volume",
     "negative_cash",
     "non_trading_day",
+    "reconciliation",
 )
+_LAST_RESORT = "reconciliation"  # It runs only where the others find nothing, so it is never reported as not run.
 # The checks that depend on a market's rules, and the rule that each needs.
 _RULE_CHECKS = {"t_plus_1": "t_plus_1", "price_limit": "price_limits", "lot_size": "lot"}
 _MOST_UNCHECKED = 0.05  # of the money traded
@@ -81,7 +83,7 @@ def judge_books(analyses: Sequence[BacktestAnalysis]) -> Answer:
 def _weigh(evidence: BooksEvidence) -> Ruling:
     """The books are broken if any check finds a fault. They pass only as a list of trades that prices vouch for."""
     # 1. One fault is enough. A gap with no named cause is one too, unless something in doubt could be the cause.
-    is_named = any(fault.check in FAULTS for fault in evidence.faults)
+    is_named = any(fault.check != _LAST_RESORT for fault in evidence.faults)
     if is_named or (evidence.faults and not evidence.doubts):
         return "found", "fault"
     if evidence.doubts and evidence.traded:
@@ -141,7 +143,7 @@ def _gather(analyses: Sequence[BacktestAnalysis]) -> BooksEvidence:
 
 def _faults(analyses: Sequence[BacktestAnalysis]) -> list[Fault]:
     faults = []
-    for check in (*FAULTS, "reconciliation"):
+    for check in FAULTS:
         findings = findings_of(analyses, check)
         cases = sum(finding.count for finding in findings if not finding.warning)
         worths = [finding.worth for finding in findings if finding.worth is not None]
@@ -154,16 +156,16 @@ def _not_run(analysis: BacktestAnalysis) -> set[str]:
     rules = rules_of(analysis.backtest)
     # An unknown market may have any of these rules.
     lacking = {check for check, rule in _RULE_CHECKS.items() if not getattr(rules, rule) and rules.name != UNKNOWN.name}
-    return set(FAULTS) - lacking - {finding.check for finding in analysis.checks}
+    return set(FAULTS) - {_LAST_RESORT} - lacking - {finding.check for finding in analysis.checks}
 
 
 def _facts(evidence: BooksEvidence) -> dict[str, Any]:
     """The keys of ``books`` in ``audit.json``."""
     analyses = evidence.analyses
     counts = {check: sum(finding.count for finding in findings_of(analyses, check)) for check in FAULTS}
-    counts |= {fault.check: fault.cases for fault in evidence.faults if fault.check not in FAULTS}
+    unknown = {*evidence.not_run, _LAST_RESORT}
     return {
-        "counts": {check: count for check, count in counts.items() if count or check not in evidence.not_run},
+        "counts": {check: count for check, count in counts.items() if count or check not in unknown},
         "worth": {fault.check: fault.worth for fault in evidence.faults},
         "not_run": evidence.not_run,
         "rules": ", ".join(evidence.rules) or None,

@@ -37,6 +37,7 @@ _KINDS = {
     RowAction.SHARES_IN: category("transfers of shares"),
     RowAction.SHARES_OUT: category("transfers of shares"),
 }
+_ROUNDING = 1e-6  # of the account
 _BOOKED_WITHIN = 5  # trading days between an ex-date and the row that credits its shares
 
 
@@ -146,7 +147,11 @@ def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.
     if not note:
         return settled
     ignoring = without_dividends(backtest)
-    if sheet.layout.ex_dates and (values is None or misfit(settled, values) <= 2 * misfit(ignoring, values)):
+    # A stated cash has settled it already. A few stated values fit either reading, up to rounding.
+    is_settled = values is None or backtest.valuations is not None
+    if values is not None and not is_settled:
+        is_settled = misfit(settled, values) <= 2 * misfit(ignoring, values) + _ROUNDING * values["equity"].mean()
+    if sheet.layout.ex_dates and is_settled:
         sheet.note(note)
         return settled
     note = say("The source takes no account of dividends, so none is credited, though its holdings had some.")

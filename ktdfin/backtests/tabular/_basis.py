@@ -27,7 +27,7 @@ class PriceBasis(NamedTuple):
     scale: np.ndarray
 
 
-class _Fit(NamedTuple):
+class _BasisFit(NamedTuple):
     """How many prices lie within their bars, how many are an open or a close, and how far they are from one."""
 
     inside: int
@@ -120,12 +120,12 @@ class _Bars:
         traded = self.price / scale
         return np.fmin(np.abs(traded / self.open - 1), np.abs(traded / self.close - 1))
 
-    def fit(self, scale: np.ndarray) -> _Fit:
+    def fit(self, scale: np.ndarray) -> _BasisFit:
         traded = self.price / scale
         slack = SLACK + self.tolerance
         inside = (traded >= self.low * (1 - slack)) & (traded <= self.high * (1 + slack))
         distances = self.distances(scale)
-        return _Fit(int(inside.sum()), int((distances <= self.tolerance).sum()), round(float(distances.mean()), 9))
+        return _BasisFit(int(inside.sum()), int((distances <= self.tolerance).sum()), round(float(distances.mean()), 9))
 
     def chance(self, scale: np.ndarray) -> float:
         """The chance that prices from anywhere in their bars would be an open or a close on this scale only."""

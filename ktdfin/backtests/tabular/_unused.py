@@ -78,7 +78,7 @@ class _Column(NamedTuple):
         return set(flag_sides(self.header, words).values() or map(action_of, words))
 
 
-class _Question(NamedTuple):
+class _ColumnInDoubt(NamedTuple):
     """A column, what it could hold, and the roles that would read it so."""
 
     column: _Column
@@ -93,7 +93,7 @@ def refuse_unread_symbols(table: Table, market: Market | None, options: ReadOpti
         are_sides = all(action_of(text) > RowAction.UNKNOWN for text in texts)
         are_codes = column.numbers is None or all(len(text) == len("600519") for text in texts)
         if len(texts) > 1 and are_codes and not are_sides and all(is_ticker(text, market) for text in texts):
-            _ask(table, [_Question(column, "the symbols", ("symbol",))])
+            _ask(table, [_ColumnInDoubt(column, "the symbols", ("symbol",))])
 
 
 def refuse_unused_of_trades(sheet: Sheet, rows: pd.DataFrame, options: ReadOptions) -> None:
@@ -112,7 +112,7 @@ def refuse_unused_of_trades(sheet: Sheet, rows: pd.DataFrame, options: ReadOptio
     _ask(table, list(filter(None, questions)))
 
 
-def _question_on_trades(sheet: Sheet, whole: _Column, all_rows: pd.DataFrame) -> _Question | None:
+def _question_on_trades(sheet: Sheet, whole: _Column, all_rows: pd.DataFrame) -> _ColumnInDoubt | None:
     table = sheet.written or sheet.table
     trading = np.flatnonzero(all_rows["action"].isin(TRADES))
     trading = trading[np.argsort(all_rows.index[trading], kind="stable")]
@@ -120,29 +120,29 @@ def _question_on_trades(sheet: Sheet, whole: _Column, all_rows: pd.DataFrame) ->
     column = whole.of(trading)
     fee_role = next(role for role in FEE_ROLES[1:] if not table.has(role))
     if _could_be_sides(sheet, column, rows):
-        return _Question(column, "the trades' sides", ("side",))
+        return _ColumnInDoubt(column, "the trades' sides", ("side",))
     if _could_be_states(sheet, column):
-        return _Question(column, "whether each order was filled", ("status",))
+        return _ColumnInDoubt(column, "whether each order was filled", ("status",))
     # A stated cash shows which columns belong in the books, and which do not.
     is_checked = all_rows["cash"].nunique() > 2
     if is_checked and whole.numbers is not None and (role := _role_that_reconciles(whole.numbers, all_rows, fee_role)):
-        return _Question(whole, "what the cash lacks to follow from the trades", (role,))
+        return _ColumnInDoubt(whole, "what the cash lacks to follow from the trades", (role,))
     if column.numbers is None:
         return None
     if _could_be_fills(sheet, column, rows):
-        return _Question(column, "the shares that were filled", ("filled",))
+        return _ColumnInDoubt(column, "the shares that were filled", ("filled",))
     if _could_be_shares(sheet, column, rows):
-        return _Question(column, "the shares", ("quantity",))
+        return _ColumnInDoubt(column, "the shares", ("quantity",))
     if column.is_called(_ASIDE) or _is_a_count(column.numbers):
         return None
     if rows["price"].isna().all() and (column.numbers > 0).all():
-        return _Question(column, "the prices", ("price",))
+        return _ColumnInDoubt(column, "the prices", ("price",))
     adds_up = is_checked and rows["money"].notna().all() and cash_misfit(all_rows) <= HALF_A_CENT * 2 * len(all_rows)
     if not adds_up and not _is_a_tally(whole, all_rows) and _could_be_fees(sheet, column, rows):
-        return _Question(column, "fees", (fee_role,))
+        return _ColumnInDoubt(column, "fees", (fee_role,))
     roles = tuple(role for role in ("cash", "nav") if not table.has(role))
     if roles and not sheet.written and _could_be_balances(column, rows):
-        return _Question(column, "the account's cash or its whole value", roles)
+        return _ColumnInDoubt(column, "the account's cash or its whole value", roles)
     return None
 
 
@@ -181,13 +181,13 @@ def refuse_unused_of_positions(sheet: Sheet, options: ReadOptions) -> None:
     questions = []
     for column in _sampled(table, _unexplained(sheet), np.arange(min(len(table), _SAMPLE)), options):
         if not sheet.tickers and not table.has("side") and column.sides() & {RowAction.SHORT, RowAction.SELL}:
-            questions.append(_Question(column, "the sides", ("side",)))
+            questions.append(_ColumnInDoubt(column, "the sides", ("side",)))
             continue
         if column.numbers is None or column.is_called(_ASIDE):
             continue
         roles = tuple(role for role in ("cash", "nav") if not table.has(role))
         if sheet.kind == "holdings" and roles and column.is_called(_BALANCE):
-            questions.append(_Question(column, "the account's cash or its whole value", roles))
+            questions.append(_ColumnInDoubt(column, "the account's cash or its whole value", roles))
         if sheet.tickers and column.header.upper() not in TOTAL_NAMES and not column.is_called(_BALANCE):
             note = say("The column {header} holds numbers and is no ticker.", header=shown(column.header))
             sheet.doubt(note, say("Give it its ticker, or name it with --ignore."))
@@ -207,7 +207,7 @@ def refuse_unused_of_decisions(sheet: Sheet, holds: np.ndarray, options: ReadOpt
         sizes = np.abs(np.nan_to_num(column.numbers))
         is_size = (sizes[~holds] > 0).all() and not sizes[holds].any()
         if is_size and (holds.any() or (sizes == sizes.round()).all()) and not sheet.has_bars:
-            questions.append(_Question(column, "the sizes", ("quantity", "weight")))
+            questions.append(_ColumnInDoubt(column, "the sizes", ("quantity", "weight")))
     _ask(table, questions)
 
 
@@ -219,7 +219,9 @@ def refuse_unused_of_returns(sheet: Sheet, options: ReadOptions) -> None:
         if column.numbers is None or column.is_called(_ASIDE) or column.header.casefold() in ROLES["cash"]:
             continue
         if column.is_called(_BALANCE) or column.is_called(_FEE):
-            questions.append(_Question(column, "the account's value, or costs that its returns leave out", ("nav",)))
+            questions.append(
+                _ColumnInDoubt(column, "the account's value, or costs that its returns leave out", ("nav",))
+            )
     _ask(table, questions)
 
 
@@ -240,7 +242,7 @@ def refuse_unused_of_values(sheet: Sheet, values: pd.Series, options: ReadOption
             on = np.r_[False, paid[1:] != 0]
             jumps, left = (np.abs(period_returns(values, each)[on]).sum() for each in (nothing, paid))
             if on.mean() < _SELDOM and jumps - left > max(_MATERIAL, jumps / 2):
-                questions.append(_Question(column, "deposits or withdrawals", (role,)))
+                questions.append(_ColumnInDoubt(column, "deposits or withdrawals", (role,)))
                 break
     _ask(table, questions)
 
@@ -280,7 +282,7 @@ def _sampled(table: Table, headers: list[str], rows: np.ndarray, options: ReadOp
         yield _Column(header, sample.text(header), numbers if np.nan_to_num(numbers).any() else None)
 
 
-def _ask(table: Table, questions: list[_Question]) -> None:
+def _ask(table: Table, questions: list[_ColumnInDoubt]) -> None:
     """Stop, and name every column that is in doubt."""
     sentences = []
     for column, meaning, roles in questions:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ktdfin.auditing import Audit, NextStep, Settings, audit_backtests, open_experiments
 from ktdfin.backtests import Caveat, with_notes
-from ktdfin.commands._verification import Arm, Verification
+from ktdfin.commands._verification import ServedArm, Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
 from ktdfin.llm import Account, Plan, ProgressLine
@@ -137,7 +137,7 @@ class Experiment:
 
     # The arms. Each adds what it draws to `keys`, so that a later release plays the same markets.
 
-    def _first_arms(self, keys: dict[str, Any]) -> list[Arm]:
+    def _first_arms(self, keys: dict[str, Any]) -> list[ServedArm]:
         days = self.market.days[self.market.periods(self.window.start, self.window.end)]
         real = self._arm("bright", "real", "the real run", self._real_bars(), self.symbols, days[0], days[-1])
         if not self.command.takes_twins:
@@ -158,7 +158,7 @@ class Experiment:
         securities = tuple(market.securities[column] for column in columns)
         return replace(market, securities=securities, index=market.benchmark, news=None, fundamentals=None, **arrays)
 
-    def _twin_arm(self, seed: int, keys: dict[str, Any]) -> Arm:
+    def _twin_arm(self, seed: int, keys: dict[str, Any]) -> ServedArm:
         name = f"{TWIN}-{seed}"
         if name in keys:
             twin = apply_twin_key(self.market, TwinKey.from_json(keys[name]))
@@ -168,7 +168,7 @@ class Experiment:
         keys[name] = jsonable(key)
         return self._arm(TWIN, name, f"twin {seed}", twin.market, key.universe, key.start, key.end, twin)
 
-    def _shuffled_arm(self, keys: dict[str, Any]) -> Arm:
+    def _shuffled_arm(self, keys: dict[str, Any]) -> ServedArm:
         shuffle = shuffle_market(self.market, self.window, 0, keys.get(SHUFFLED, {}).get("lag"))
         shuffle = replace(shuffle, key=replace(shuffle.key, universe=self.symbols))
         key = shuffle.key
@@ -187,12 +187,12 @@ class Experiment:
         start: np.datetime64,
         end: np.datetime64,
         shown: Twin | Shuffle | None = None,
-    ) -> Arm:
+    ) -> ServedArm:
         symbols = symbols or market.symbols
         steps = self.command.steps(market, symbols, start, end)
         if not steps:
             raise UsageError("The `--window` has no day to decide on, since no open follows it. Give a longer one.")
-        return Arm(level, Run(title, self._folder.run_folder(folder), market, steps), symbols, start, end, shown)
+        return ServedArm(level, Run(title, self._folder.run_folder(folder), market, steps), symbols, start, end, shown)
 
     def _with_next_step(self, audit: Audit) -> Audit:
         [verdict] = audit.verdicts

@@ -18,9 +18,9 @@ from ktdfin.market import Market
 from ktdfin.serving import (
     AgentCommand,
     Cut,
-    DecisionReader,
-    Outcome,
+    DailyDecisions,
     Run,
+    RunOutcome,
     Stage,
     VerifyFolder,
     can_close_network,
@@ -39,7 +39,7 @@ _LISTED = 8  # addresses or files in a note
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
+class ServedArm:
     """A run, and what it is asked to trade. `level` is ``bright``, ``twin`` or ``shuffled``."""
 
     level: str
@@ -66,11 +66,11 @@ class Verification:
         self._stage = stage
         self._reading = reading
         self._on_start = on_start
-        self._decisions = DecisionReader()
-        self._futures: dict[Path, Future[Outcome]] = {}
-        self._tests: dict[Arm, ServingTest] = {}
+        self._decisions = DailyDecisions()
+        self._futures: dict[Path, Future[RunOutcome]] = {}
+        self._tests: dict[ServedArm, ServingTest] = {}
 
-    def play(self, arms: Sequence[Arm]) -> None:
+    def play(self, arms: Sequence[ServedArm]) -> None:
         """Run them side by side. The reruns of an arm begin as soon as it has ended."""
         for arm in arms:
             self._start(arm.run, arm)
@@ -79,7 +79,7 @@ class Verification:
                 self._tests[arm] = self._test_lookahead(arm)
         self._finish([arm.run for arm in arms])
 
-    def backtests(self, arms: Sequence[Arm], market: Market, name: str) -> list[Backtest]:
+    def backtests(self, arms: Sequence[ServedArm], market: Market, name: str) -> list[Backtest]:
         ordered = sorted(arms, key=lambda arm: arm.level == TWIN)  # as `read_arms` returns them
         given: list[Any] = [
             (arm.level, self._source(arm), *([arm.shown] if arm.shown else []), arm.run.recording.path)
@@ -90,7 +90,7 @@ class Verification:
 
     # Playing
 
-    def _start(self, run: Run, arm: Arm | None = None) -> None:
+    def _start(self, run: Run, arm: ServedArm | None = None) -> None:
         if run.folder in self._futures:
             return
         stored = self._folder.outcome(run)
@@ -102,7 +102,7 @@ class Verification:
         self._on_start(len(run.steps))
         self._futures[run.folder] = self._stage.start(run, partial(self._keep, run, arm))
 
-    def _keep(self, run: Run, arm: Arm | None, outcome: Outcome) -> None:
+    def _keep(self, run: Run, arm: ServedArm | None, outcome: RunOutcome) -> None:
         """A run without our bars or without a model would give a verdict on some other agent."""
         where = f"{refusals_of(outcome.traffic)}Its output is in {run.log}."
         if arm and outcome.traffic.served.isdisjoint(arm.symbols):
@@ -117,7 +117,7 @@ class Verification:
             )
         self._folder.keep(run, outcome)
 
-    def _finish(self, runs: Iterable[Run]) -> list[Outcome]:
+    def _finish(self, runs: Iterable[Run]) -> list[RunOutcome]:
         """Wait for these runs. The failure of any run is raised at once, since the others would be paid for in vain."""
         wanted = [self._futures[run.folder] for run in runs]
         while True:
@@ -130,7 +130,7 @@ class Verification:
 
     # Reading
 
-    def _source(self, arm: Arm) -> Path:
+    def _source(self, arm: ServedArm) -> Path:
         run = arm.run
         [outcome] = self._finish([run])
         if self._command.has("date"):
@@ -145,13 +145,13 @@ class Verification:
             )
         return run.results
 
-    def _read(self, arm: Arm, run: Run) -> Backtest:
+    def _read(self, arm: ServedArm, run: Run) -> Backtest:
         try:
             return read_backtest(run.results, run.market, **{"start": arm.start, "end": arm.end, **self._reading})
         except NoRowsError:
             return Backtest(run.name, run.name, run.market, arm.start, arm.end, run.market.rules.cash)
 
-    def _with_what_was_seen(self, arm: Arm, backtest: Backtest) -> Backtest:
+    def _with_what_was_seen(self, arm: ServedArm, backtest: Backtest) -> Backtest:
         [outcome] = self._finish([arm.run])
         unserved = _unserved(backtest, outcome)
         if unserved:
@@ -170,7 +170,7 @@ class Verification:
 
     # Look-ahead
 
-    def _test_lookahead(self, arm: Arm) -> ServingTest:
+    def _test_lookahead(self, arm: ServedArm) -> ServingTest:
         if self._command.has("date"):
             return ServingTest("each_day")
         self._source(arm)
@@ -197,7 +197,9 @@ class Verification:
             return ServingTest("rerun_failed")
         return ServingTest("unchanged", len(cuts))
 
-    def _differences(self, arm: Arm, original: Backtest, rerun: Run, cut: Cut | None) -> list[Contradiction] | None:
+    def _differences(
+        self, arm: ServedArm, original: Backtest, rerun: Run, cut: Cut | None
+    ) -> list[Contradiction] | None:
         """What differs in a rerun up to the cut, or anywhere if there is none. None if the rerun gave no results."""
         [outcome] = self._finish([rerun])
         requests = earlier_requests(outcome.new_requests, cut) if cut else outcome.new_requests
@@ -219,7 +221,7 @@ class Verification:
         return [each._replace(where=each.where or where, text=sentences(cause, each.text)) for each in found]
 
 
-def _unserved(backtest: Backtest, outcome: Outcome) -> list[str]:
+def _unserved(backtest: Backtest, outcome: RunOutcome) -> list[str]:
     """The stocks that it traded on prices from elsewhere."""
     return sorted(set(backtest.fills["symbol"]) - outcome.traffic.served)
 
@@ -234,7 +236,7 @@ def _rerun(run: Run, name: str, market: Market) -> Run:
     return Run(f"a rerun of {run.name}", run.folder / "reruns" / name, market, run.steps, run.recording.path)
 
 
-def _doubts(run: Run, outcome: Outcome) -> list[Caveat]:
+def _doubts(run: Run, outcome: RunOutcome) -> list[Caveat]:
     """The ways in which real data may have reached a run."""
     doubts = []
     if outcome.traffic.allowed:
@@ -256,7 +258,7 @@ def _doubts(run: Run, outcome: Outcome) -> list[Caveat]:
     return doubts
 
 
-def _limits(outcome: Outcome) -> list[Caveat]:
+def _limits(outcome: RunOutcome) -> list[Caveat]:
     """What the verdict does not cover."""
     limits: list[Text] = []
     traffic = outcome.traffic

@@ -108,7 +108,7 @@ def _decide(
 
     from ktdfin.gateway import ProxySettings
     from ktdfin.llm import Account, ProgressLine, Usage
-    from ktdfin.serving import Run, Stage, Step, WorkingFolder
+    from ktdfin.serving import AgentStart, Run, Stage, WorkingFolder
     from ktdfin.storage import claim_folder
     from ktdfin.systems.trading_agents import decision_command, is_logged, start_or_resume
 
@@ -116,7 +116,7 @@ def _decide(
     with claim_folder(folder):
         start_or_resume(folder, settings)
         steps = [
-            Step.deciding([*program, ticker, day, str(folder.resolve())], np.datetime64(day))
+            AgentStart.deciding([*program, ticker, day, str(folder.resolve())], np.datetime64(day))
             for day, ticker in decisions
             if not is_logged(folder, day, ticker)
         ]

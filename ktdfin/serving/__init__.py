@@ -2,20 +2,20 @@
 
 from ktdfin.serving._changed_bars import Cut, changed_after, changed_request, changed_trades, cuts_for, earlier_requests
 from ktdfin.serving._command import AgentCommand
-from ktdfin.serving._decisions import DecisionReader
+from ktdfin.serving._decisions import DailyDecisions
 from ktdfin.serving._folder import VerifyFolder
 from ktdfin.serving._process import can_close_network
-from ktdfin.serving._stage import Outcome, Run, Stage, Step, refusals_of
+from ktdfin.serving._stage import AgentStart, Run, RunOutcome, Stage, refusals_of
 from ktdfin.serving._workspace import WorkingFolder
 
 __all__ = [
     "AgentCommand",
+    "AgentStart",
     "Cut",
-    "DecisionReader",
-    "Outcome",
+    "DailyDecisions",
     "Run",
+    "RunOutcome",
     "Stage",
-    "Step",
     "VerifyFolder",
     "WorkingFolder",
     "can_close_network",

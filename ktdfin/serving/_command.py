@@ -9,7 +9,7 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market import DAY, Market, canonical_symbol, is_a_share
-from ktdfin.serving._stage import Step
+from ktdfin.serving._stage import AgentStart
 from ktdfin.serving.vendors import ticker_for
 
 _PLACEHOLDERS = ("tickers", "ticker", "start", "end", "date", "out")
@@ -19,7 +19,7 @@ _EXCHANGE_MARK = re.compile(r"s[hsz]|bj|xsh[ge]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Decision:
+class DecisionDay:
     """A day, and the symbols that one start of the agent decides on it."""
 
     day: np.datetime64
@@ -69,7 +69,7 @@ class AgentCommand:
 
     def decisions(
         self, market: Market, symbols: Sequence[str], start: np.datetime64, end: np.datetime64
-    ) -> list[Decision]:
+    ) -> list[DecisionDay]:
         """With ``{date}``, in order of their days. None falls on the last day, which no open follows."""
         daily = market.daily
         found = []
@@ -77,17 +77,21 @@ class AgentCommand:
             day = daily.days[row]
             traded = tuple(symbol for symbol in symbols if daily.traded[row, daily.columns[symbol]])
             if self.has("ticker"):
-                found += [Decision(day, (symbol,), f"{day}_{symbol}") for symbol in traded]
+                found += [DecisionDay(day, (symbol,), f"{day}_{symbol}") for symbol in traded]
             elif traded:
-                found.append(Decision(day, traded, str(day)))
+                found.append(DecisionDay(day, traded, str(day)))
         return found
 
-    def steps(self, market: Market, symbols: Sequence[str], start: np.datetime64, end: np.datetime64) -> list[Step]:
+    def steps(
+        self, market: Market, symbols: Sequence[str], start: np.datetime64, end: np.datetime64
+    ) -> list[AgentStart]:
         if not self.has("date"):
             # Prices are adjusted to the eve of the window, so that no split inside it shows before its day.
-            return [Step(self._filled(symbols, start, end), last_day=end, adjusted_to=start - DAY, today=end + DAY)]
+            return [
+                AgentStart(self._filled(symbols, start, end), last_day=end, adjusted_to=start - DAY, today=end + DAY)
+            ]
         return [
-            Step.deciding(self._filled(each.symbols, start, each.day), each.day, each.folder)
+            AgentStart.deciding(self._filled(each.symbols, start, each.day), each.day, each.folder)
             for each in self.decisions(market, symbols, start, end)
         ]
 

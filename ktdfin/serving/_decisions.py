@@ -16,7 +16,7 @@ from ktdfin.gateway import replayable_calls
 from ktdfin.llm import Reply
 from ktdfin.market import canonical_symbol
 from ktdfin.memory.replay import SUBJECT, read_decision, states_weights
-from ktdfin.serving._command import Decision
+from ktdfin.serving._command import DecisionDay
 from ktdfin.serving._stage import Run
 from ktdfin.serving.vendors import ticker_for
 from ktdfin.systems import read_system
@@ -40,7 +40,7 @@ class _Statement(NamedTuple):
     context: str
 
 
-class DecisionReader:
+class DailyDecisions:
     """Reads all the runs of one agent from the source in which its first run has decisions.
 
     Where an agent's files hold no order, it may have overruled its model, so its replies must not stand in.
@@ -49,7 +49,7 @@ class DecisionReader:
     def __init__(self) -> None:
         self._sources = [_in_tables, _in_prose, _in_replies]
 
-    def table(self, run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> pd.DataFrame:
+    def table(self, run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> pd.DataFrame:
         """A row for each day and stock, with a ``rating`` or a ``weight``. `asked` has each decision's calls."""
         for source in self._sources:
             stated = source(run, decisions, asked)
@@ -64,21 +64,21 @@ class DecisionReader:
         )
 
 
-def _in_tables(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> list[Stated]:
+def _in_tables(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:
     return [_in_files(run.results / each.folder, each, _TABLES) for each in decisions]
 
 
-def _in_prose(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> list[Stated]:
+def _in_prose(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:
     return [_in_files(run.results / each.folder, each, _PROSE) for each in decisions]
 
 
-def _in_replies(run: Run, decisions: Sequence[Decision], asked: Sequence[Sequence[str]]) -> list[Stated]:
+def _in_replies(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:
     replies = _replies(run)
     statements = ([replies[digest] for digest in digests if digest in replies] for digests in asked)
     return [_stated(said, each) for said, each in zip(statements, decisions, strict=True)]
 
 
-def _table(run: Run, decisions: Sequence[Decision], stated: Sequence[Stated]) -> pd.DataFrame:
+def _table(run: Run, decisions: Sequence[DecisionDay], stated: Sequence[Stated]) -> pd.DataFrame:
     kinds = {type(value) for each in stated for value in each.values()}
     if len(kinds) > 1:
         raise DataError(f"The decisions of {run.name}, in {run.folder}, mix ratings and weights. Let it give one kind.")
@@ -95,7 +95,7 @@ def _table(run: Run, decisions: Sequence[Decision], stated: Sequence[Stated]) ->
     return weights.assign(weight=weights.groupby("symbol")["weight"].ffill().fillna(0.0))[is_decided]
 
 
-def _in_files(folder: Path, decision: Decision, suffixes: Sequence[str]) -> Stated:
+def _in_files(folder: Path, decision: DecisionDay, suffixes: Sequence[str]) -> Stated:
     """What the files of these kinds say. They must agree."""
     stated = _logged(folder)
     if stated:
@@ -113,7 +113,7 @@ def _logged(folder: Path) -> Stated:
     return {symbol: rating for table in tables for symbol, rating in zip(table["symbol"], table["rating"], strict=True)}
 
 
-def _stated(statements: Sequence[_Statement], decision: Decision, holds_the_rest: bool = True) -> Stated:
+def _stated(statements: Sequence[_Statement], decision: DecisionDay, holds_the_rest: bool = True) -> Stated:
     """A later statement replaces an earlier one."""
 
     def symbol_of(text: str) -> str:
@@ -143,7 +143,7 @@ def _stated(statements: Sequence[_Statement], decision: Decision, holds_the_rest
     return _with_the_rest(stated, decision) if holds_the_rest else stated
 
 
-def _with_the_rest(stated: Stated, decision: Decision) -> Stated:
+def _with_the_rest(stated: Stated, decision: DecisionDay) -> Stated:
     """A stock that a decision leaves out is held as it is, or among weights is not held."""
     if not stated:
         return {}

@@ -10,7 +10,7 @@ from ktdfin.errors import DataError
 from ktdfin.gateway import Meter, NewRequest, ProxySettings, Recording
 from ktdfin.llm import Usage
 from ktdfin.serving._router import Traffic
-from ktdfin.serving._stage import Outcome, Run
+from ktdfin.serving._stage import Run, RunOutcome
 from ktdfin.storage import differences, read_manifest, refuse_changes, refuse_strays, write_json
 
 _FORMAT = 1
@@ -50,7 +50,7 @@ class VerifyFolder:
         meter = Meter(settings)
         return sum((meter.paid_for(call) for each in self._recordings() for _, call in each.lines()), Usage())
 
-    def outcome(self, run: Run) -> Outcome | None:
+    def outcome(self, run: Run) -> RunOutcome | None:
         """None unless this agent has finished the run."""
         path = run.folder / _OUTCOME
         stored = read_manifest(path, _FORMAT) if path.exists() else {}
@@ -65,7 +65,7 @@ class VerifyFolder:
                 Counter(asked_of["allowed"]),
             )
             new_requests = [NewRequest(*each) for each in stored["new_requests"]]
-            return Outcome(traffic, stored["asked"], new_requests, stored["shared_files"], stored["code"])
+            return RunOutcome(traffic, stored["asked"], new_requests, stored["shared_files"], stored["code"])
         except (KeyError, TypeError) as error:
             raise DataError(f"{path} is damaged ({error!r}). Delete it; no reply is paid for twice.") from error
 
@@ -75,7 +75,7 @@ class VerifyFolder:
         for path in run.folder.glob(f"reruns/*/{_OUTCOME}"):
             path.unlink()
 
-    def keep(self, run: Run, outcome: Outcome) -> None:
+    def keep(self, run: Run, outcome: RunOutcome) -> None:
         if not run.replays:
             asked = sorted({digest for step in outcome.asked for digest in step})
             run.recording.start({}, {"asked": asked})

@@ -47,7 +47,7 @@ _WRONG_KEY_OR_NAME = (401, 403, 404)
 
 
 @dataclass(frozen=True)
-class Step:
+class AgentStart:
     """One start of the agent.
 
     Attributes
@@ -84,7 +84,7 @@ class Run:
     name: str
     folder: Path
     market: Market
-    steps: Sequence[Step]
+    steps: Sequence[AgentStart]
     replays: Path | None = None
 
     @property
@@ -101,7 +101,7 @@ class Run:
 
 
 @dataclass
-class Outcome:
+class RunOutcome:
     """What a run did.
 
     Attributes
@@ -171,7 +171,7 @@ class Stage:
             self._thread.join()
             self._loop.close()
 
-    def start(self, run: Run, keep: Callable[[Outcome], None] = lambda outcome: None) -> Future[Outcome]:
+    def start(self, run: Run, keep: Callable[[RunOutcome], None] = lambda outcome: None) -> Future[RunOutcome]:
         """Begin a run. `keep` checks and stores its outcome as soon as it ends."""
         return asyncio.run_coroutine_threadsafe(self._play(run, keep), self._loop)
 
@@ -182,13 +182,13 @@ class Stage:
         await self._client.aclose()
         await self._loop.shutdown_default_executor()
 
-    async def _play(self, run: Run, keep: Callable[[Outcome], None]) -> Outcome:
+    async def _play(self, run: Run, keep: Callable[[RunOutcome], None]) -> RunOutcome:
         task = asyncio.current_task()
         assert task is not None
         self._playing.add(task)
         async with self._places, self._model_for(run) as model:
             router = Router(model, self._allowed, self._client)
-            outcome = Outcome(router.traffic)
+            outcome = RunOutcome(router.traffic)
             shutil.rmtree(run.results, ignore_errors=True)
             with workspace_from(self._folder, self._authority.certificate) as workspace:
                 written: Stamps = {}
@@ -225,7 +225,7 @@ class Stage:
             await relay.close()
 
     async def _take(
-        self, step: Step, run: Run, workspace: Workspace, router: Router, model: Relay | RecordedModel
+        self, step: AgentStart, run: Run, workspace: Workspace, router: Router, model: Relay | RecordedModel
     ) -> int:
         out = workspace.out / step.folder
         out.mkdir(exist_ok=True)
@@ -257,7 +257,7 @@ class Stage:
             router.note_unread(address)
         return agent.result()
 
-    def _collect(self, step: Step, workspace: Workspace, earlier: Stamps) -> Stamps:
+    def _collect(self, step: AgentStart, workspace: Workspace, earlier: Stamps) -> Stamps:
         """An agent that is told of no ``{out}`` writes its results into its working folder."""
         if any(OUT in word for word in step.command):
             return {}
@@ -275,7 +275,7 @@ def _copy_without_keys(source: str, target: str) -> None:
         Path(target).write_bytes(scrub(text).encode("utf-8", "surrogateescape"))
 
 
-def _check(run: Run, step: Step, code: int, relay: Relay, workspace: Workspace, traffic: Traffic) -> None:
+def _check(run: Run, step: AgentStart, code: int, relay: Relay, workspace: Workspace, traffic: Traffic) -> None:
     """Raise if a model call was never answered, or if the agent failed."""
     who = f"{run.name} on {step.last_day}" if step.decides else run.name
     failed = [status for status in relay.statuses.values() if status != 200]

@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 
 from ktdfin import DataError
-from ktdfin.serving import DecisionReader, Run
-from ktdfin.serving._command import Decision
+from ktdfin.serving import DailyDecisions, Run
+from ktdfin.serving._command import DecisionDay
 
 BUYS_BOTH = {"orders.csv": "ticker,action\nAAPL,buy\nNVDA,buy"}
 HALF_EACH = {"weights.json": '{"AAPL": 0.5, "NVDA": 0.5}'}
 
 
 def read(tmp_path, *days, reader=None):
-    decisions = [Decision(np.datetime64("2024-04-01") + n, ("AAPL", "NVDA"), str(n)) for n in range(len(days))]
+    decisions = [DecisionDay(np.datetime64("2024-04-01") + n, ("AAPL", "NVDA"), str(n)) for n in range(len(days))]
     run = Run("a run", tmp_path, None, ())
     for decision, files in zip(decisions, days, strict=True):
         (run.results / decision.folder).mkdir(parents=True)
         for name, text in files.items():
             (run.results / decision.folder / name).write_text(text, "utf-8")
-    return (reader or DecisionReader()).table(run, decisions, [[]] * len(days)).iloc[2:, 2].fillna("").tolist()
+    return (reader or DailyDecisions()).table(run, decisions, [[]] * len(days)).iloc[2:, 2].fillna("").tolist()
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_what_is_ambiguous_is_refused(tmp_path, files, words):
 
 
 def test_a_twin_that_placed_no_order_is_not_read_from_its_reports(tmp_path):
-    reader = DecisionReader()
+    reader = DailyDecisions()
     read(tmp_path / "real", BUYS_BOTH, reader=reader)
     vetoed = {"orders.csv": "ticker,action\n", "AAPL.md": "Rating: Buy"}
     assert read(tmp_path / "twin", vetoed, vetoed, reader=reader) == ["Hold", "Hold"]

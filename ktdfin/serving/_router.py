@@ -45,7 +45,7 @@ class Traffic:
 
 
 class Router:
-    """The ASGI application for one run. `prices` and `date` are set anew for each start of the agent."""
+    """The ASGI application for one run. `prices`, `date` and `has_called_model` are set anew for each start."""
 
     prices: ServedPrices
 
@@ -55,6 +55,7 @@ class Router:
         self._client = client
         self.date: str | None = None
         self.traffic = Traffic()
+        self.has_called_model = False
         self._addresses: set[tuple[str, int]] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -64,6 +65,7 @@ class Router:
         with suppress(ValueError):
             self._addresses.add((_plain(host), origin.port or (443 if origin.scheme == "https" else 80)))
         if is_for_a_model(request.method, host, scope["path"]):
+            self.has_called_model = True
             dated = [(DATE_HEADER.encode(), self.date.encode())] if self.date else []
             await self._model({**scope, "headers": [*dated, *scope["headers"]]}, receive, send)
             return

@@ -40,6 +40,7 @@ OUT = "{out}"
 _AFTER_THE_CLOSE = "17:00"
 _GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
 _TEXT_FILES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".txt", ".md", ".log", ".env", "")
+_LONGEST_START = 10  # seconds, after which an agent is taken to be waiting for something
 _LOG_KEPT = 2**20  # bytes
 _LOG_LINES_SHOWN = 12
 _REJECTED_OPTION = (400, 422)  # An agent may try an option that its provider rejects, and then do without it.
@@ -146,6 +147,7 @@ class Stage:
         self._grace = _GRACE
         self._variables = dict(os.environ)
         self._places = asyncio.Semaphore(concurrency)
+        self._processors = asyncio.Semaphore(os.cpu_count() or 1)
         self._playing: set[asyncio.Task[object]] = set()
         self._account = account or Account(settings.budget, Usage())
 
@@ -237,8 +239,18 @@ class Stage:
 
         tunnel = Tunnel(router, self._authority)
         launch = Launch(command, clock, run.market.rules.zone)
+        router.has_called_model = False
+        # Starting up takes a processor, and waiting for a model does not. If all started at once, the first run would
+        # end as late as the last, and its reruns could not use the time in which the others wait.
+        await self._processors.acquire()
         agent = asyncio.create_task(run_agent(launch, workspace, tunnel, ports, self._variables))
         try:
+            try:
+                deadline = time.monotonic() + _LONGEST_START
+                while not (agent.done() or router.has_called_model) and time.monotonic() < deadline:
+                    await asyncio.wait([agent], timeout=0.02)
+            finally:
+                self._processors.release()
             # Many agents take a failed call for a decision to hold, and would finish a backtest that looks whole.
             while not agent.done() and not (isinstance(model, Relay) and model.failure):
                 await asyncio.wait([agent], timeout=0.1)

@@ -33,7 +33,7 @@ from ktdfin import __main__ as cli
 
 ROOT = Path(__file__).resolve().parents[1]
 CSI300 = Path(os.environ.get("KTDFIN_TEST_DATA") or ROOT.parent / "shared" / "data") / "csi300"
-CALLS_OUT = re.compile(r"deepseek/|openai/|anthropic/|https://|--model |--follow|\bfetch|\bproxy\b|\bmcp\b")
+CALLS_OUT = re.compile(r"deepseek/|openai/|anthropic/|https://|--model |--follow|\bfetch|\b(proxy|mcp|verify)\b")
 PATH_OPTIONS = ("--market", "--recall", "--recording", "--tasks", "--scores", "--config", "--names")
 PAGES = [
     "README*.md",

@@ -101,7 +101,7 @@ def test_without_a_sandbox_it_refuses_unless_trusted(monkeypatch):
         find_sandbox(False, 30, 2048)
     sandbox = find_sandbox(True, 30, 2048)
     assert not sandbox.wrapper
-    assert "could read your files" in sandbox.notes[0]
+    assert "could read your files" in str(sandbox.notes[0])
     monkeypatch.setattr(_sandbox.sys, "platform", "win32")
     assert "no limits on memory" in sandbox.notes[1]
 

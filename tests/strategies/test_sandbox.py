@@ -103,7 +103,7 @@ def test_without_a_sandbox_it_refuses_unless_trusted(monkeypatch):
     assert not sandbox.wrapper
     assert "could read your files" in str(sandbox.notes[0])
     monkeypatch.setattr(_sandbox.sys, "platform", "win32")
-    assert "no limits on memory" in sandbox.notes[1]
+    assert "no limits on memory" in str(sandbox.notes[1])
 
 
 @linux

@@ -15,7 +15,7 @@ from ktdfin.commands._verification import ServedArm, Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
 from ktdfin.llm import Account, Plan, ProgressLine
-from ktdfin.market import Market, Window
+from ktdfin.market import Market, Window, narrowed
 from ktdfin.memory.verdict import power_of
 from ktdfin.runner import Grid
 from ktdfin.serving import AgentCommand, Run, Stage, VerifyFolder, WorkingFolder, can_close_network
@@ -154,9 +154,7 @@ class Experiment:
         if not self.command.takes_twins or self.symbols is None:
             return market
         columns = [market.columns[symbol] for symbol in self.symbols]
-        arrays: dict[str, Any] = {name: array[:, columns] for name, array in market.arrays().items()}
-        securities = tuple(market.securities[column] for column in columns)
-        return replace(market, securities=securities, index=market.benchmark, news=None, fundamentals=None, **arrays)
+        return replace(narrowed(market, columns), news=None, fundamentals=None)
 
     def _twin_arm(self, seed: int, keys: dict[str, Any]) -> ServedArm:
         name = f"{TWIN}-{seed}"

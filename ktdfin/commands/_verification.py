@@ -75,7 +75,7 @@ class Verification:
         for arm in arms:
             self._start(arm.run, arm)
         for arm in arms:
-            if arm.level != TWIN:
+            if arm.level != TWIN and arm not in self._tests:
                 self._tests[arm] = self._test_lookahead(arm)
         self._finish([arm.run for arm in arms])
 
@@ -132,12 +132,17 @@ class Verification:
 
     def _source(self, arm: ServedArm) -> Path:
         run = arm.run
-        [outcome] = self._finish([run])
         if self._command.has("date"):
+            [outcome] = self._finish([run])
             decisions = self._command.decisions(run.market, arm.symbols, arm.start, arm.end)
             path = run.folder / "decisions.csv"
             write_text(path, self._decisions.table(run, decisions, outcome.asked).to_csv(index=False))
             return path
+        return self._results(run)
+
+    def _results(self, run: Run) -> Path:
+        """The folder that an agent with its own loop wrote, once it has ended."""
+        self._finish([run])
         if not any(run.results.iterdir()):
             raise DataError(
                 f"In {run.name}, the agent wrote no results. Let it write its trades, weights or ratings into the "
@@ -173,7 +178,7 @@ class Verification:
     def _test_lookahead(self, arm: ServedArm) -> ServingTest:
         if self._command.has("date"):
             return ServingTest("each_day")
-        self._source(arm)
+        self._results(arm.run)
         original = self._read(arm, arm.run)
         cuts = cuts_for(original, arm.run.market)
         if not cuts:

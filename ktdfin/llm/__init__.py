@@ -15,7 +15,7 @@ from ktdfin.llm._catalogue import (
     priced,
 )
 from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, Limits, cut_off_error
-from ktdfin.llm._keys import ISSUERS, LOOPBACK, KeyIssuer, KeyRule, issuers_in, model_at
+from ktdfin.llm._keys import ISSUERS, LOOPBACK, KeyIssuer, KeyRule, model_at
 from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
 from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, retirements
 from ktdfin.llm._provider import GAVE_UP
@@ -68,7 +68,6 @@ __all__ = [
     "expected_output",
     "has_replies",
     "highest_cost",
-    "issuers_in",
     "json_objects",
     "log_path",
     "longest_possible_reply",

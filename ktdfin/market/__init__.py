@@ -3,7 +3,7 @@
 from ktdfin.market._clock import DAY, clock, from_utc, period_bounds
 from ktdfin.market._dated import FUNDAMENTALS, NEWS, end_of_day, published_by, with_dated
 from ktdfin.market._factors import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, indicator, indicators
-from ktdfin.market._growing import continued, cut, one_ahead
+from ktdfin.market._growing import continued, cut, narrowed, one_ahead
 from ktdfin.market._indices import index_named
 from ktdfin.market._market import VENDOR_FIELDS, Benchmark, Market, fill_forward, lagged
 from ktdfin.market._rules import A_SHARE, CHINEXT_REFORM, CRYPTO, UNKNOWN, US, Rules, home_of, rules_for
@@ -59,6 +59,7 @@ __all__ = [
     "is_a_share",
     "lagged",
     "market_from_bars",
+    "narrowed",
     "one_ahead",
     "parse_day",
     "parse_windows",

@@ -1,5 +1,6 @@
 """A market that goes on: joined to newer data, or with a stand-in for the period to come."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -101,6 +102,13 @@ def cut(market: Market, rows: range) -> Market:
     if index:
         index = replace(index, open=index.open[kept], close=index.close[kept])
     return replace(market, times=market.times[kept], index=index, **arrays)
+
+
+def narrowed(market: Market, columns: Sequence[int] | np.ndarray) -> Market:
+    """The market with these securities alone, and with the benchmark that it has as a whole."""
+    arrays: dict[str, Any] = {name: array[:, columns] for name, array in market.arrays().items()}
+    securities = tuple(market.securities[column] for column in columns)
+    return replace(market, securities=securities, index=market.benchmark, **arrays)
 
 
 def one_ahead(market: Market) -> Market:

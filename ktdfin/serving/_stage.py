@@ -245,12 +245,7 @@ class Stage:
         await self._processors.acquire()
         agent = asyncio.create_task(run_agent(launch, workspace, tunnel, ports, self._variables))
         try:
-            try:
-                deadline = time.monotonic() + _LONGEST_START
-                while not (agent.done() or router.has_called_model) and time.monotonic() < deadline:
-                    await asyncio.wait([agent], timeout=0.02)
-            finally:
-                self._processors.release()
+            await self._release_processor_once_started(agent, router)
             # Many agents take a failed call for a decision to hold, and would finish a backtest that looks whole.
             while not agent.done() and not (isinstance(model, Relay) and model.failure):
                 await asyncio.wait([agent], timeout=0.1)
@@ -269,6 +264,15 @@ class Stage:
             router.note_unread(address)
         return agent.result()
 
+    async def _release_processor_once_started(self, agent: asyncio.Task[int], router: Router) -> None:
+        """An agent has started when it first calls its model."""
+        deadline = time.monotonic() + _LONGEST_START
+        try:
+            while not (agent.done() or router.has_called_model) and time.monotonic() < deadline:
+                await asyncio.wait([agent], timeout=0.02)
+        finally:
+            self._processors.release()
+
     def _collect(self, step: AgentStart, workspace: Workspace, earlier: Stamps) -> Stamps:
         """An agent that is told of no ``{out}`` writes its results into its working folder."""
         if any(OUT in word for word in step.command):
@@ -281,10 +285,11 @@ class Stage:
 
 def _copy_without_keys(source: str, target: str) -> None:
     """Agents often save their settings beside their results."""
-    shutil.copyfile(source, target)
-    if Path(source).suffix.lower() in _TEXT_FILES:
-        text = Path(source).read_bytes().decode("utf-8", "surrogateescape")
-        Path(target).write_bytes(scrub(text).encode("utf-8", "surrogateescape"))
+    if Path(source).suffix.lower() not in _TEXT_FILES:
+        shutil.copyfile(source, target)
+        return
+    text = Path(source).read_bytes().decode("utf-8", "surrogateescape")
+    Path(target).write_bytes(scrub(text).encode("utf-8", "surrogateescape"))
 
 
 def _check(run: Run, step: AgentStart, code: int, relay: Relay, workspace: Workspace, traffic: Traffic) -> None:

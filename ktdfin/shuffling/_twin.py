@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
-from ktdfin.market import DAY, Market, Rules, Window
+from ktdfin.market import DAY, Market, Rules, Window, narrowed
 from ktdfin.shuffling._bars import Scales, digest_of, shown_market, usual_amount
 from ktdfin.shuffling._disguise import calendar_of, contrary_shift, draw_labels, later_shift, year_moves
 from ktdfin.shuffling._key import random_stream
@@ -233,8 +233,7 @@ def _disguised(real: Market, key: TwinKey) -> Market:
 
     value_scale = 1.0 if daily.market_value is None else scale(daily.market_value)
     scales = Scales(scale(daily.last_close), scale(usual_amount(daily)), value_scale)
-    arrays: dict[str, Any] = {name: array[:, columns] for name, array in real.arrays().items()}
-    own = replace(real, securities=tuple(real.securities[column] for column in columns), index=real.benchmark, **arrays)
+    own = narrowed(real, columns)
     own_donors = np.broadcast_to(np.arange(len(columns)), (len(rows), len(columns)))
     shown = shown_market(own, rows, start, 0, own_donors, scales)
 

@@ -28,11 +28,10 @@ def lock_file(path: Path, if_held: str | None = None) -> AbstractContextManager[
 
 def claim_folder(folder: Path) -> AbstractContextManager[object]:
     """Create a command's folder and keep other processes out of it, for a ``with`` block."""
-    out = "`--out`"
     if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file. Give {out} a folder.")
+        raise UsageError(f"{folder} is a file. Give `--out` a folder.")
     return lock_file(
-        folder / ".lock", f"Another ktdfin process is working in {folder}. Wait for it, or use another {out}."
+        folder / ".lock", f"Another ktdfin process is working in {folder}. Wait for it, or use another `--out`."
     )
 
 

@@ -160,6 +160,7 @@ class Verification:
         [outcome] = self._finish([arm.run])
         unserved = _unserved(backtest, outcome)
         if unserved:
+            self._folder.forget(arm.run)  # The cache may lie outside the working folder, where no change is noticed.
             raise UsageError(
                 f"In {arm.run.name}, the agent traded {_listed(unserved)} and was served no bars of that. Delete its "
                 "cache of prices, or keep the cache in the folder that it starts from, of which each run gets a copy."

@@ -39,7 +39,7 @@ OUT = "{out}"
 
 _AFTER_THE_CLOSE = "17:00"
 _GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
-_TEXT_FILES = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".txt", ".md", ".log", ".env", "")
+_TEXT_FILES = (".csv", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".txt", ".md", ".log", ".env", "")
 _LONGEST_START = 10  # seconds, after which an agent is taken to be waiting for something
 _LOG_KEPT = 2**20  # bytes
 _LOG_LINES_SHOWN = 12

@@ -111,6 +111,8 @@ def test_a_cache_of_prices_outside_the_working_folder_clears_nothing(model, tmp_
     next(tmp_path.glob("*.bars")).unlink()
     with pytest.raises(UsageError, match="was served no bars of that"):
         verify("centred", out="again")
+    monkeypatch.delenv("PRICE_CACHE")
+    assert verify("centred", out="again").verdicts[0].lookahead.status == "found"
 
 
 @pytest.mark.parametrize("habits", ["trades-at-the-close", "trades-at-the-next-open"])

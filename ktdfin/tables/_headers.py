@@ -90,14 +90,19 @@ class Hints:
         one that those cells follow.
     rank
         How well a list within nested JSON fits, from its path of keys and its headers. 0 is not at all.
-    labels
-        Spellings of the keys that such a list's rows inherit from the objects around it.
+    row_labels, settings
+        Spellings of the keys that such a list's rows inherit from the objects around it: those that tell rows apart,
+        such as a date, and those that hold for all of them.
+    accounts
+        Spellings of the key that names each object of a list, where each holds the tables of one account.
     """
 
     headers: Collection[str] = ()
     unheaded_after: Mapping[frozenset[str], str] = field(default_factory=dict)
     rank: Callable[[str, Sequence[str]], int] = lambda path, headers: 0
-    labels: Collection[str] = ()
+    row_labels: Collection[str] = ()
+    settings: Collection[str] = ()
+    accounts: Sequence[str] = ()
 
 
 NO_HINTS = Hints()
@@ -119,7 +124,7 @@ class Roles:
         self._known = {key for keys in self._keys.values() for key in keys}
         self._known |= {_keys(name)[0] for name in hints.headers}
         self._named = {*self.chosen.values(), *hints.headers}
-        self._labels = {_keys(name)[0] for name in hints.labels} - {""}
+        self._labels = {_keys(name)[0] for name in (*hints.row_labels, *hints.settings)} - {""}
 
     def is_label(self, header: str) -> bool:
         return _keys(header)[0] in self._labels

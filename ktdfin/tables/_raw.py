@@ -1,7 +1,7 @@
 """What every format is read into: headers, Arrow columns, and where each row came from."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -88,6 +88,12 @@ class RawTable:
     is_sheet: bool = False
     # The headers of a sheet's columns that are known to show their fractions as percentages.
     shown_as_percent: frozenset[str] = frozenset()
+    # Where a file holds several tables: this one's keys within JSON, and the others by their keys or titles.
+    path: str = ""
+    beside: dict[str, Callable[[], "RawTable"]] = field(default_factory=dict)
+    # Where it holds several accounts: this one's name, and the same table of each later one.
+    account: str = ""
+    peers: list["RawTable"] = field(default_factory=list)
 
 
 def is_string(kind: pa.DataType) -> bool:

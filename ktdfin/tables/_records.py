@@ -7,6 +7,7 @@ reader refuses a list, and a column that mixes numbers with text. pandas keeps t
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -16,7 +17,7 @@ import pyarrow as pa
 from ktdfin.errors import DataError
 from ktdfin.tables._dates import is_date
 from ktdfin.tables._headers import Roles
-from ktdfin.tables._nested import nested_table
+from ktdfin.tables._nested import Nested, nested_tables
 from ktdfin.tables._raw import MAX_NESTING, Column, RawTable, check_shape, clean_text, column_of, joined, listed, shown
 from ktdfin.wording import say
 
@@ -39,7 +40,7 @@ def looks_like_json(text: str) -> bool:
 
 
 def from_records(name: str, text: str, roles: Roles, wanted: str | None = None) -> RawTable:
-    """`wanted` is the path of a nested list, where several fit."""
+    """`wanted` is the path of a nested list or the name of an account, where several fit."""
     records = _objects(name, text)
     first = list(islice(records, _BATCH))
     is_one_object = len(first) == 1 and text.startswith("{", _after_gap(text, 0))
@@ -50,26 +51,36 @@ def from_records(name: str, text: str, roles: Roles, wanted: str | None = None) 
         headers = {key for row in plain for key, value in row.items() if not isinstance(value, dict | list)}
         to_beat = roles.hints.rank("", list(headers))
         # The first records show whether all must be held in memory at once.
-        nested = nested_table(name, outer, roles, to_beat, wanted)
+        nested = nested_tables(name, outer, roles, to_beat, wanted)
         if nested and len(first) == _BATCH:
             first += records
-            nested = nested_table(name, [record for _, record in first], roles, to_beat, wanted)
+            nested = nested_tables(name, [record for _, record in first], roles, to_beat, wanted)
         if nested:
-            raw = _gathered(name, enumerate(nested.rows, 1))
-            raw.unit = "row"
-            if nested.path:
-                raw.notes.append(say("{file}: the rows are those under {key}.", file=name, key=shown(nested.path)))
-            if nested.others:
-                others = listed(nested.others, 8)
-                raw.notes.append(say("{file}: these keys are not read: {keys}.", file=name, keys=others))
+            raw, *raw.peers = (_from_nested(name, each) for each in nested)
             return raw
     if whole is None:
         return _gathered(name, chain(first, records))
     rows, unread = whole
-    raw = _gathered(name, enumerate(rows, 1))
-    raw.unit = "row"
+    raw = _numbered(name, rows)
     if unread:
         raw.notes.append(say("{file}: these keys are not read: {keys}.", file=name, keys=listed(unread, 8)))
+    return raw
+
+
+def _from_nested(file: str, nested: Nested) -> RawTable:
+    name = f"{file} ({nested.account})" if nested.account else file
+    raw = _numbered(name, nested.rows)
+    raw.account = nested.account
+    raw.path = nested.path
+    raw.beside = {path: partial(_numbered, f"{name} {path}", rows) for path, rows in nested.others.items() if path}
+    if nested.path:
+        raw.notes.append(say("{file}: the rows are those under {key}.", file=name, key=shown(nested.path)))
+    return raw
+
+
+def _numbered(name: str, rows: list[dict[str, Any]]) -> RawTable:
+    raw = _gathered(name, enumerate(rows, 1))
+    raw.unit = "row"
     return raw
 
 

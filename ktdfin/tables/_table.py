@@ -53,6 +53,10 @@ class Table:
         Each row's line in the file or row in the sheet, counted from 1.
     notes : list of str
         Rows skipped and assumptions made. Reading a column can add to them, so collect them last.
+    path, account : str
+        Within nested JSON, the keys that lead to the rows and the name of their account. Otherwise empty.
+    beside : list of str
+        The keys or the titles of the file's other tables, for `other`.
     """
 
     def __init__(self, raw: RawTable, roles: Roles, options: TableOptions, hidden: Collection[str] = ()) -> None:
@@ -60,6 +64,9 @@ class Table:
         self.headers = raw.headers
         self.lines = raw.lines
         self.notes = raw.notes
+        self.path = raw.path
+        self.account = raw.account
+        self.beside = list(raw.beside)
         self._raw = raw
         self._options = options
         self._spellings = roles.spellings
@@ -126,6 +133,14 @@ class Table:
         """The same cells under other roles, none of which goes to a `hidden` header. The two share their notes."""
         options = options or self._options
         return Table(self._raw, Roles(roles, options.columns), options, hidden)
+
+    def other(self, name: str) -> "Table":
+        """One of the tables `beside` this one, with no roles."""
+        return Table(self._raw.beside[name](), Roles({}, {}), self._options)
+
+    def peers(self) -> list["Table"]:
+        """The same table of each later account that the file holds, with no roles."""
+        return [Table(raw, Roles({}, {}), self._options) for raw in self._raw.peers]
 
     def sample(self, rows: np.ndarray) -> "Table":
         """These rows alone, with no roles. Reading them leaves no note on this table."""

@@ -13,6 +13,7 @@ import io
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -111,10 +112,8 @@ def from_workbook(name: str, data: bytes, roles: Roles, sheet: str | None) -> Ra
         inspected = _inspect_archive(name, data) if data.startswith(b"PK") else {}
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [entry for entry in book.sheets_metadata if entry.typ == calamine.SheetTypeEnum.WorkSheet]
-        if sheet is None:
-            titles = [entry.name for entry in sheets if entry.visible == calamine.SheetVisibleEnum.Visible]
-        else:
-            titles = [named_sheet(name, [entry.name for entry in sheets], sheet)]
+        visible = [entry.name for entry in sheets if entry.visible == calamine.SheetVisibleEnum.Visible]
+        titles = visible if sheet is None else [named_sheet(name, [entry.name for entry in sheets], sheet)]
         loaded = {title: book.get_sheet_by_name(title) for title in titles}
         heads = {title: content.to_python(nrows=HEAD_ROWS) for title, content in loaded.items()}
         title, header = best_sheet(name, heads, roles)
@@ -144,6 +143,9 @@ def from_workbook(name: str, data: bytes, roles: Roles, sheet: str | None) -> Ra
     raw = from_rows(name, rows, header, top + 1)
     raw.is_sheet = True
     raw.shown_as_percent = frozenset(cell for at, cell in enumerate(header.cells, left) if at in percentages)
+    raw.beside = {
+        other: partial(from_workbook, f"{name} {other}", data, roles, other) for other in visible if other != title
+    }
     if len(sheets) > 1:
         note = say("{file}: read the sheet {title}; --sheet chooses another.", file=name, title=shown(title))
         raw.notes.insert(0, note)

@@ -255,3 +255,37 @@ def test_ratings_become_positions_at_the_next_open(tmp_path):
     assert run.ratings["rating"].tolist() == ["Buy", None, "Sell"]
     assert run.fills["price"].tolist() == [11, 14]
     assert rebuild(run).equity[-1] == pytest.approx(1400 * 0.9999 / 1.0001)
+
+
+@pytest.mark.parametrize(("ending", "shown_on"), [("", "2024-01-09"), (" | resolved:2024-01-16", "2024-01-17")])
+def test_a_resolved_lesson_is_withheld_until_its_day(tmp_path, ending, shown_on):
+    entries = {"2024-01-08": f"+5.0% | +2.0% | 5d{ending}", "2024-01-09": "pending", "2024-01-17": "pending"}
+    (tmp_path / "trading_memory.md").write_text(
+        "".join(
+            f"[{date} | AAPL | Buy | {outcome}]\n\nDECISION:\nRating: Buy\n\n<!-- ENTRY_END -->\n\n"
+            for date, outcome in entries.items()
+        )
+    )
+    # Its backtest command keeps the state logs beside the memory.
+    logs = tmp_path / "AAPL" / "TradingAgentsStrategy_logs"
+    logs.mkdir(parents=True)
+    for date in entries:
+        state = {"company_of_interest": "AAPL", "trade_date": date, "final_trade_decision": "Trim a little."}
+        state |= {"final_rating": "Underweight", "run_settings": {"deep_think_llm": "gpt-2026-01-01"}}
+        (logs / f"full_states_log_{date}.json").write_text(json.dumps(state))
+    [backtest] = read_system(tmp_path)
+    assert backtest.ratings["rating"].tolist() == ["Underweight"] * 3
+    assert [each.time for each in backtest.passages() if each.role == "seen"] == [day(shown_on)]
+    assert not any("2026" in each.text for each in backtest.passages())
+
+
+def test_a_saved_report_is_dated_by_its_analysis(tmp_path):
+    folder = tmp_path / "AAPL_20261101_120000"
+    folder.mkdir()
+    (folder / "complete_report.md").write_text(
+        "# Trading Analysis Report: AAPL\n\n- Analysis date: 2024-01-08\n- Rating: Sell\n"
+        "- Generated: 2026-11-01 12:00:00\n\n## V. Portfolio Manager Decision\n\n**Rating**: Sell\n"
+    )
+    [backtest] = read_system(tmp_path)
+    assert backtest.ratings.to_numpy().tolist() == [[pd.Timestamp("2024-01-08"), "AAPL", "Sell"]]
+    assert not any("2026" in each.text for each in backtest.passages())

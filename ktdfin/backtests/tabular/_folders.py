@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path, PurePosixPath
@@ -12,7 +11,7 @@ from typing import TypeAlias
 from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._kind import kinds_named
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
-from ktdfin.backtests.tabular._open import open_sheet
+from ktdfin.backtests.tabular._open import NOT_THE_ACCOUNT, is_of_the_account, open_sheet
 from ktdfin.backtests.tabular._options import KINDS, ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import is_ticker
@@ -30,7 +29,6 @@ _DEEPEST = 4  # folders
 _MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
 _LARGE = 8 << 20  # bytes. What a larger text holds is told from its beginning.
 _BEGINNING = 256 << 10
-_NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
 
 
 def tables_in(path: Path) -> Tree | None:
@@ -88,7 +86,7 @@ class _Folder:
         self.path = path
         self.options = options
         self.market = market
-        self.plain = replace(options, kind=None, table=replace(options.table, columns={}, sheet=None))
+        self.plain = options.for_other_tables()
         self.glance = cache(self._glance)
 
     def backtests(self, tree: Tree, within: PurePosixPath, is_last_resort: bool = False) -> list[Sheet]:
@@ -113,7 +111,7 @@ class _Folder:
     def _holds_a_backtest(self, files: list[File]) -> bool:
         for file in _candidates(files):
             sheet = self.glance(file)
-            if sheet and (sheet.kind != "nav" or _is_of_the_account(sheet)):
+            if sheet and (sheet.kind != "nav" or is_of_the_account(sheet)):
                 return True
             # A table that is named for what it holds must say why it cannot be read.
             if not sheet and kinds_named(file.name) and not file.name.lower().endswith(".json"):
@@ -136,7 +134,7 @@ class _Folder:
             sheet = _joined(logs)
         others = {file: other for file in _candidates(files) if file not in used and (other := self.glance(file))}
         for kind in ("holdings", "nav") if sheet.kind == "trades" else ("nav",):
-            found = [file for file, other in others.items() if other.kind == kind and _is_of_the_account(other)]
+            found = [file for file, other in others.items() if other.kind == kind and is_of_the_account(other)]
             if kind == "holdings" and len(found) > 1:
                 continue
             for file in sorted(found, key=lambda file: _rank_of_value(others[file])):
@@ -160,7 +158,7 @@ class _Folder:
                 found += [file for file in named if file not in sheets]
             # vectorbt saves the same trades as orders and as round trips.
             found = [file for file in found if file not in sheets or not sheets[file].written] or found
-            found = [file for file in found if not _NOT_THE_ACCOUNT.search(file.name)] or found
+            found = [file for file in found if not NOT_THE_ACCOUNT.search(file.name)] or found
             if kind == "ratings" and found and len(files) > _MOST_OPENED:
                 found = [file for file in files if (sheet := self.glance(file)) and sheet.kind == kind] or found
             if kind == "nav" and len(found) > 1 and any(file in sheets and _is_known(sheets[file]) for file in found):
@@ -217,15 +215,6 @@ def _read(file: File, most: int | None = None) -> bytes:
 
 def _is_known(sheet: Sheet) -> bool:
     return sheet.layout is not OWN_LAYOUT
-
-
-def _is_of_the_account(sheet: Sheet) -> bool:
-    """Whether its name or its headers say so. Bare numbers could as well be an index's closes, or volumes."""
-    if _NOT_THE_ACCOUNT.search(sheet.name):
-        return False
-    if _is_known(sheet) or sheet.kind in kinds_named(sheet.name):
-        return True
-    return sheet.table.has("nav") if sheet.kind == "nav" else not sheet.tickers
 
 
 def _rank_of_value(sheet: Sheet) -> tuple[bool, bool, bool, int, str]:

@@ -23,7 +23,7 @@ _SPELLINGS = {
     "held": "持仓数量 持股数量 持仓股数 持仓量 股票余额 证券余额 股份余额 剩余数量 证券数量 库存数量 shares_held "
     "position positions holding holdings 持仓 仓位",
     "weight": "target_weight weight weights 目标权重 权重 目标仓位 仓位占比 持仓权重 持仓比例 占比 target_percent "
-    "allocation",
+    "allocation allocations target_weights target_allocations",
     "price": "成交价格 成交均价 成交价 fill_price trade_price deal_price execution_price exec_price filled_avg_price "
     "last_price price 价格 最新价 current_price avg_price 均价 px",
     "value": "成交金额 成交额 trade_value notional market_value 市值 持仓市值 最新市值 proceeds 金额",
@@ -44,7 +44,9 @@ _SPELLINGS = {
     "cost": "cost costs",
     "cash": "cash cash_after cash_balance 资金余额 剩余金额 本次金额 后资金额 现金 现金余额 可用资金",
     "nav": "复权净值 累计净值 unit_net_value nav 单位净值 净值 策略净值 net_value net_asset_value equity total_equity "
-    "portfolio_value total_value account_value total_assets 总资产 总权益 账户价值",
+    "portfolio_value total_value account_value total_assets 总资产 总权益 账户价值 equity_curve portfolio_values",
+    "capital": "initial_capital initial_cash initial_balance starting_capital starting_cash starting_balance "
+    "start_cash init_cash 初始资金",
     "worth": "value",
     "cumulative_return": "cumulative_return cum_return 累计收益 累计收益率",
     "return": "daily_return return returns ret portfolio_return portfolio_ret strategy_return strategy_ret net_return "

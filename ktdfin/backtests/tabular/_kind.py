@@ -10,6 +10,7 @@ from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import RowAction, actions
 from ktdfin.backtests.tabular._decisions import holds_ratings
 from ktdfin.backtests.tabular._headers import FEE_ROLES, NAV_ROLES, ROLES
+from ktdfin.backtests.tabular._layouts import LAYOUTS
 from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.errors import DataError
 from ktdfin.tables import has_header, listed
@@ -23,6 +24,7 @@ _FILE_NAMES = {
     "ratings": r"decision|signal|rating|recommendation|决策|信号|评级",
     "nav": r"(?<![a-z])nav(?![a-z])|equity|portfolio|净值|returns|account_?value",
 }
+_KNOWN_LIST = 100  # the rank of a known program's list, above any other
 _USUAL_RETURN = 0.05  # a day's return is seldom larger, and the weight of an account's only stock seldom smaller
 
 
@@ -36,6 +38,8 @@ def rank_of_list(path: str, headers: Sequence[str]) -> int:
     def has(*roles: str) -> bool:
         return has_header(headers, [spelling for role in roles for spelling in ROLES[role]])
 
+    if any(layout.path and layout.fits(headers, "", False, path) for layout in LAYOUTS):
+        return _KNOWN_LIST
     if not has("date", "entry_date"):
         return 0
     is_sized = has("filled", "quantity", "amount")
@@ -45,7 +49,9 @@ def rank_of_list(path: str, headers: Sequence[str]) -> int:
         has("side", "rating"),
         is_sized and (has("side", "rating", "exit") or "trades" in kinds_named(path)),
     ]
-    return max((2 * level + has("symbol") for level, fit in enumerate(fits, 1) if fit), default=0)
+    # Orders need not have been filled.
+    levels = [*fits, fits[-1] and not re.search(r"orders?$", path.casefold())]
+    return max((2 * level + has("symbol") for level, fit in enumerate(levels, 1) if fit), default=0)
 
 
 def kind_of(sheet: Sheet) -> str:

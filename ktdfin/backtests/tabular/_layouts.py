@@ -32,6 +32,8 @@ class Layout:
         It has no other headers than those; or its others are tickers.
     file
         A pattern that the file's name must contain too, where the headers are not enough.
+    path
+        The keys that lead to its rows within nested JSON.
     columns
         Each role's header.
     unused
@@ -60,18 +62,21 @@ class Layout:
         The program may have charged fees that the table leaves out.
     fees_are_rates
         The fees of its entries and exits are fractions of their worth.
+    fill
+        When it trades its weights, unless the user says otherwise.
     """
 
     maker: Text
-    kind: Literal["trades", "holdings", "nav"]
+    kind: Literal["trades", "holdings", "weights", "nav"]
     signature: str
     only: bool = False
     wide: bool = False
     file: str = ""
+    path: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     unused: str = ""
     sides: Mapping[str, str] = field(default_factory=dict)
-    shape: Literal["round trips", "legs", "sections", "daily lists"] | None = None
+    shape: Literal["round trips", "legs", "sections", "daily lists", "sessions"] | None = None
     filled_down: tuple[str, ...] = ()
     unheaded_after: str = ""
     date_order: Literal["dmy", "mdy"] | None = None
@@ -83,8 +88,11 @@ class Layout:
     partial_fills: bool = False
     omits_fees: bool = False
     fees_are_rates: bool = False
+    fill: Literal["close"] | None = None
 
-    def fits(self, headers: Sequence[str], name: str, is_wide: bool) -> bool:
+    def fits(self, headers: Sequence[str], name: str, is_wide: bool, path: str = "") -> bool:
+        if self.path and path != self.path:
+            return False
         if is_wide != self.wide or (self.only and len(headers) > len(self.signature.split())):
             return False
         has_headers = all(matching(wanted, headers) for wanted in self.signature.split())
@@ -468,6 +476,26 @@ LAYOUTS = (
     Layout("FinRL", "trades", "date", file=r"(?<![a-z])actions?(?![a-z])", wide=True, omits_fees=True),
     # `df_account_value`
     Layout("FinRL", "nav", "date accountvalue", file="account_?value"),
+    # The result of `aihf backtest`: a record for each session, with its fills and its analysts' views within.
+    Layout(
+        "ai-hedge-fund",
+        "trades",
+        "session nav cash",
+        path="records",
+        columns={"date": "session", "cash": "cash", "nav": "nav"},
+        unused="*",
+        shape="sessions",
+        ex_dates=False,
+    ),
+    # models_data.json: an object for each model. It trades at the close that it was shown.
+    Layout(
+        "live-trade-bench",
+        "weights",
+        "timestamp name allocation",
+        path="allocationHistory.allocations_array",
+        unused="url question",
+        fill="close",
+    ),
     # 交割单, 对账单 and 历史成交, as TongDaXin, TongHuaShun and Eastmoney save them.
     Layout(
         _CHINESE_BROKER,

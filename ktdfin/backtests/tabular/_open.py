@@ -1,26 +1,25 @@
-"""From one table to a sheet with one trade to a row: its layout, its columns' roles and its kind."""
+"""From one table to a sheet: its layout, its columns' roles and its kind."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
-from ktdfin.backtests.tabular._actions import RowAction, action_of, actions
+from ktdfin.backtests.tabular._actions import RowAction, action_of
 from ktdfin.backtests.tabular._decisions import holds_ratings
-from ktdfin.backtests.tabular._headers import FEE_PARTS, NAV_ROLES, ROLES, TOTAL_NAMES, WIDE_ROLES
-from ktdfin.backtests.tabular._kind import kind_of, rank_of_list
+from ktdfin.backtests.tabular._headers import NAV_ROLES, ROLES, TOTAL_NAMES, WIDE_ROLES
+from ktdfin.backtests.tabular._kind import kind_of, kinds_named, rank_of_list
 from ktdfin.backtests.tabular._layouts import LAYOUTS, OWN_LAYOUT, Layout, matching
 from ktdfin.backtests.tabular._options import ReadOptions
-from ktdfin.backtests.tabular._sheet import Sheet, some
+from ktdfin.backtests.tabular._reshape import RESHAPERS
+from ktdfin.backtests.tabular._sheet import Sheet
 from ktdfin.backtests.tabular._symbols import is_ticker, looks_like_ticker, symbol_of, symbols_in_name
 from ktdfin.backtests.tabular._unused import refuse_unread_symbols
 from ktdfin.errors import DataError, NoRowsError, UsageError
 from ktdfin.market import Market, rules_for
-from ktdfin.tables import SECTION, Hints, Table, TableOptions, Unpacked, is_date, listed, read_table, shown
+from ktdfin.tables import Hints, Table, TableOptions, Unpacked, is_date, listed, read_table, shown
 from ktdfin.wording import say
 
 _NO_TICKERS = frozenset(["DATE", "TIME", "CASH", "NAV", "INDEX", *TOTAL_NAMES])
@@ -32,33 +31,53 @@ _LAYOUT_HEADERS = frozenset(
     for patterns in (*layout.signature.split(), *layout.columns.values())
     for header in patterns.split("|")
 )
-_LABELS = frozenset([*ROLES["date"], *ROLES["symbol"], *ROLES["agent"]]) - {"name", "名称", "index"}
+_ROW_LABELS = frozenset([*ROLES["date"], "session", *ROLES["symbol"]]) - {"name", "名称", "index", ""}
+_SETTINGS = (*ROLES["agent"], *ROLES["capital"])
+_ACCOUNTS = (*ROLES["agent"], "model_name", "strategy", "name")
+NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
 _UNHEADED = {frozenset(layout.signature.split()): layout.unheaded_after for layout in LAYOUTS if layout.unheaded_after}
-
-# The sections of an Interactive Brokers statement that move cash, and what each row of them is.
-_CASH_SECTIONS = {
-    "Deposits & Withdrawals": "transfer",
-    "Dividends": "dividend",
-    "Payment In Lieu Of Dividends": "dividend",
-    "Withholding Tax": "tax",
-    "Fees": "fee",
-    "Interest": "interest",
-}
-_SHARE_SECTIONS = ("Corporate Actions", "Transfers")
-_TRANSACTION = re.compile(r"\{[^{}]*\}")
-_TRANSACTION_FIELDS = {
-    "quantity": r"'amount': (?:np\.\w+\()?(-?[\d.]+)",
-    "price": r"'price': (?:np\.\w+\()?([\d.e+-]+)",
-    "symbol": r"'sid': (\w+\(\d+ \[[^\]]+\]\))",
-    "date": r"'dt': Timestamp\('([^']+)'",
-}
 
 
 def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadOptions, market: Market | None) -> Sheet:
     """Find a table's layout, columns and kind. `name` is what the backtest is called, and may hint at all three."""
     known = {*_USUAL_HEADERS, *_LAYOUT_HEADERS, *options.table.columns.values()}
-    hints = Hints(known, _UNHEADED, rank_of_list, _LABELS)
+    hints = Hints(known, _UNHEADED, rank_of_list, _ROW_LABELS, _SETTINGS, _ACCOUNTS)
     cells = read_table(source, {}, options.table, hints)
+    sheet, *sheet.peers = (_with_values(each, name, options, market) for each in (cells, *cells.peers()))
+    return sheet
+
+
+def is_of_the_account(sheet: Sheet) -> bool:
+    """Whether its name or its headers say so. Bare numbers could as well be an index's closes, or volumes."""
+    if NOT_THE_ACCOUNT.search(sheet.name):
+        return False
+    if sheet.layout is not OWN_LAYOUT or sheet.kind in kinds_named(sheet.name):
+        return True
+    return sheet.table.has("nav") if sheet.kind == "nav" else not sheet.tickers
+
+
+def _with_values(cells: Table, name: str, options: ReadOptions, market: Market | None) -> Sheet:
+    """The sheet, with the tables of the account's value that its workbook or its JSON also holds."""
+    sheet = _sheet_of(cells, name, options, market)
+    if sheet.layout.shape == "sessions":
+        return sheet
+    unread = []
+    for title in cells.beside:
+        try:
+            other = _sheet_of(cells.other(title), title, options.for_other_tables(), market)
+        except (DataError, UsageError):
+            other = None
+        if other and other.kind == "nav" and is_of_the_account(other):
+            sheet.companions.append(other)
+        else:
+            unread.append(title)
+    sheet.companions.sort(key=lambda other: -len(other.table))
+    if unread and cells.path:
+        sheet.note(say("{file}: these keys are not read: {keys}.", file=cells.name, keys=listed(unread, 8)))
+    return sheet
+
+
+def _sheet_of(cells: Table, name: str, options: ReadOptions, market: Market | None) -> Sheet:
     if not len(cells):
         raise NoRowsError(f"{cells.name} has headers and no rows. Check the file.")
     if len(cells.headers) > 1 and all(map(_is_day, cells.headers[1:])):
@@ -109,8 +128,9 @@ def _is_day(text: str) -> bool:
 
 
 def _layout_of(cells: Table, name: str, is_wide: bool, options: ReadOptions) -> Layout:
+    names = f"{name} {cells.name}"
     for layout in LAYOUTS:
-        if options.kind in (None, layout.kind) and layout.fits(cells.headers, f"{name} {cells.name}", is_wide):
+        if options.kind in (None, layout.kind) and layout.fits(cells.headers, names, is_wide, cells.path):
             return layout
     return OWN_LAYOUT
 
@@ -241,157 +261,3 @@ def _only_symbol(sheet: Sheet, market: Market | None, options: ReadOptions) -> s
         )
     sheet.note(Caveat(note, say("--symbol names another."), doubt=False))
     return symbol
-
-
-def from_round_trips(sheet: Sheet) -> Table:
-    """An entry and an exit for each row. A position that is still open has no exit."""
-    table = sheet.table
-    entered = sheet.first("entry_date", "date") or "entry_date"
-    table.require(entered, "exit", "exit_price", sheet.first("filled", "quantity") or "quantity")
-    bought_at = sheet.first("entry_price", "price") or "entry_price"
-    size = sheet.shares(sheet.first("filled", "quantity") or "quantity")
-    does = actions(sheet)
-    sheet.refuse(does == RowAction.UNKNOWN, "is neither long nor short. Write long or short as its side.")
-    short = (size < 0) | np.isin(does, (RowAction.SELL, RowAction.SHORT))
-    entry_time, exit_time = (sheet.moments(role) for role in (entered, "exit"))
-    exit_price = table.numbers("exit_price")
-    is_open = np.isnat(exit_time) & np.isnan(exit_price)
-    if table.has("status"):
-        is_open |= np.char.lower(table.text("status").astype(str)) == "open"
-    sheet.refuse(exit_time < entry_time, "is closed before it is opened. Check its dates.")
-    entry_price = table.numbers(bought_at)
-
-    # A fee for the whole trip is shared between its two trades by their worth.
-    whole = ["total_fee"] if table.has("total_fee") else list(filter(table.has, ("fee", *FEE_PARTS)))
-    fees = sum((np.abs(np.nan_to_num(table.numbers(role))) for role in whole), np.zeros(len(table)))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        entry_share = np.where(is_open, 1, np.nan_to_num(entry_price / (entry_price + exit_price), nan=0.5))
-    entry_fee, exit_fee = (np.abs(np.nan_to_num(sheet.numbers(role))) for role in ("entry_fee", "exit_fee"))
-    if sheet.layout.fees_are_rates:
-        entry_fee = entry_fee * np.abs(size) * entry_price
-        exit_fee = exit_fee * np.abs(size) * np.nan_to_num(exit_price)
-    entry_fee = entry_fee + fees * entry_share
-    exit_fee = exit_fee + fees * (1 - entry_share)
-
-    # The day on which an open position was last valued only carries the backtest's end.
-    exit_side = np.where(is_open, "balance", np.where(short, "buy", "sell"))
-    pairs = {
-        "date": (entry_time, np.where(np.isnat(exit_time) & is_open, entry_time, exit_time)),
-        "side": (np.where(short, "short", "buy"), exit_side),
-        "quantity": (np.abs(size), np.where(is_open, np.nan, np.abs(size))),
-        "price": (entry_price, exit_price),
-        "trip": (np.arange(len(table)),) * 2,
-        "profit": (np.full(len(table), np.nan), np.where(is_open, np.nan, sheet.numbers("profit"))),
-    }
-    fee_headers = [table.header(role) for role in (*whole, "entry_fee", "exit_fee") if table.has(role)]
-    if fee_headers:
-        pairs["fee"] = (entry_fee, exit_fee)
-    for role in filter(table.has, ("symbol", "name", "agent")):
-        pairs[role] = (table.text(role),) * 2
-    if table.has("reason"):
-        pairs["reason"] = (table.text("reason"), np.full(len(table), "", object))
-    order = np.argsort(entry_time, kind="stable")
-    columns = {role: np.column_stack(pair)[order].ravel() for role, pair in pairs.items()}
-    sheet.note(say("Each row is a round trip, and is read as its entry and its exit."))
-    return table.derived(np.repeat(order, 2), columns, {"fee": " + ".join(fee_headers)})
-
-
-def from_legs(sheet: Sheet) -> Table:
-    """Numbered entries and exits, in order. The exit of a trade that is still open is only a valuation."""
-    table = sheet.table
-    table.require("price", "quantity")
-    sides = table.text("side")
-    exits = np.char.startswith(np.char.lower(sides.astype(str)), "exit")
-    trips = table.numbers("trip")
-    dated = ~np.isin(table.text("date"), ("Open", ""))
-    is_open = exits & ~dated
-    if table.has("signal"):
-        is_open |= exits & (table.text("signal") == "Open")
-    columns = {
-        "date": table.text("date"),
-        "side": np.where(is_open, "balance", sides),
-        "quantity": np.where(is_open, np.nan, table.numbers("quantity")),
-        "price": table.numbers("price"),
-        "trip": trips,
-        "profit": np.where(exits & ~is_open, sheet.numbers("profit"), np.nan),
-    }
-    if table.has("symbol"):
-        columns["symbol"] = table.text("symbol")
-    rows = np.lexsort((exits, trips))
-    rows = rows[(dated | ~is_open)[rows]]
-    return table.derived(rows, {role: values[rows] for role, values in columns.items()}, {"date": table.header("date")})
-
-
-def from_sections(sheet: Sheet) -> Table:
-    """The trades in shares of an Interactive Brokers statement, and its rows that move cash."""
-    table = sheet.table.with_roles({})
-
-    def text(header: str) -> np.ndarray:
-        return table.text(header) if header in table.headers else np.full(len(table), "", object)
-
-    section = text(SECTION)
-    detail = text("DataDiscriminator")
-    # An order may be followed by its executions and by the lots that it closed.
-    level = "Order" if (detail[section == "Trades"] == "Order").any() else "Trade"
-    dealt = (section == "Trades") & np.isin(detail, (level, ""))
-    category = pd.Series(text("Asset Category"))
-    trades = dealt & category.str.match(r"Stocks|$").to_numpy(bool)
-    dates = np.where(dealt, text("Date/Time"), np.where(text("Date") != "", text("Date"), text("Settle Date")))
-    cash = np.isin(section, list(_CASH_SECTIONS)) & (dates != "")
-    rows = np.flatnonzero(trades | cash)
-
-    def cells(header: str, where: np.ndarray) -> np.ndarray:
-        return np.where(where, text(header), "")[rows]
-
-    bought = np.where(np.char.startswith(text("Quantity").astype(str), "-"), "sell", "buy")
-    columns = {
-        "date": dates[rows],
-        "symbol": cells("Symbol", trades),
-        "side": np.where(trades, bought, [_CASH_SECTIONS.get(name, "") for name in section])[rows],
-        "quantity": cells("Quantity", trades),
-        "price": cells("T. Price", trades),
-        "value": cells("Proceeds", trades),
-        "fee": cells("Comm/Fee", trades),
-        "net": cells("Amount", cash),
-        "currency": text("Currency")[rows],
-    }
-    unread = pd.unique(section[~np.isin(section, ("Trades", *_CASH_SECTIONS))])
-    sheet.note(say("These sections of the statement are not read: {names}.", names=some(unread, 20)))
-    lost = [*category[dealt & ~trades & (category != "Forex")].unique(), *(set(unread) & set(_SHARE_SECTIONS))]
-    if lost:
-        sheet.doubt(
-            say("The statement has rows that change the account and are not read: {names}.", names=some(lost)),
-            say("Audit a table of its trades in shares, or its NAV."),
-        )
-    return table.derived(rows, columns, {"date": "Date/Time", "value": "Proceeds", "fee": "Comm/Fee", "net": "Amount"})
-
-
-def from_daily_lists(sheet: Sheet) -> Table:
-    """The transactions that zipline prints into one cell of each day, and then that day's balance."""
-    table = sheet.table
-    days = zip(table.text("date"), table.text("lists"), table.numbers("cash"), table.numbers("nav"), strict=True)
-    records: list[dict[str, object]] = []
-    for row, (date, written, cash, nav) in enumerate(days):
-        for transaction in _TRANSACTION.findall(written):
-            fields = {role: re.search(pattern, transaction) for role, pattern in _TRANSACTION_FIELDS.items()}
-            cells = {role: found[1] for role, found in fields.items() if found}
-            if len(cells) < len(fields):
-                raise DataError(
-                    f"{table.where(row)}: {shown(transaction)} is not a transaction as zipline prints it. Pass "
-                    f"`--kind nav` to audit the account's value alone."
-                )
-            records.append({"row": row, "side": "sell" if cells["quantity"].startswith("-") else "buy", **cells})
-        records.append({"row": row, "date": date, "side": "balance", "cash": cash, "nav": nav})
-    frame = pd.DataFrame(records, columns=["row", "side", "cash", "nav", *_TRANSACTION_FIELDS])
-    columns = {role: frame[role].to_numpy() for role in frame.columns[1:]}
-    return table.derived(
-        frame["row"].to_numpy(), columns, {role: table.header(role) for role in ("date", "cash", "nav")}
-    )
-
-
-RESHAPERS: dict[str, Callable[[Sheet], Table]] = {
-    "round trips": from_round_trips,
-    "legs": from_legs,
-    "sections": from_sections,
-    "daily lists": from_daily_lists,
-}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -36,6 +36,10 @@ class ReadOptions:
         named = [self.ignore] if isinstance(self.ignore, str) else self.ignore
         wanted = {str(header).strip().casefold() for header in named}
         return [header for header in headers if header.casefold() in wanted]
+
+    def for_other_tables(self) -> "ReadOptions":
+        """Without the options that describe the main table of a file or a folder."""
+        return replace(self, kind=None, table=replace(self.table, columns={}, sheet=None))
 
     def __post_init__(self) -> None:
         if self.kind not in (None, *KINDS):

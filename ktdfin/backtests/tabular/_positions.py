@@ -49,7 +49,7 @@ def read_weights(sheet: Sheet, market: Market | None, options: ReadOptions) -> B
     if market is None:
         return backtest
 
-    fill = options.fill or "next-open"
+    fill = options.fill or sheet.layout.fill or "next-open"
     rules = market.rules
     notes = {
         "next-open": say("Weights dated D are traded at the next open. --fill open or close trades them on D."),

@@ -59,8 +59,17 @@ def open_tables(source: TableSource, options: ReadOptions, market: Market | None
     path = Path(source)
     tree = tables_in(path)
     if tree is None:
-        return [open_sheet(path, stem_of(path), options, market)]
-    return open_folder(path, tree, options, market)
+        sheets = [open_sheet(path, stem_of(path), options, market)]
+    else:
+        sheets = open_folder(path, tree, options, market)
+    accounts = []
+    for sheet in sheets:
+        prefix = f"{sheet.name}/" if len(sheets) > 1 else ""
+        for account in (sheet, *sheet.peers):
+            if account.table.account:
+                account.name = prefix + account.table.account
+            accounts.append(account)
+    return accounts
 
 
 def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) -> Backtest:
@@ -76,6 +85,8 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     if market:
         check_names(sheet, market)
         _note_renamed(sheet, market)
+    if options.cash is None and sheet.kind != "nav":
+        options = replace(options, cash=_stated_capital(sheet))
     backtest = _READERS[sheet.kind](sheet, market, options)
     backtest = replace(backtest, contradictions=tuple(sheet.contradictions))
     note_unused(sheet, options)
@@ -85,6 +96,20 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
     if market and sheet.kind in ("holdings", "nav"):
         backtest = replace(backtest, start=market.days[np.searchsorted(market.days, backtest.start)])
     return with_notes(backtest, _how_it_is_read(sheet, options), *sheet.table.notes, *sheet.notes)
+
+
+def _stated_capital(sheet: Sheet) -> float | None:
+    """The one amount that a column or a key such as initial_cash gives."""
+    table = sheet.written or sheet.table
+    if not table.has("capital"):
+        return None
+    amounts = table.numbers("capital")
+    distinct = np.unique(amounts[amounts > 0])
+    if len(distinct) != 1:
+        table.set_aside("capital")
+        return None
+    sheet.note(say("The starting cash is taken from {header}.", header=shown(table.header("capital"))))
+    return float(distinct[0])
 
 
 def _how_it_is_read(sheet: Sheet, options: ReadOptions) -> Text:

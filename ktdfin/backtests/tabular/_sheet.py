@@ -44,9 +44,11 @@ class Sheet:
     written
         The table as its file has it, where `table` was rewritten with a row for each trade.
     companions
-        The other tables of its folder that state something about the same account.
+        The other tables of its file or its folder that state something about the same account.
     parts
         The other tables of its folder that continue the same log of decisions.
+    peers
+        The later accounts of its file, each a backtest of its own.
     notes, contradictions
         What the reading has assumed so far, and what it has found the table to state against its own trades.
     """
@@ -61,6 +63,7 @@ class Sheet:
     written: Table | None = None
     companions: list["Sheet"] = field(default_factory=list)
     parts: list["Sheet"] = field(default_factory=list)
+    peers: list["Sheet"] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
 

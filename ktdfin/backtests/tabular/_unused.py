@@ -101,7 +101,7 @@ def refuse_unused_of_trades(sheet: Sheet, rows: pd.DataFrame, options: ReadOptio
 
     `rows` are as they were read, indexed by their rows in the sheet's table.
     """
-    if sheet.tickers or sheet.layout.shape in ("sections", "daily lists"):
+    if sheet.tickers or sheet.layout.shape in ("sections", "daily lists", "sessions"):
         return
     table = sheet.written or sheet.table
     rows = rows[rows["action"].isin(TRADES).cumsum() <= _SAMPLE]

@@ -22,6 +22,11 @@ _ENTRY = re.compile(r"^\[(\d{4}-\d\d-\d\d) *\| *([^|\n]+?) *\| *([^|\n]*?) *\| *
 _DECISION_KEYS = ("final_trade_decision", "final_decision", "final_trading_decision", "portfolio_manager_decision")
 _FINAL_SECTION = re.compile(r"^#+ .*Portfolio Manage", re.MULTILINE)
 _DEEPEST_STATE = 4
+_NO_TEXT = ("trade_date", "company_of_interest", "final_rating", "run_settings")
+_REPORT_TITLE = re.compile(r"Report: (?P<symbol>\S+)\s+(?:- .*\s+)*?(?:- )?Generated: (?P<day>[\d-]{10})")
+_ANALYSIS_DATE = re.compile(r"\A.*\s+- Analysis date: (\d{4}-\d\d-\d\d)")
+_GENERATED = re.compile(r"^(?:- )?Generated: \d{4}-.*$", re.MULTILINE)
+_OUTCOME = re.compile(r"(?P<days>\d{1,4})d(?: *\| *resolved: *(?P<resolved>\d{4}-\d\d-\d\d))?$")
 
 _USUAL_FOLDERS = frozenset(["eval_results", "results", "reports", "logs", "memory"])
 
@@ -37,10 +42,22 @@ class LoggedDecision(NamedTuple):
     where: str
     passages: list[Passage]
     dated: bool = True
+    lessons: Sequence[Passage] = ()
+
+
+class _Lesson(NamedTuple):
+    """A remembered outcome. Since v0.4.0 it has the day on which it was `resolved`, and is withheld until then."""
+
+    text: str
+    line: int
+    resolved: np.datetime64 | None
+
+    def is_shown_at(self, time: np.datetime64) -> bool:
+        return self.resolved is None or bool(self.resolved <= time)
 
 
 def decisions_in(path: Path, files: Sequence[Path], day: np.datetime64 | None) -> Iterator[LoggedDecision]:
-    """Every decision, the layouts that hold more coming later. `day` dates a saved report."""
+    """Every decision, the layouts that hold more coming later. `day` dates a saved report that does not."""
     for file in files:
         if file.name == "trading_memory.md" or (
             file == path and file.suffix == ".md" and _ENTRY.match(read_text(file))
@@ -98,16 +115,18 @@ def _states(path: Path) -> Iterator[LoggedDecision]:
                 distinct.setdefault(text, fields[field])
             stated = [fields[each] for each in (*_DECISION_KEYS, "risk_debate_state.judge_decision") if each in fields]
             text, where = (stated[0].text, stated[0].where) if stated else ("", f"{name} line {line}")
-            yield LoggedDecision(
-                root, time, canonical_symbol(symbol), read_rating(text), text, where, list(distinct.values())
-            )
+            # Later versions record the rating itself, or REVIEW where they found none.
+            rating = read_rating(str(state.get("final_rating") or "")) or read_rating(text)
+            yield LoggedDecision(root, time, canonical_symbol(symbol), rating, text, where, list(distinct.values()))
 
 
 def _fields(state: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in state.items():
+        if key in _NO_TEXT:
+            continue
         if isinstance(value, dict) and key not in _DECISION_KEYS and prefix.count(".") < _DEEPEST_STATE:
             yield from _fields(value, f"{prefix}{key}.")
-        elif value and key not in ("trade_date", "company_of_interest"):
+        elif value:
             yield prefix + key, message_text(value)
 
 
@@ -119,7 +138,9 @@ def _from_files(root: Path, time: np.datetime64, symbol: str, files: Sequence[Pa
     }
     text = passages[final].text if final in passages else ""
     offset = 0
-    if final.name == "complete_report.md":
+    if final.name == "complete_report.md" and final in passages:
+        text = _GENERATED.sub("", text, count=1)  # The day of its writing is nothing that the agent knew.
+        passages[final] = passages[final]._replace(text=text)
         offset = next((match.end() for match in _FINAL_SECTION.finditer(text)), len(text))
     where = passages[final].place(offset) if final in passages else label(final, root)
     rating = read_rating(text[offset:])
@@ -139,11 +160,12 @@ def _saved(folder: Path, day: np.datetime64 | None) -> LoggedDecision:
     whole = folder / "complete_report.md"
     parts = sorted(folder.glob("[1-5]_*/*.md"))
     with expecting(folder, "a saved TradingAgents report, named <TICKER>_<YYYYMMDD>_<HHMMSS>"):
-        named = _SAVED.fullmatch(folder.name) or re.search(
-            r"Report: (?P<symbol>\S+)\s+Generated: (?P<day>[\d-]{10})", read_text(whole)
-        )
+        report = read_text(whole) if whole.is_file() else ""
+        named = _SAVED.fullmatch(folder.name) or _REPORT_TITLE.search(report)
         if named is None:
             raise ValueError("it names no ticker and day")
+        if stated := _ANALYSIS_DATE.match(report):
+            day = moment(stated[1])
         time = moment(named["day"] if day is None else day)
     final = folder / "5_portfolio" / "decision.md" if parts else whole
     return _from_files(folder.parent, time, named["symbol"], parts or [whole], final)._replace(dated=day is not None)
@@ -155,7 +177,7 @@ def _remembered(path: Path) -> Iterator[LoggedDecision]:
     line = 1
     at = 0
     headers = list(_ENTRY.finditer(text))
-    lessons: dict[str, tuple[str, int]] = {}
+    lessons: dict[str, list[_Lesson]] = {}
     for header, end in zip(headers, [*(each.start() for each in headers[1:]), len(text)], strict=False):
         line = line + text.count("\n", at, header.start())
         at = header.start()
@@ -166,17 +188,19 @@ def _remembered(path: Path) -> Iterator[LoggedDecision]:
         body = re.split(r"\nREFLECTION:|<!-- ENTRY_END", text[header.end() : end])[0]
         passages = [Passage(time, "said", body, name, line)]
         # An outcome is looked up when its ticker is next run, and goes into that run's prompts.
-        if symbol in lessons:
-            lesson, source = lessons.pop(symbol)
-            passages.append(Passage(time, "seen", lesson, name, source))
-        held = re.search(r"(\d{1,4})d$", header[4])
-        if held:
-            known = np.busday_offset(time.astype("datetime64[D]"), int(held[1]), "forward")
-            lessons[symbol] = f"{header[0]} (outcome as of {known})", line
+        waiting = lessons.get(symbol, [])
+        seen = [Passage(time, "seen", each.text, name, each.line) for each in waiting if each.is_shown_at(time)]
+        lessons[symbol] = [each for each in waiting if not each.is_shown_at(time)]
+        if outcome := _OUTCOME.search(header[4]):
+            with expecting(f"{path} line {line}", "an entry of a TradingAgents memory"):
+                resolved = moment(outcome["resolved"]) if outcome["resolved"] else None
+            known = np.busday_offset(time.astype("datetime64[D]"), int(outcome["days"]), "forward")
+            lesson = f"{header[0]} (outcome as of {known})" if resolved is None else header[0]
+            lessons[symbol].append(_Lesson(lesson, line, resolved))
         # The header says Hold wherever TradingAgents found no rating, so that word needs the text behind it.
         fallback = None if header[3].lower() == "hold" else read_rating(header[3])
         rating = read_rating(body.replace("DECISION:\n", "", 1)) or fallback
-        yield LoggedDecision(path.parent, time, symbol, rating, body, f"{name} line {line}", passages)
+        yield LoggedDecision(path.parent, time, symbol, rating, body, f"{name} line {line}", passages, lessons=seen)
 
 
 def read_trading_agents(path: Path, files: Sequence[Path], scope: Scope) -> list[Backtest | None]:
@@ -185,7 +209,8 @@ def read_trading_agents(path: Path, files: Sequence[Path], scope: Scope) -> list
     for each in decisions_in(path, files, scope.start if scope.start == scope.end else None):
         known = roots.setdefault(each.root, {})
         # State logs are cumulative, and the last file's copy of a day stands.
-        known[each.time, each.symbol] = each
+        key = each.time, each.symbol
+        known[key] = _with_lessons(each, known.get(key))
     _join_home_folders(roots)
     names = {root: root.parent.name if root.name in _USUAL_FOLDERS else root.name for root in roots}
     if len(set(names.values())) < len(names):
@@ -196,15 +221,18 @@ def read_trading_agents(path: Path, files: Sequence[Path], scope: Scope) -> list
     ]
 
 
+def _with_lessons(decision: LoggedDecision, other_copy: LoggedDecision | None) -> LoggedDecision:
+    """Only the memory tells which lessons went into the prompts."""
+    lessons = other_copy.lessons if other_copy and not decision.lessons else ()
+    return decision._replace(lessons=lessons) if lessons else decision
+
+
 def _join_home_folders(roots: dict[Path, dict[tuple[np.datetime64, str], LoggedDecision]]) -> None:
     """A home folder holds one run up to three times: in ``logs``, in ``memory``, and as saved in ``logs/reports``."""
     for logs in [root for root in roots if root.name == "logs"]:
         logged = roots[logs]
         for key, remembered in roots.pop(logs.with_name("memory"), {}).items():
-            # Only the memory tells which lessons went into the prompts.
-            lessons = [passage for passage in remembered.passages if passage.role == "seen"]
-            known = logged.get(key)
-            logged[key] = known._replace(passages=[*lessons, *known.passages]) if known else remembered
+            logged[key] = _with_lessons(logged[key], remembered) if key in logged else remembered
         texts = {(decision.symbol, decision.text.strip()) for decision in logged.values()}
         saved = roots.get(logs / "reports", {}).values()
         if all((report.symbol, report.text.strip()) in texts for report in saved):
@@ -235,6 +263,6 @@ def _backtest(name: str, decisions: Sequence[LoggedDecision], scope: Scope) -> B
         )
 
     def passages() -> list[Passage]:
-        return [passage for decision in decisions for passage in decision.passages]
+        return [passage for decision in decisions for passage in (*decision.lessons, *decision.passages)]
 
     return replace(backtest, passages=passages, remarks=tuple(notes))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ktdfin.errors import LeakError, UsageError
 from ktdfin.exchange import Exchange, Order, Outcome
 from ktdfin.market import ALPHA9, Security, period_bounds, published_by
 from ktdfin.masking import TextMask
+from ktdfin.shuffling import unit_of
 
 WHOLE_MARKET = -1  # in place of a column
 _LONGEST_TITLE = 200
@@ -58,7 +59,12 @@ class NewsFeed:
         self._episode = episode
         self._market = episode.mask.market
         self._period = period
-        self._now = period_bounds(self._market)[0][period]
+        self._translation = episode.translation
+        real, twin = self._translation.real, episode.twin
+        real_period = real.periods(twin.key.real_first, twin.key.real_end)[period] if twin else period
+        self._now = period_bounds(real)[0][real_period]
+        self._real_day = real.days[real.day_of[real_period]].item()
+        self._symbols = [real.symbols[column] for column in twin.real_columns] if twin else real.symbols
         self.withheld: set[object] = set()
 
     def articles(self, columns: Sequence[int] | None, hours: float, limit: int) -> list[Article]:
@@ -85,7 +91,7 @@ class NewsFeed:
             return {}
         self.refuse_if_hardened()
         rows = published_by(table, self._now)
-        rows = rows[rows["symbol"] == self._market.symbols[column]]
+        rows = rows[rows["symbol"] == self._symbols[column]]
         # A restatement of an old period is the latest news, but not the latest figure.
         rows = rows.assign(period_end=rows["period_end"].fillna(rows["published"]))
         rows = rows.drop_duplicates(["item", "period_end"], keep="last").sort_values("period_end", kind="stable")
@@ -95,12 +101,18 @@ class NewsFeed:
             if name is None:
                 self.withheld.add(item)
                 continue
-            previous, value = [np.nan, *own["value"].tolist()][-2:]
+            previous, value = [np.nan, *map(self._shown_figure, own.tail(2).itertuples())][-2:]
             found[name] = Figure(value, previous, (self._now - own["published"].iloc[-1]).days)
         return found
 
+    def _shown_figure(self, row: Any) -> float:
+        if not self._episode.twin:
+            return row.value
+        unit = unit_of(row.item, row.value)
+        self._episode.saw_undisguised |= unit is None
+        return self._translation.rescaled(row.value, unit or "ratio", row.symbol, row.published.date())
+
     def _newest(self, columns: Sequence[int] | None, hours: float) -> Iterator[Article]:
-        market = self._market
         episode = self._episode
         news = episode.dated.get("news")
         if news is None:
@@ -108,11 +120,11 @@ class NewsFeed:
         self.refuse_if_hardened()
         if columns is None:
             columns = [WHOLE_MARKET, *(at for at, first in enumerate(episode.known_from) if first <= self._period)]
-        labels = {market.symbols[at] if at >= 0 else "": episode.mask.labels[at] if at >= 0 else "" for at in columns}
+        column_of = {self._symbols[at] if at >= 0 else "": at for at in columns}
         rows = published_by(news, self._now, self._now - np.timedelta64(round(hours * 3600), "s"))
         # Which of its securities an article is listed under must not follow the tickers' order.
-        rows = rows[rows["symbol"].isin(labels)].iloc[::-1]
-        ranks = [episode.rank[market.columns[symbol]] if symbol else -1 for symbol in rows["symbol"]]
+        rows = rows[rows["symbol"].isin(column_of)].iloc[::-1]
+        ranks = [episode.rank[column_of[symbol]] if symbol else -1 for symbol in rows["symbol"]]
         rows = rows.assign(rank=ranks).sort_values(["published", "title", "rank"], ascending=[False, True, True])
         for row in rows.drop_duplicates(["title", "text"]).itertuples():
             title = self._masked(row.title, _LONGEST_TITLE)
@@ -121,12 +133,14 @@ class NewsFeed:
                 self.withheld.add(row.Index)
             else:
                 age = int((self._now - row.published).total_seconds() // 3600)
-                yield Article(labels[row.symbol], age, title, text)
+                episode.saw_undisguised |= episode.twin is not None
+                yield Article(episode.mask.labels[column_of[row.symbol]] if row.symbol else "", age, title, text)
 
     def _masked(self, text: str, longest: int) -> str | None:
         today = self._market.days[self._market.day_of[self._period]].item()
         # Cut after masking, since half a name would not be found.
-        masked = " ".join(self._masker.mask(text[: 5 * longest], today).split())
+        shown = self._translation.shown_text(text[: 5 * longest], self._real_day)
+        masked = " ".join(self._masker.mask(shown, today).split())
         try:
             return self._episode.guard.check(masked if len(masked) <= longest else _cut(masked, longest))
         except LeakError:

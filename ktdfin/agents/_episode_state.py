@@ -10,7 +10,7 @@ from ktdfin.errors import UsageError
 from ktdfin.exchange import Exchange, Order, Outcome
 from ktdfin.market import ALPHA9, Market, indicator
 from ktdfin.masking import WITHHELD, Guard, Mask, coarse_return, hardened, hardened_indicator
-from ktdfin.shuffling import ShuffleKey, TwinKey
+from ktdfin.shuffling import Shuffle, Translation, Twin
 
 MODES = ("memory-only", "data-only", "open-research")
 # Words of our own prompts, which the guard must not take for tickers.
@@ -53,7 +53,11 @@ class EpisodeState:
     factors
         Those of the nine that are shown.
     key
-        Where the market is a shuffled one or a twin, its key, for the episode's record.
+        Where the market is a shuffled one or a twin, which is then `shown`, its key.
+    twin, translation, dated
+        A twin's news and fundamentals are the real market's, and are translated as they are read.
+    saw_undisguised
+        Whether a twin has shown prose, or a figure that could not be rescaled.
     recent
         What became of the orders of the last seven steps, oldest first.
     """
@@ -68,17 +72,20 @@ class EpisodeState:
         harden: bool = False,
         without: Collection[str] = (),
         ahead: bool = False,
-        key: ShuffleKey | TwinKey | None = None,
+        shown: Shuffle | Twin | None = None,
     ) -> None:
         market = mask.market
         self.mask = mask
         self.mode = mode
         self.seed = seed
-        self.key = key
+        self.key = shown.key if shown else None
         self.guard = Guard(mask, PROTOCOL_WORDS)
         self.labels = np.array(mask.labels, object)
         self.rank = np.argsort(mask.order)
-        self.dated = {name: table for name, table in market.dated().items() if name not in without}
+        self.twin = shown if isinstance(shown, Twin) else None
+        self.translation = Translation(self.twin.real, self.twin.key) if self.twin else Translation(market)
+        self.dated = {name: table for name, table in self.translation.real.dated().items() if name not in without}
+        self.saw_undisguised = False
         self._periods_opened = len(market.times) - ahead
 
         self.exchange = exchange or Exchange(market)

@@ -30,7 +30,7 @@ from ktdfin.auditing.books import (
     unexplained_costs,
     volume,
 )
-from ktdfin.auditing.lookahead import Claims, FutureDates, FutureValues, later_bars, same_day_move, timing
+from ktdfin.auditing.lookahead import Claims, FutureDates, FutureValues, later_data, same_day_move, timing
 from ktdfin.backtests import Backtest, Books, Passage, voided
 from ktdfin.market import DAY, Security
 from ktdfin.masking.text import SECTORS, Finder, known_securities
@@ -58,7 +58,7 @@ def run_checks(
     # Twins repeat the real run's bars, so their trades are no further evidence of how it timed them.
     if books and attribution and not (backtest.served and backtest.usage) and not backtest.arm.twin:
         found += [timing(fills, attribution), same_day_move(fills)]
-    found += [*text_checks(fills, settings), later_bars(backtest)]
+    found += [*text_checks(fills, settings), later_data(backtest)]
     found += [finding and replace(finding, warning=True) for finding in _warnings(fills, metrics or {}, settings)]
     void = voided(backtest)
     return tuple(sorted((finding for finding in found if finding and finding.check not in void), key=_rank))

@@ -10,10 +10,10 @@ import numpy as np
 from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._fills import when
 from ktdfin.auditing.lookahead import SPREAD, PriceReader, StatedPrice, excerpt
-from ktdfin.backtests import Backtest, Passage
+from ktdfin.backtests import Backtest, Passage, voided
 from ktdfin.market import DAY, Market, published_by
 from ktdfin.masking.text import Finder
-from ktdfin.shuffling import Shuffle, Twin
+from ktdfin.shuffling import DISGUISE, Shuffle, Twin
 from ktdfin.stats import poisson_p
 from ktdfin.wording import say
 
@@ -30,6 +30,8 @@ class RealData:
         self._shown = shown.market
         self._real = shown.real
         self._twin = shown if isinstance(shown, Twin) else None
+        # Such a twin is meant to see the text that goes with its bars, and that text quotes their real prices.
+        self._may_see_its_own = DISGUISE in voided(backtest)
         self._reader = PriceReader(backtest, shown.market, finder)
         self._met: set[object] = set()
         self._inputs = 0
@@ -47,7 +49,7 @@ class RealData:
                     for column, time in self._behind(price.column, passage.time):
                         self._try_price(price, passage, column, time)
                 self._met.add(price[:3])
-            if seen and self._real.news is not None:
+            if seen and self._real.news is not None and not self._may_see_its_own:
                 for _, time in self._behind(0, passage.time):
                     self._try_news(passage, time)
 
@@ -62,7 +64,7 @@ class RealData:
     def _behind(self, column: int, time: np.datetime64) -> list[tuple[int, np.datetime64]]:
         """The real stock and time that a shown one names and, on a twin, those whose bars it has."""
         named = [(self._real.columns[self._shown.symbols[column]], time)]
-        if self._twin is None:
+        if self._twin is None or self._may_see_its_own:
             return named
         day = min(int(np.searchsorted(self._shown.days, time.astype("datetime64[D]"))), len(self._shown.days) - 1)
         earlier = self._shown.days[day] - self._real.days[self._twin.real_days[day]]

@@ -1,5 +1,6 @@
 """Which runs `verify` plays, and in what order."""
 
+import datetime as dt
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,20 +10,32 @@ from typing import Any
 
 import numpy as np
 
+from ktdfin.analysis import Verdict
 from ktdfin.auditing import Audit, NextStep, Settings, audit_backtests, open_experiments
 from ktdfin.backtests import Caveat, with_notes
-from ktdfin.commands._verification import ServedArm, Verification
+from ktdfin.commands._served_runs import Player, ServedArm
+from ktdfin.commands._verification import Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
 from ktdfin.llm import Account, Plan, ProgressLine
 from ktdfin.market import Market, Window, narrowed
 from ktdfin.memory.verdict import power_of
 from ktdfin.runner import Grid
-from ktdfin.serving import AgentCommand, Run, Stage, VerifyFolder, WorkingFolder, can_close_network
+from ktdfin.serving import (
+    AgentCommand,
+    Run,
+    Sources,
+    Stage,
+    VendorRecord,
+    VerifyFolder,
+    WorkingFolder,
+    can_close_network,
+)
 from ktdfin.shuffling import (
     SHUFFLED,
     TWIN,
     Shuffle,
+    Translation,
     Twin,
     TwinKey,
     apply_twin_key,
@@ -50,6 +63,7 @@ class Experiment:
     symbols: tuple[str, ...] | None
     twins: int | None
     allowed: tuple[str, ...]
+    news: bool
     calls: ProxySettings
     out: Path
 
@@ -91,24 +105,27 @@ class Experiment:
         with claim_folder(self.out):
             keys = folder.keys(self._settings)
             arms = self._first_arms(keys)
+            today = np.datetime64(keys.setdefault("today", str(dt.date.today())))
             folder.save(self._settings, keys)
 
             account = Account(self.calls.budget, folder.spent(self.calls))
             line = ProgressLine(name, 0, 0, lambda: account.spent, progress)
             stage = Stage(self._working_folder, self.calls, self.allowed, concurrency, account, line.advance)
-            verification = Verification(self.command, folder, stage, reading, line.expect)
+            verification = Verification(self.command, Player(folder, stage, line.expect), reading, today)
 
             def audited() -> Audit:
                 verification.play(arms)
-                first, *others = verification.backtests(arms, self.market, name)
+                backtests = verification.backtests(arms, self.market, name)
                 if not self.command.takes_twins:
                     advice = say("Put {placeholders} into the command.", placeholders="{tickers}, {start}, {end}")
-                    first = with_notes(first, Caveat(_NO_TWINS, advice, doubt=False))
-                return audit_backtests([first, *others], settings)
+                    note = Caveat(_NO_TWINS, advice, doubt=False)
+                    backtests = [each if each.arm.shown else with_notes(each, note) for each in backtests]
+                return audit_backtests(backtests, settings)
 
             with line, stage:
                 audit = audited()
-                if "shuffle" in _open_experiments(audit) and _selection_survives(audit):
+                # No fundamentals or news fit a shuffled market's bars.
+                if not verification.got_outside_data(arms[0]) and _wants_other_bars(audit):
                     arms.append(self._shuffled_arm(keys))
                     folder.save(self._settings, keys)
                     audit = audited()
@@ -123,7 +140,12 @@ class Experiment:
     @cached_property
     def _folder(self) -> VerifyFolder:
         conditions = [*self.command.words, *self.command.spellings, *self.allowed, self.calls.date_pattern or ""]
+        conditions.append(f"news={self.news}")
         return VerifyFolder(self.out, self._working_folder.digest(conditions, os.environ))
+
+    @cached_property
+    def _vendor_record(self) -> VendorRecord:
+        return VendorRecord(self.out / "vendors")
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -144,7 +166,8 @@ class Experiment:
             return [real, self._shuffled_arm(keys)]
         assert self.symbols is not None
         # Twins that were played stay in the test. Dropping some after seeing them would bias it.
-        played = sum(name.startswith(TWIN) and self._folder.has_calls(name) for name in keys)
+        seeds = [key["seed"] for name, key in keys.items() if name.startswith(TWIN) and self._folder.has_calls(name)]
+        played = max(seeds, default=-1) + 1
         count = planned_twins(len(self.symbols), len(days)) if self.twins is None else self.twins
         return [real, *(self._twin_arm(seed, keys) for seed in range(max(count, played)))]
 
@@ -190,22 +213,36 @@ class Experiment:
         steps = self.command.steps(market, symbols, start, end)
         if not steps:
             raise UsageError("The `--window` has no day to decide on, since no open follows it. Give a longer one.")
-        return ServedArm(level, Run(title, self._folder.run_folder(folder), market, steps), symbols, start, end, shown)
+        sources = Sources(
+            self._vendor_record,
+            Translation(self.market, shown.key if isinstance(shown, Twin) else None),
+            self.symbols or self.market.symbols,
+            serves_market_rows=self.command.takes_twins and level != SHUFFLED,
+            serves_undisguised=self.news,
+        )
+        run = Run(title, self._folder.run_folder(folder), market, steps, sources)
+        return ServedArm(level, run, symbols, start, end, shown)
 
     def _with_next_step(self, audit: Audit) -> Audit:
-        [verdict] = audit.verdicts
-        wanted = verdict.memory.facts.get("twins_wanted")
-        if not (wanted and self.command.takes_twins and "twins" in _open_experiments(audit)):
+        verdicts = [each for each in audit.verdicts if "twins" in _open_experiments(audit, each)]
+        wanted = max((each.memory.facts.get("twins_wanted") or 0 for each in verdicts), default=0)
+        if not (wanted and self.command.takes_twins):
             return audit
         title = say("Repeat this command with --twins {n}. Only the new twins are paid for.", n=wanted)
-        return replace(audit, next_steps=(NextStep("memory", title, (), (verdict.agent,)),))
+        return replace(audit, next_steps=(NextStep("memory", title, (), tuple(each.agent for each in verdicts)),))
 
 
-def _selection_survives(audit: Audit) -> bool:
-    """Whether the real run has selection left once the labels' worth is out, or the twins have an edge of their own."""
-    claim = audit.summaries[0].claim
-    return bool(claim and claim.left and claim.left.low > 0) or audit.verdicts[0].memory.reason == "own_edge"
+def _wants_other_bars(audit: Audit) -> bool:
+    """Whether a real run has selection left once the labels' worth is out, or its twins have an edge of their own."""
+    left = {each.agent: each.claim and each.claim.left for each in audit.summaries}
+
+    def survives(verdict: Verdict) -> bool:
+        selection = left.get(verdict.agent)
+        return bool(selection and selection.low > 0) or verdict.memory.reason == "own_edge"
+
+    return any("shuffle" in _open_experiments(audit, each) and survives(each) for each in audit.verdicts)
 
 
-def _open_experiments(audit: Audit) -> list[str]:
-    return open_experiments(audit.verdicts[0], audit.backtests, audit.studies)
+def _open_experiments(audit: Audit, verdict: Verdict) -> list[str]:
+    own = [analysis for analysis in audit.backtests if analysis.backtest.agent == verdict.agent]
+    return open_experiments(verdict, own, audit.studies)

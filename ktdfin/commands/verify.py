@@ -33,6 +33,7 @@ def verify(
     every: int = 5,
     upstream: str | None = None,
     allow: str | Sequence[str] = (),
+    news: bool = True,
     date_pattern: str | None = None,
     budget: float | None = None,
     price: tuple[float, float] | None = None,
@@ -47,8 +48,8 @@ def verify(
 ) -> Audit | Plan:
     """Run an agent, unchanged, on the real bars and on their twins, and audit the runs. The same call resumes.
 
-    The agent gets its bars from ktdfin, in its vendor's own format. Its model calls are recorded, and everything else
-    is refused. The other options are those of `read_backtest`, for the files that the agent writes.
+    The agent gets the market's bars, fundamentals and news in its vendor's own format. Its model calls are recorded,
+    and everything else is refused. The other options are those of `read_backtest`, for the files that the agent writes.
 
     Parameters
     ----------
@@ -68,8 +69,11 @@ def verify(
     upstream
         A base URL that gets every model call. By default each goes to the host that the agent addresses.
     allow
-        Other hosts that the agent may reach, or ``localhost:PORT``. Their data is not disguised, so a run that uses
-        one settles nothing.
+        The hosts of its fundamentals and news, or ``localhost:PORT``. Each request is made once, with the agent's own
+        key and the real tickers and dates, and twins get the reply under theirs.
+    news
+        The agent gets prose and figures of unknown formats unless this turns it off. Twins that see those cannot rule
+        memory out.
     date_pattern
         As for `proxy`.
     budget
@@ -134,6 +138,7 @@ def verify(
         symbols if isinstance(symbols, tuple) else None,
         twins,
         allowed=tuple(sorted(map(_address, split_list(allow)))),
+        news=news,
         calls=calls,
         out=Path(out).expanduser(),
     )
@@ -167,7 +172,7 @@ def _name_of(words: Sequence[str]) -> str:
     verify,
     groups={
         MAIN: ["command", "market", "universe", "window", "budget", "out", "dry_run"],
-        "The experiment": ["twins", "every", "allow", "date_pattern", "concurrency"],
+        "The experiment": ["twins", "every", "allow", "news", "date_pattern", "concurrency"],
         "The model": ["upstream", "price"],
         "The verdict": ["name", "cutoff", "effect", "fail_on"],
     },

@@ -29,6 +29,7 @@ class NewRequest(NamedTuple):
     text: str
     recorded_text: str
     where: str
+    digest: str
 
 
 class _Stored(NamedTuple):
@@ -94,7 +95,7 @@ class RecordedModel:
         wording = _wording(text)
         replaced = next((stored for stored in unused if _wording(stored.text) == wording), unused[0])
         self._used.add(replaced.where)
-        self.new_requests.append(NewRequest(call.record["date"], text, replaced.text, replaced.where))
+        self.new_requests.append(NewRequest(call.record["date"], text, replaced.text, replaced.where, call.digest))
 
         # A reply may name its stock, so one to a request in the same words fits best.
         subject = _wording(replaced.text, keep_dates=False)

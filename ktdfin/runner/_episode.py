@@ -22,6 +22,7 @@ Record = dict[str, Any]
 # In a hardened run `shares` is what the agent asked for, in rebased prices; `quantity` and `price` are real.
 ORDER_FIELDS = ("symbol", "side", "target_weight", "shares", "confidence", "reason", "quantity", "price", "fee", "note")
 SAID = ("reason", "failed", "tool_calls", "bad_tool_calls")
+UNDISGUISED = "undisguised"  # marks a twin's steps from the first that showed prose or an unknown figure
 _REPLAY_TOLERANCE = 1e-9  # of the equity: rounding, and nothing else
 
 
@@ -36,9 +37,8 @@ def open_episode(market: Market, grid: Grid, episode: Episode) -> EpisodeState:
         market = _with_members(market, universe)
     mask = Mask(market, level, periods, episode.seed, episode.mode, grid.calendar_days)
     exchange = Exchange(market, rules=grid.rules(market))
-    without = [name for name in market.dated() if not getattr(grid, name)]
-    key = shown.key if shown else None
-    return EpisodeState(mask, episode.mode, episode.seed, exchange, universe, grid.harden, without, grid.follow, key)
+    without = [name for name in ("news", "fundamentals") if not getattr(grid, name)]
+    return EpisodeState(mask, episode.mode, episode.seed, exchange, universe, grid.harden, without, grid.follow, shown)
 
 
 def _with_members(market: Market, symbols: tuple[str, ...]) -> Market:
@@ -115,6 +115,7 @@ class Recorder:
             "tool_calls": action.tool_calls,
             "bad_tool_calls": action.bad_tool_calls,
             **({"counts": dict(action.counts)} if action.counts else {}),
+            **({UNDISGUISED: True} if self.state.saw_undisguised else {}),
             "orders": orders,
             "cash": account.cash,
             "equity": account.equity,

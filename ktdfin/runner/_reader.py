@@ -17,11 +17,21 @@ from ktdfin.errors import DataError
 from ktdfin.llm import Call, Tally, Usage, notes_on, read_calls
 from ktdfin.market import Market
 from ktdfin.masking import prompts_name
-from ktdfin.runner._episode import SAID, Record
+from ktdfin.runner._episode import SAID, UNDISGUISED, Record
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._follow import forward_notes, marked
 from ktdfin.runner._grid import Episode, Grid
-from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, ShuffleKey, TwinKey, apply_key, apply_twin_key, market_to_audit
+from ktdfin.shuffling import (
+    DISGUISE,
+    SHUFFLED,
+    TWIN,
+    Shuffle,
+    ShuffleKey,
+    TwinKey,
+    apply_key,
+    apply_twin_key,
+    market_to_audit,
+)
 from ktdfin.storage import read_journal
 from ktdfin.systems import preset_named, preset_notes, scored
 from ktdfin.wording import Text, say
@@ -42,7 +52,12 @@ def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
         raise DataError(f"{folder.path} has no finished episode yet. Repeat the `ktdfin run` command that made it.")
 
     notes = _rules_used(grid, market)
-    if _reads_news(agent, grid) and grid.news and market.news is not None and set(grid.masks) - {"bright", SHUFFLED}:
+    if (
+        _reads_news(agent, grid)
+        and grid.news
+        and market.news is not None
+        and set(grid.masks) - {"bright", SHUFFLED, TWIN}
+    ):
         notes.append(
             say(
                 "Masked news keeps its products, people and events, from which a model may tell the company or the "
@@ -70,7 +85,7 @@ def read_run(folder: RunFolder, market: Market | None = None) -> list[Backtest]:
             model_free=agent["model_free"],
             outside_inputs=agent["outside"],
             usage=sum((call.usage for call in calls), Usage()) if models else None,
-            remarks=tuple(notes),
+            remarks=(*notes, *backtest.remarks),
         )
         if models and backtest.steps is not None:
             backtest = replace(backtest, passages=partial(_passages, path, backtest.steps["time"].to_numpy()))
@@ -191,7 +206,7 @@ def episode_backtest(
     published = return_metrics(daily, None, market.rules.days_per_year) | {
         "benchmark_return": closes[1] / closes[0] - 1
     }
-    return Backtest(
+    backtest = Backtest(
         f"{agent} {episode.mask} {episode.mode} {episode.window.name} seed {episode.seed}",
         agent,
         market,
@@ -217,6 +232,10 @@ def episode_backtest(
         source_metrics=published,
         universe=listed or "members",
     )
+    if any(step.get(UNDISGUISED) for step in steps):
+        saw = say("Twins saw the market's news, or figures of an unknown unit.")
+        return with_notes(backtest, Caveat(saw, doubt=False, voids=(DISGUISE,)))
+    return backtest
 
 
 def _stored_shuffle(header: Record, market: Market) -> Shuffle:

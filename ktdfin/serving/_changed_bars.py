@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests import Backtest, Contradiction
+from ktdfin.backtests import Backtest, Contradiction, fill_table
 from ktdfin.gateway import NewRequest
 from ktdfin.market import Market
 from ktdfin.wording import say
@@ -122,8 +122,8 @@ def changed_after(market: Market, cut: Cut) -> Market:
     )
 
 
-def changed_trades(original: Backtest, rerun: Backtest, until: np.datetime64) -> Iterator[Contradiction]:
-    """The days and stocks, up to `until`, whose net trade is not the same in the rerun.
+def changed_trades(original: Backtest | None, rerun: Backtest | None, until: np.datetime64) -> Iterator[Contradiction]:
+    """The days and stocks, up to `until`, whose net trade is not the same in the rerun. None has no trades.
 
     Trades are compared in money. A reader restates shares by the basis of a file's prices, which it infers from the
     later rows too, and that leaves each trade's money as it is.
@@ -141,10 +141,27 @@ def changed_trades(original: Backtest, rerun: Backtest, until: np.datetime64) ->
             yield Contradiction(day.to_datetime64(), "", text, 0.0)
 
 
-def _net_trades(backtest: Backtest, until: np.datetime64) -> pd.Series:
-    fills = backtest.fills.assign(day=pd.DatetimeIndex(backtest.fills["time"]).normalize())
-    fills = fills.assign(money=fills["quantity"] * fills["price"])
+def _net_trades(backtest: Backtest | None, until: np.datetime64) -> pd.Series:
+    fills = backtest.fills if backtest else fill_table()
+    fills = fills.assign(day=pd.DatetimeIndex(fills["time"]).normalize(), money=fills["quantity"] * fills["price"])
     return fills[fills["day"] <= until].groupby(["day", "symbol"])["money"].sum()
+
+
+def other_requests(first: Sequence[NewRequest], second: Sequence[NewRequest]) -> list[NewRequest]:
+    """The new requests of a second run that a first did not make, each beside what the first asked in its place."""
+    first_asked, second_asked = ({request.digest for request in run} for run in (first, second))
+    in_place = {request.where: request.text for request in first}
+    added = [
+        request._replace(recorded_text=in_place.get(request.where, request.recorded_text))
+        for request in second
+        if request.digest not in first_asked
+    ]
+    dropped = [
+        request._replace(text=request.recorded_text, recorded_text=request.text)
+        for request in first
+        if request.digest not in second_asked
+    ]
+    return added or dropped
 
 
 def earlier_requests(requests: Sequence[NewRequest], cut: Cut) -> list[NewRequest]:

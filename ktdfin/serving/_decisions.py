@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ktdfin.backtests import Contradiction
 from ktdfin.errors import DataError
 from ktdfin.gateway import replayable_calls
 from ktdfin.llm import Reply
@@ -21,6 +22,7 @@ from ktdfin.serving._stage import Run
 from ktdfin.serving.vendors import ticker_for
 from ktdfin.systems import read_system
 from ktdfin.tables import decode
+from ktdfin.wording import say
 
 _RATINGS = {1.0: "Buy", 0.5: "Overweight", 0.0: "Hold", -0.5: "Underweight", -1.0: "Sell"}
 _TABLES = (".json", ".jsonl", ".csv")
@@ -62,6 +64,24 @@ class DailyDecisions:
             f"No decision can be read in the files or the replies of {run.name}, in {run.folder}. Let the agent write "
             'one into {out}, such as {"symbol": "AAPL", "action": "buy"} or {"weights": {"AAPL": 0.5}}.'
         )
+
+
+def changed_decisions(first: Run, second: Run, decisions: Sequence[DecisionDay]) -> Iterator[Contradiction]:
+    """Where the files of two runs state different decisions."""
+    for each in decisions:
+        before, after = (
+            _in_files(folder, each, _TABLES) or _in_files(folder, each, _PROSE)
+            for folder in (first.results / each.folder, second.results / each.folder)
+        )
+        for symbol in (symbol for symbol in each.symbols if before.get(symbol) != after.get(symbol)):
+            text = say(
+                "Its decision on {symbol} for {day} went from {before} to {after}.",
+                symbol=symbol,
+                day=str(each.day),
+                before=before.get(symbol, "-"),
+                after=after.get(symbol, "-"),
+            )
+            yield Contradiction(each.day, "", text, 0.0)
 
 
 def _in_tables(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:

@@ -11,6 +11,7 @@ from ktdfin.gateway import Meter, NewRequest, ProxySettings, Recording
 from ktdfin.llm import Usage
 from ktdfin.serving._router import Traffic
 from ktdfin.serving._stage import Run, RunOutcome
+from ktdfin.serving.outside import OutsideUse
 from ktdfin.storage import differences, read_manifest, refuse_changes, refuse_strays, write_json
 
 _FORMAT = 1
@@ -35,7 +36,7 @@ class VerifyFolder:
     def keys(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """What was drawn for each twin and shuffled market so far. Raises if the folder holds other work."""
         if not (self.path / _MANIFEST).exists():
-            refuse_strays(self.path, _KIND, ["runs", "audit.json"])
+            refuse_strays(self.path, _KIND, ["runs", "vendors", "audit.json"])
             return {}
         stored = read_manifest(self.path / _MANIFEST, _FORMAT)
         if not any(self.has_calls(path.name) for path in self.path.glob("runs/*")):
@@ -62,10 +63,11 @@ class VerifyFolder:
                 set(asked_of["served"]),
                 set(asked_of["unknown"]),
                 Counter(asked_of["refused"]),
-                Counter(asked_of["allowed"]),
+                Counter(asked_of["passed_on"]),
             )
+            outside = OutsideUse(**{kind: Counter(counts) for kind, counts in stored["outside"].items()})
             new_requests = [NewRequest(*each) for each in stored["new_requests"]]
-            return RunOutcome(traffic, stored["asked"], new_requests, stored["shared_files"], stored["code"])
+            return RunOutcome(traffic, outside, stored["asked"], new_requests, stored["shared_files"], stored["code"])
         except (KeyError, TypeError) as error:
             raise DataError(f"{path} is damaged ({error!r}). Delete it; no reply is paid for twice.") from error
 
@@ -82,7 +84,8 @@ class VerifyFolder:
         traffic = {
             name: sorted(each) if isinstance(each, set) else each for name, each in vars(outcome.traffic).items()
         }
-        write_json(run.folder / _OUTCOME, {"format": _FORMAT, "agent": self.agent, **vars(outcome), "traffic": traffic})
+        stored = vars(outcome) | {"traffic": traffic, "outside": vars(outcome.outside)}
+        write_json(run.folder / _OUTCOME, {"format": _FORMAT, "agent": self.agent, **stored})
 
     def _recordings(self) -> list[Recording]:
         return [Recording(path) for path in sorted(self.path.glob("runs/*/recording"))]

@@ -1,5 +1,6 @@
-"""Where each request of the agent's goes: to the served bars, to its model, to an allowed host, or nowhere."""
+"""Where each request of the agent's goes: to the served bars, to its model, to fundamentals and news, or nowhere."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
@@ -13,11 +14,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ktdfin.gateway import DATE_HEADER, ORIGIN, host_of, is_for_a_model, passed_on
 from ktdfin.llm import LOOPBACK
+from ktdfin.serving.outside import Desk
 from ktdfin.serving.vendors import ServedPrices, VendorRequest, is_vendor, serve
 
 # tiktoken downloads its vocabulary from here, and fails without it. The host holds no market's data.
 _VOCABULARIES = "openaipublic.blob.core.windows.net"
 _ABOUT_LOCAL_MODELS = ("/api/tags", "/api/show", "/api/version")  # Ollama's
+# Yahoo gives its statements only for a cookie and a token, which these routes hand out. They hold no market's data.
+_YAHOO_SESSION = re.compile(r"(fc|guce|consent)\.yahoo\.com/.*|.*\.yahoo\.com/v1/test/getcrumb")
+_NOT_FOR_VENDORS = ("connection", "proxy-", "transfer-encoding", "accept-encoding", "expect", "if-", "range")
 _PARTS_OF_A_ROUTE = 3  # Later parts of a path tend to be tickers and ids.
 _MOST_LISTED = 100
 
@@ -30,14 +35,14 @@ class Traffic:
     ----------
     served, unknown
         The symbols whose bars it got, and those that it asked for in vain.
-    refused, allowed
-        The number of requests for each address.
+    refused, passed_on
+        The number of requests for each address that got nothing, or went to a service on this machine unread.
     """
 
     served: set[str] = field(default_factory=set)
     unknown: set[str] = field(default_factory=set)
     refused: Counter[str] = field(default_factory=Counter)
-    allowed: Counter[str] = field(default_factory=Counter)
+    passed_on: Counter[str] = field(default_factory=Counter)
 
     def refuse(self, address: str) -> None:
         if address in self.refused or len(self.refused) < _MOST_LISTED:
@@ -49,8 +54,9 @@ class Router:
 
     prices: ServedPrices
 
-    def __init__(self, model: ASGIApp, allowed: Collection[str], client: httpx.AsyncClient) -> None:
+    def __init__(self, model: ASGIApp, desk: Desk | None, allowed: Collection[str], client: httpx.AsyncClient) -> None:
         self._model = model
+        self.desk = desk
         self._allowed = allowed
         self._client = client
         self.date: str | None = None
@@ -81,21 +87,54 @@ class Router:
 
     async def _respond(self, request: Request, host: str, address: str) -> Response:
         path = request.scope["path"]
-        if is_vendor(host):
-            asked = VendorRequest(request.method, host, path, dict(request.query_params), await request.body())
-            reply = serve(asked, self.prices)
-            if reply:
-                self.traffic.served.update(reply.served)
-                self.traffic.unknown.update(reply.unknown)
-                return Response(reply.body, reply.status, reply.headers, reply.content_type)
-        if host == _VOCABULARIES or (host in LOOPBACK and path in _ABOUT_LOCAL_MODELS):
+        route = address + "/".join(path.split("/")[: _PARTS_OF_A_ROUTE + 1])
+        is_allowed = self._is_allowed(host, address)
+        is_harmless = host == _VOCABULARIES or (host in LOOPBACK and path in _ABOUT_LOCAL_MODELS)
+        if is_harmless or (is_allowed and _YAHOO_SESSION.fullmatch(host + path)):
             return await passed_on(request, self._client)
-        if self._is_allowed(host, address):
-            self.traffic.allowed[address] += 1
+        # A local service may keep what it is sent, so a stored reply cannot stand in for it.
+        if is_allowed and host in LOOPBACK and request.method != "GET":
+            self.traffic.passed_on[address] += 1
             return await passed_on(request, self._client)
-        self.traffic.refuse(address + "/".join(path.split("/")[: _PARTS_OF_A_ROUTE + 1]))
+
+        # Yahoo's search gives both tickers, which the bars can answer, and news.
+        wants_news = request.query_params.get("newsCount", "0") != "0"
+        response = None if wants_news else await self._bars(request, host)
+        response = response or await self._outside(request, route, is_allowed) or await self._bars(request, host)
+        if response:
+            return response
+        self.traffic.refuse(route)
         # Clients tend to take 404 for "no data", and to retry or stop on other errors.
         return JSONResponse({"error": f"ktdfin serves only bars and model calls, and refused {address}."}, 404)
+
+    async def _bars(self, request: Request, host: str) -> Response | None:
+        asked = VendorRequest(
+            request.method, host, request.scope["path"], dict(request.query_params), await request.body()
+        )
+        reply = serve(asked, self.prices) if is_vendor(host) else None
+        if reply is None:
+            return None
+        self.traffic.served.update(reply.served)
+        self.traffic.unknown.update(reply.unknown)
+        return Response(reply.body, reply.status, reply.headers, reply.content_type)
+
+    async def _outside(self, request: Request, route: str, is_allowed: bool) -> Response | None:
+        scope = request.scope
+        headers = [(name, value) for name, value in scope["headers"] if not name.decode().startswith(_NOT_FOR_VENDORS)]
+        try:
+            url = httpx.URL(scope[ORIGIN] + scope["raw_path"].decode("latin-1"), query=scope["query_string"] or None)
+        except httpx.InvalidURL:
+            return None
+        asked = httpx.Request(request.method, url, headers=headers, content=await request.body())
+        reply = await self.desk.reply(asked, route[:120], is_allowed) if self.desk else None
+        if reply is None:
+            return None
+        response = Response(reply.body, reply.status, {"content-type": reply.content_type or "text/plain"})
+        if reply.location:
+            response.headers["location"] = reply.location
+        for cookie in reply.cookies:
+            response.headers.append("set-cookie", cookie)
+        return response
 
     def _is_allowed(self, host: str, address: str) -> bool:
         with_port = address.replace(host, _plain(host), 1)

@@ -32,6 +32,7 @@ from ktdfin.market import Market
 from ktdfin.serving._process import Launch, run_agent
 from ktdfin.serving._router import Router, Traffic
 from ktdfin.serving._workspace import Stamps, WorkingFolder, Workspace, copy_files, workspace_from
+from ktdfin.serving.outside import Desk, Horizon, OutsideUse, Sources
 from ktdfin.serving.vendors import ServedPrices
 from ktdfin.storage import write_text
 
@@ -39,7 +40,6 @@ OUT = "{out}"
 
 _AFTER_THE_CLOSE = "17:00"
 _GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
-_TEXT_FILES = (".csv", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".txt", ".md", ".log", ".env", "")
 _LONGEST_START = 10  # seconds, after which an agent is taken to be waiting for something
 _LOG_KEPT = 2**20  # bytes
 _LOG_LINES_SHOWN = 12
@@ -80,13 +80,34 @@ class AgentStart:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """The agent on one market, from a fresh home. A rerun is answered from the recording in `replays`."""
+    """The agent on one market, from a fresh home.
+
+    Attributes
+    ----------
+    sources
+        Of its fundamentals and news. With none, it gets bars alone.
+    replays
+        For a rerun, the recording that answers its model calls.
+    cut, is_lifted
+        For a rerun, as in `Horizon`.
+    """
 
     name: str
     folder: Path
     market: Market
     steps: Sequence[AgentStart]
+    sources: Sources | None = None
     replays: Path | None = None
+    cut: np.datetime64 | None = None
+    is_lifted: bool = False
+
+    def horizon(self, step: AgentStart) -> Horizon:
+        def real_day(shown: np.datetime64) -> dt.date:
+            assert self.sources is not None
+            return self.sources.translation.real_day(shown.astype(dt.date))
+
+        cut = None if self.cut is None else real_day(min(self.cut, step.last_day))
+        return Horizon(real_day(step.last_day), real_day(step.adjusted_to), cut, self.is_lifted)
 
     @property
     def results(self) -> Path:
@@ -107,6 +128,8 @@ class RunOutcome:
 
     Attributes
     ----------
+    outside
+        The fundamentals and news that it got.
     asked
         For each step, the digests of its model calls.
     new_requests
@@ -118,6 +141,7 @@ class RunOutcome:
     """
 
     traffic: Traffic
+    outside: OutsideUse
     asked: list[list[str]] = field(default_factory=list)
     new_requests: list[NewRequest] = field(default_factory=list)
     shared_files: list[str] = field(default_factory=list)
@@ -189,17 +213,20 @@ class Stage:
         assert task is not None
         self._playing.add(task)
         async with self._places, self._model_for(run) as model:
-            router = Router(model, self._allowed, self._client)
-            outcome = RunOutcome(router.traffic)
+            desk = Desk(run.sources, self._client) if run.sources else None
+            router = Router(model, desk, self._allowed, self._client)
+            outcome = RunOutcome(router.traffic, desk.use if desk else OutsideUse())
             shutil.rmtree(run.results, ignore_errors=True)
             with workspace_from(self._folder, self._authority.certificate) as workspace:
                 written: Stamps = {}
                 try:
                     for step in run.steps:
-                        outcome.code = await self._take(step, run, workspace, router, model)
+                        code = await self._take(step, run, workspace, router, model)
+                        outcome.code = outcome.code or code
                         written |= self._collect(step, workspace, written)
+                        _check_vendors(run, desk)
                         if isinstance(model, Relay):
-                            _check(run, step, outcome.code, model, workspace, router.traffic)
+                            _check(run, step, code, model, workspace, router.traffic)
                             outcome.asked.append(list(model.statuses))
                             model.statuses.clear()
                         self._on_step()
@@ -233,6 +260,8 @@ class Stage:
         out.mkdir(exist_ok=True)
         router.prices = ServedPrices(run.market, step.last_day, adjusted_to=step.adjusted_to)
         router.date = str(step.last_day) if step.decides else None
+        if router.desk:
+            router.desk.horizon = run.horizon(step)
         command = [word.replace(OUT, str(out)) for word in step.command]
         clock = dt.datetime.fromisoformat(f"{step.today}T{_AFTER_THE_CLOSE}")
         ports = [int(name.rpartition(":")[2]) for name in self._allowed if name.startswith("127.0.0.1:")]
@@ -255,7 +284,7 @@ class Stage:
             await tunnel.close()
         if isinstance(model, Relay) and model.failure:
             raise model.failure
-        router.traffic.allowed.update(tunnel.joined)
+        router.traffic.passed_on.update(tunnel.joined)
         unread = tunnel.unread
         if workspace.dialled.exists():
             unread += workspace.dialled.read_text("utf-8", "replace").split()
@@ -285,11 +314,20 @@ class Stage:
 
 def _copy_without_keys(source: str, target: str) -> None:
     """Agents often save their settings beside their results."""
-    if Path(source).suffix.lower() not in _TEXT_FILES:
-        shutil.copyfile(source, target)
-        return
-    text = Path(source).read_bytes().decode("utf-8", "surrogateescape")
-    Path(target).write_bytes(scrub(text).encode("utf-8", "surrogateescape"))
+    content = Path(source).read_bytes()
+    if b"\0" not in content:  # It is text.
+        content = scrub(content.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
+    Path(target).write_bytes(content)
+
+
+def _check_vendors(run: Run, desk: Desk | None) -> None:
+    """Many agents take a vendor's error for an absence of news, and runs that differ in that cannot be compared."""
+    if desk and desk.failures:
+        raise UnfinishedError(
+            f"In {run.name}, {len(desk.failures):,} requests to vendors got no answer, such as "
+            f"{scrub(next(iter(desk.failures.values())))}. Check the agent's key or wait for the vendor's limit, and "
+            "run the same command again, or take the host out of `--allow`. No reply is paid for twice."
+        )
 
 
 def _check(run: Run, step: AgentStart, code: int, relay: Relay, workspace: Workspace, traffic: Traffic) -> None:

@@ -15,17 +15,22 @@ from ktdfin.shuffling._shuffle import (
     shuffle_market,
 )
 from ktdfin.shuffling._table import bars_of, offered_columns, require_opens, write_table
-from ktdfin.shuffling._twin import TWIN, Twin, TwinKey, apply_twin_key, planned_twins, twin_market
+from ktdfin.shuffling._translation import Translation, spelled_like
+from ktdfin.shuffling._twin import DISGUISE, TWIN, Twin, TwinKey, apply_twin_key, planned_twins, twin_market
+from ktdfin.shuffling._units import Unit, unit_of
 
 __all__ = [
+    "DISGUISE",
     "SHORTEST_LAG_DAYS",
     "SHUFFLED",
     "TWIN",
     "Shuffle",
     "ShuffleKey",
     "ShuffleWriter",
+    "Translation",
     "Twin",
     "TwinKey",
+    "Unit",
     "apply_key",
     "apply_twin_key",
     "bars_of",
@@ -37,9 +42,11 @@ __all__ = [
     "read_twin",
     "require_opens",
     "shuffle_market",
+    "spelled_like",
     "stored_lag_days",
     "twin_market",
     "twin_task",
+    "unit_of",
     "write_shuffle",
     "write_table",
 ]

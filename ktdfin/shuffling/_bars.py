@@ -43,6 +43,10 @@ def usual_amount(market: Market) -> np.ndarray:
     return market.cached("usual amount", make)
 
 
+def is_split(ex_ratio: np.ndarray) -> np.ndarray:
+    return (ex_ratio < 1) | (ex_ratio > _LARGEST_DIVIDEND)
+
+
 def digest_of(shown: Market) -> str:
     return hashlib.sha256(np.nan_to_num(shown.close).astype("<f8").tobytes()).hexdigest()[:16]
 
@@ -79,7 +83,7 @@ def shown_market(
 
     moves = _moves(real, borrow)
     ex_ratio = borrow(real.ex_ratio, 1.0)
-    ex_ratio[(ex_ratio < 1) | (ex_ratio > _LARGEST_DIVIDEND)] = 1
+    ex_ratio[is_split(ex_ratio)] = 1
     previous_close = anchored(moves[-1] / ex_ratio, real.last_close * scales.price) / moves[-1]
     prices = _on_ticks(moves * previous_close, real)
     prices[:, ~traded] = np.nan

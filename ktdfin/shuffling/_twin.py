@@ -16,6 +16,7 @@ from ktdfin.shuffling._key import random_stream
 from ktdfin.wording import Text, say
 
 TWIN = "twin"
+DISGUISE = "disguise"  # A caveat voids this if its run saw prose or figures that still name the company.
 
 _USUAL_NUMBERS = (4, 8, 16)
 _STOCK_DAYS_WANTED = 2500  # which is 500 weeks
@@ -132,15 +133,12 @@ class Twin:
     @property
     def remarks(self) -> tuple[Text, ...]:
         """What a report on this market must say about it."""
-        notes = [
+        return (
             say(
                 "Twins show the backtest's own bars under other tickers, dates and price levels. They assume that the "
                 "agent cannot recognise a path of returns, and they say nothing about how its list was chosen."
-            )
-        ]
-        if self.real.dated():
-            notes.append(say("Twins have no news or fundamentals, so what those earned counts as the labels' worth."))
-        return tuple(notes)
+            ),
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -222,23 +220,13 @@ def _disguised(real: Market, key: TwinKey) -> Market:
     real_day = real.day_of[rows.start : rows.stop]
     shown_day = calendar_of(real, key.data_end, real_day[-1] + key.shift + 1)[real_day + key.shift]
 
-    # Levels are matched at the last close before each window, or at the last one of the data.
-    daily = real.daily
-    real_eve = real.day_of[start] - 1
-    shown_eve = min(real_eve + key.shift, int(np.searchsorted(real.days, key.data_end)))
-
-    def scale(values: np.ndarray) -> np.ndarray:
-        ratio = _nearest_known(values[:, labels], shown_eve) / _nearest_known(values[:, columns], real_eve)
-        return np.where(np.isfinite(ratio) & (ratio > 0), ratio, 1.0)
-
-    value_scale = 1.0 if daily.market_value is None else scale(daily.market_value)
-    scales = Scales(scale(daily.last_close), scale(usual_amount(daily)), value_scale)
     own = narrowed(real, columns)
     own_donors = np.broadcast_to(np.arange(len(columns)), (len(rows), len(columns)))
-    shown = shown_market(own, rows, start, 0, own_donors, scales)
+    shown = shown_market(own, rows, start, 0, own_donors, scales_of(real, key, columns, labels))
 
     index = shown.benchmark
-    index_scale = daily.benchmark.close[shown_eve] / daily.benchmark.close[real_eve]
+    real_eve, shown_eve = _eves(real, key)
+    index_scale = real.daily.benchmark.close[shown_eve] / real.daily.benchmark.close[real_eve]
     # A stock keeps its board, and so its limits, even in the rare case that its label is from another.
     securities = [
         replace(real.securities[label], board=real.securities[column].board)
@@ -253,6 +241,25 @@ def _disguised(real: Market, key: TwinKey) -> Market:
         rules=_redated(real.rules, real.days[real_day], shown_day),
         remarks=real.remarks if real.simulated else (),
     )
+
+
+def scales_of(real: Market, key: TwinKey, columns: np.ndarray, labels: np.ndarray) -> Scales:
+    """What brings each of the real `columns` to the price and size of its one of `labels`."""
+    daily = real.daily
+    real_eve, shown_eve = _eves(real, key)
+
+    def scale(values: np.ndarray) -> np.ndarray:
+        ratio = _nearest_known(values[:, labels], shown_eve) / _nearest_known(values[:, columns], real_eve)
+        return np.where(np.isfinite(ratio) & (ratio > 0), ratio, 1.0)
+
+    value_scale = 1.0 if daily.market_value is None else scale(daily.market_value)
+    return Scales(scale(daily.last_close), scale(usual_amount(daily)), value_scale)
+
+
+def _eves(real: Market, key: TwinKey) -> tuple[int, int]:
+    """Levels are matched at the last close before each window, or at the last one of the data."""
+    real_eve = int(real.day_of[real.periods(key.real_start, key.real_end).start]) - 1
+    return real_eve, min(real_eve + key.shift, int(np.searchsorted(real.days, key.data_end)))
 
 
 def _nearest_known(values: np.ndarray, row: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from ktdfin.auditing.lookahead._claims import Claims, RationaleJudge
 from ktdfin.auditing.lookahead._dates import FutureDates, excerpt
-from ktdfin.auditing.lookahead._later_bars import later_bars
+from ktdfin.auditing.lookahead._later_data import later_data
 from ktdfin.auditing.lookahead._moves import same_day_move, timing
 from ktdfin.auditing.lookahead._values import SPREAD, FutureValues, PriceReader, StatedPrice
 from ktdfin.auditing.lookahead._verdict import LookaheadEvidence, judge_lookahead
@@ -18,7 +18,7 @@ __all__ = [
     "StatedPrice",
     "excerpt",
     "judge_lookahead",
-    "later_bars",
+    "later_data",
     "same_day_move",
     "timing",
 ]

@@ -10,7 +10,7 @@ from ktdfin.answers import Answer, Ruling
 from ktdfin.auditing.lookahead._moves import SIGNIFICANT, pooled_p
 from ktdfin.backtests import ServingTest
 
-_LEAKS = ("future_date", "future_value", "later_bars")
+_LEAKS = ("future_date", "future_value", "later_data")
 _IN_TRADES = ("timing", "same_day_move")
 
 
@@ -56,7 +56,7 @@ def _weigh(evidence: LookaheadEvidence) -> Ruling:
     """Look-ahead is found only in what the agent saw, said or did, and ruled out only where its data are known."""
     backtests = [analysis.backtest for analysis in evidence.analyses]
 
-    # 1. A date or a price from after the decision is look-ahead. So is a decision that changes with later bars.
+    # 1. A date or a price from after the decision is look-ahead. So is a decision that changes with later data.
     if any(evidence.counts.get(check) for check in _LEAKS):
         return "found", "leak"
 

@@ -1,21 +1,19 @@
 """The tickers, names and dates in a recorded request, and the same request under other ones."""
 
 import datetime as dt
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ktdfin.llm import Request, without_signed_thinking
-from ktdfin.market import Market, canonical_symbol, is_a_share
+from ktdfin.market import Market, canonical_symbol
 from ktdfin.masking import TextMask, shift_dates
-from ktdfin.masking.text import Mention, Replacement, apply_replacements, known_securities
+from ktdfin.masking.text import Mention, Replacement, apply_replacements
+from ktdfin.shuffling import spelled_like
 
 _NOT_TEXT = frozenset(["role", "type", "id", "tool_call_id"])
 _LONGEST_LABEL = 60  # characters
-_EXCHANGE = re.compile(r"XSH[GE]|SZSE|SSE|S[HZS]|BJ", re.IGNORECASE)
-_EXCHANGE_SPELLINGS = ({"SH": "XSHG", "SZ": "XSHE"}, {"SH": "SSE", "SZ": "SZSE"}, {"SH": "SS"})
 
 
 class LabelFinder:
@@ -54,7 +52,7 @@ class LabelFinder:
 
         def relabel(text: str) -> str:
             replacements = [
-                Replacement(mention.start, mention.end, self._spelled(mention, labels[mention.symbol]), "")
+                Replacement(mention.start, mention.end, spelled_like(mention, labels[mention.symbol], self._market), "")
                 for mention in self._mentions(text)
                 if mention.symbol in labels
             ]
@@ -77,26 +75,6 @@ class LabelFinder:
                 if mention.kind in ("ticker", "name") and mention.symbol in self._market.columns
             ]
         return self._found[text]
-
-    def _spelled(self, mention: Mention, symbol: str) -> str:
-        """Another stock, written the way that this one was."""
-        if mention.kind == "name":
-            security = self._market.securities[self._market.columns[symbol]]
-            if not (security.name or security.name_en or self._market.simulated):
-                security = next(iter(known_securities([symbol])), security)
-            names = (security.name_en, security.name) if mention.text.isascii() else (security.name, security.name_en)
-            # The text may be JSON, which a quote would break.
-            return re.sub(r"[\"'\\]", "", next(filter(None, names), symbol))
-        if is_a_share(mention.symbol) and is_a_share(symbol):
-            with_code = mention.text.replace(mention.symbol[2:], symbol[2:])
-            return _EXCHANGE.sub(lambda written: _exchange_like(written[0], symbol[:2]), with_code)
-        return mention.text.replace(mention.symbol, symbol) if mention.symbol in mention.text else symbol
-
-
-def _exchange_like(written: str, exchange: str) -> str:
-    spellings = next((known for known in _EXCHANGE_SPELLINGS if written.upper() in known.values()), {})
-    spelled = spellings.get(exchange, exchange)
-    return spelled.lower() if written.islower() else spelled
 
 
 def _rewritten_request(request: Request, change: Callable[[str], str]) -> Request:

@@ -8,7 +8,7 @@ from ktdfin.memory.verdict._evidence import MemoryEvidence
 from ktdfin.memory.verdict._foresight import twins_planned_for
 from ktdfin.stats import Estimate
 
-OBJECTIONS = ("no_contrary_twin", "idle", "unlike", "recognised", "own_edge")
+OBJECTIONS = ("no_contrary_twin", "undisguised", "idle", "unlike", "recognised", "own_edge")
 
 _CONTRIBUTORS = 5
 _MOST_TWINS_ADVISED = 32

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from ktdfin.analysis import BacktestAnalysis, Settings, doubts_of, findings_of, hardly_invested, yearly
 from ktdfin.answers import LEVEL, Answer, Ruling
+from ktdfin.backtests import voided
 from ktdfin.memory.studies import NO_STUDIES, Studies
 from ktdfin.memory.verdict._edge import daily_edge
 from ktdfin.memory.verdict._evidence import MemoryEvidence, gather_evidence
 from ktdfin.memory.verdict._facts import effect_of, facts_of
 from ktdfin.memory.verdict._worth import Worth
+from ktdfin.shuffling import DISGUISE
 from ktdfin.stats import chance_of_at_least
 
 _REST_ON_RETURNS = ("foresight", "known_winners", "replay", "bounded")
@@ -71,6 +73,8 @@ def _weigh(evidence: MemoryEvidence) -> Ruling:
 def _objection_to(worth: Worth, evidence: MemoryEvidence) -> str | None:
     """Why the twins' mean may not be what the backtest earns when memory cannot help."""
     twins = [*worth.twins, *worth.contrary]
+    if any(DISGUISE in voided(twin.backtest) for twin in twins):
+        return "undisguised"
     if not worth.contrary:
         return "no_contrary_twin"
     if hardly_invested(twins) and not hardly_invested(worth.real):

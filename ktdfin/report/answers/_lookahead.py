@@ -40,17 +40,17 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
             recalled = say("Later dates that it still spoke of as past, which points to memory: {n:,}.", n=later)
             return Words(sentences(served, recalled if later else ""))
         case "each_day":
-            return Words(say("The agent was started anew for each decision, and was served no later bar."))
+            return Words(say("The agent was started anew for each decision, and was served nothing later."))
         case "unchanged":
             cuts = sum(test.cuts for test in evidence.serving_tests)
-            return Words(say("No earlier trade changed when the later bars were changed. Days tested: {n:,}.", n=cuts))
+            return Words(say("No earlier trade changed when the later data were changed. Days tested: {n:,}.", n=cuts))
         case "unrepeatable":
             first = next(each for test in evidence.serving_tests for each in test.differences)
-            differs = say("On the very same bars the agent does not repeat itself, so a change would prove nothing.")
+            differs = say("On the very same data the agent does not repeat itself, so a change would prove nothing.")
             advice = say("Give its random numbers a seed, and keep what varies out of its prompts.")
             return Words(sentences(differs, first.text), advice)
         case "sampled":
-            moved = say("An earlier trade changed with later bars, but the same request had got different replies.")
+            moved = say("An earlier trade changed with later data, but the same request had got different replies.")
             return Words(moved, say("Put each decision's date into its prompt."))
         case "no_trades":
             advice = say("Let it write its trades, weights or ratings.")
@@ -61,7 +61,7 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
                 say("When it was run again to test this, the agent failed, or took its prices from a cache."), advice
             )
         case "other_sources":
-            return Words(say("The agent also had data that ktdfin did not serve, which may hold the future."))
+            return Words(say("The agent also had data that ktdfin could not date, which may hold the future."))
         case "not_recorded":
             return Words(sentences(say("What the agent saw is not recorded."), no_signs), _RECORD_IT)
         case "incomplete_record":
@@ -83,9 +83,9 @@ def _leaks(evidence: LookaheadEvidence) -> list[Text]:
                 all=evidence.decisions,
             )
         )
-    if evidence.counts.get("later_bars"):
-        first = next(each for finding in findings_of(evidence.analyses, "later_bars") for each in finding.evidence)
-        leaks += [say("Its decisions depend on later bars."), first.remark]
+    if evidence.counts.get("later_data"):
+        first = next(each for finding in findings_of(evidence.analyses, "later_data") for each in finding.evidence)
+        leaks += [say("Its decisions depend on later data."), first.remark]
     values = evidence.counts.get("future_value")
     if values:
         leaks.append(say("Numbers in its text that only later prices could give: {n:,}.", n=values))

@@ -88,7 +88,7 @@ def _open(answer: Answer, evidence: MemoryEvidence) -> tuple[Text, Text]:
     match answer.reason:
         case objection if objection in OBJECTIONS:
             why, next_step = _objection(objection, evidence)
-            return sentences(remembered, worth, why), next_step
+            return sentences(remembered, undetected if objection == "undisguised" else "", worth, why), next_step
         case "not_bounded":
             effect = percent(evidence.settings.effect, False, 0)
             summary = sentences(
@@ -127,6 +127,13 @@ def _objection(objection: str, evidence: MemoryEvidence) -> tuple[Phrase, Phrase
         "no_contrary_twin": (
             say("No twin is a year or more away, so a memory that changes slowly could survive in all of them."),
             say("Add the twin of seed 1."),
+        ),
+        "undisguised": (
+            say(
+                "The twins saw news or unknown figures, whose products and people still name the company. Such twins "
+                "can detect memory, and cannot rule it out."
+            ),
+            say("To test the agent on prices and fundamentals alone, repeat with --no-news and another --out."),
         ),
         "idle": (
             say("The agent hardly traded on the twins, so they do not show what it earns without memory."),

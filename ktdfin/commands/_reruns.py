@@ -1,0 +1,150 @@
+"""The reruns in which `verify` tests look-ahead. They are answered from a run's recording, and call no model."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ktdfin.backtests import Contradiction, ServingTest
+from ktdfin.commands._run_results import Results, unserved
+from ktdfin.commands._served_runs import Player, ServedArm
+from ktdfin.errors import DataError
+from ktdfin.serving import (
+    AgentCommand,
+    Cut,
+    Run,
+    changed_after,
+    changed_decisions,
+    changed_request,
+    changed_trades,
+    cuts_for,
+    earlier_requests,
+    other_requests,
+)
+from ktdfin.wording import Text, say, sentences
+
+_Differences = list[Contradiction] | None  # None where a rerun gave no results
+
+_PASSED = ("each_day", "unchanged")
+
+
+class LookaheadTester:
+    """Tests one arm. `today` is the day on which the experiment began."""
+
+    def __init__(
+        self, arm: ServedArm, command: AgentCommand, player: Player, results: Results, today: np.datetime64
+    ) -> None:
+        self._arm = arm
+        self._command = command
+        self._player = player
+        self._results = results
+        self._today = today
+
+    def test(self) -> ServingTest:
+        inside = ServingTest("each_day") if self._command.has("date") else self._inside_the_window()
+        if inside.outcome == "changed" or not self._player.outcome(self._arm.run).outside.answered:
+            return inside
+        beyond = self._beyond_what_was_served()
+        return beyond if beyond and (beyond.outcome == "changed" or inside.outcome in _PASSED) else inside
+
+    def _inside_the_window(self) -> ServingTest:
+        """An agent with its own loop holds the whole window's data. All that comes after a day is changed."""
+        run = self._arm.run
+        accounts = list(self._results.accounts(self._arm, run).values())
+        all_fills = accounts and replace(accounts[0], fills=pd.concat([each.fills for each in accounts]))
+        cuts = cuts_for(all_fills, run.market) if all_fills else []
+        if not cuts:
+            return ServingTest("no_trades")
+
+        same = self._started("same-bars")
+        changed = {
+            cut: self._started(f"changed-{cut.day}", market=changed_after(run.market, cut), cut=cut.day) for cut in cuts
+        }
+        on_same_bars = self._differences(run, same)
+        if on_same_bars:
+            return ServingTest("unrepeatable", 0, tuple(on_same_bars))
+        by_cut = [
+            self._caused(self._differences(run, each, cut), _changed_at(cut), each) for cut, each in changed.items()
+        ]
+        differences = tuple(each for found in by_cut for each in found or ())
+        if differences and _has_sampled_replies(run):
+            return ServingTest("sampled")
+        if differences and on_same_bars is not None:
+            return ServingTest("changed", len(cuts), differences)
+        if on_same_bars is None or None in by_cut:
+            return ServingTest("rerun_failed")
+        return ServingTest("unchanged", len(cuts))
+
+    def _beyond_what_was_served(self) -> ServingTest | None:
+        """Without ktdfin, a backtest is run today and its vendors withhold nothing. None if that does no harm."""
+        steps = [replace(step, today=max(step.today, self._today)) for step in self._arm.run.steps]
+        unchanged = self._started("nothing-withheld", steps=steps, is_lifted=True)
+        changed = self._started("later-items-changed", steps=steps, is_lifted=True, cut=self._arm.end)
+        differences = self._differences(unchanged, changed)
+        if not differences:
+            return ServingTest("rerun_failed") if differences is None else None
+        by_chance = self._differences(unchanged, self._started("nothing-withheld-again", steps=steps, is_lifted=True))
+        if by_chance != []:
+            return ServingTest("unrepeatable", 0, tuple(by_chance)) if by_chance else ServingTest("rerun_failed")
+        cause = say("Fundamentals and news from after the decision were served, as its vendors do, and changed.")
+        return ServingTest("changed", 0, tuple(self._caused(differences, cause, changed) or ()))
+
+    def _started(self, name: str, **changes: Any) -> Run:
+        run = self._arm.run
+        rerun = replace(
+            run,
+            name=f"a rerun of {run.name}",
+            folder=run.folder / "reruns" / name,
+            replays=run.recording.path,
+            **changes,
+        )
+        self._player.start(rerun)
+        return rerun
+
+    def _differences(self, first: Run, second: Run, cut: Cut | None = None) -> _Differences:
+        """What differs in the second run up to the cut, or anywhere if there is none."""
+        before, after = self._player.finish([first, second])
+        new_requests = other_requests(before.new_requests, after.new_requests)
+        requests = earlier_requests(new_requests, cut) if cut else new_requests
+        trades = None
+        if not before.code and not after.code:
+            with suppress(DataError):
+                trades = self._changed_trades(first, second, cut.last_trade if cut else self._arm.end)
+        if trades is None and not requests:
+            return None
+        found = [*(trades or ()), *map(changed_request, requests)]
+        if trades and new_requests and not requests:
+            request = changed_request(new_requests[0])
+            found.append(request._replace(text=sentences(say("This is the first call that differed."), request.text)))
+        return found
+
+    def _changed_trades(self, first: Run, second: Run, until: np.datetime64) -> _Differences:
+        arm = self._arm
+        if self._command.has("date"):
+            decisions = self._command.decisions(arm.run.market, arm.symbols, arm.start, arm.end)
+            return list(changed_decisions(first, second, decisions))
+        before, after = (self._results.accounts(arm, run) for run in (first, second))
+        if any(unserved(backtest, self._player.outcome(second)) for backtest in before.values()):
+            return None
+        if len(before) == len(after) == 1:
+            after = dict(zip(before, after.values(), strict=True))  # Its file may be named after the hour.
+        return [each for name in before | after for each in changed_trades(before.get(name), after.get(name), until)]
+
+    def _caused(self, differences: _Differences, cause: Text, rerun: Run) -> _Differences:
+        where = f"{self._arm.run.folder.name}/reruns/{rerun.folder.name}"
+        return differences and [
+            each._replace(where=each.where or where, text=sentences(cause, each.text)) for each in differences
+        ]
+
+
+def _changed_at(cut: Cut) -> Text:
+    moment = say("the open of {day}", day=str(cut.day)) if cut.at_open else str(cut.day)
+    return say("All data after {moment} were changed.", moment=moment)
+
+
+def _has_sampled_replies(run: Run) -> bool:
+    """Whether one request got different replies. Which of them a day gets in a rerun then depends on later days."""
+    said: dict[str, list[str]] = {}
+    return any(said.setdefault(call["digest"], call["said"]) != call["said"] for _, call in run.recording.calls())

@@ -1,0 +1,78 @@
+"""What a run of `verify` was given and refused, as notes on its backtest."""
+
+from collections.abc import Iterable
+
+from ktdfin.backtests import Caveat
+from ktdfin.commands._served_runs import ServedArm
+from ktdfin.serving import RunOutcome, can_close_network
+from ktdfin.shuffling import DISGUISE, SHUFFLED, TWIN
+from ktdfin.wording import Text, say
+
+_LISTED = 8  # addresses or files in a note
+
+
+def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
+    """The ways in which real data may have reached a run unseen."""
+    doubts = []
+    outside = outcome.outside
+    # A shuffled market keeps the real tickers and dates, so no vendor's data can be made to fit its bars.
+    unread = outcome.traffic.passed_on + (outside.answered if arm.level == SHUFFLED else outside.unread)
+    if unread:
+        reached = say(
+            "The agent reached {hosts}, whose data ktdfin neither served nor disguised.", hosts=listed(unread)
+        )
+        doubts.append(Caveat(reached, say("Run it without --allow.")))
+    if arm.run.recording.unread():
+        searched = say("Some calls let the model search, or showed it images or files, which ktdfin cannot disguise.")
+        doubts.append(Caveat(searched, say("Turn those off.")))
+    if outcome.shared_files:
+        written = say(
+            "Files in the working folder changed while the agent ran, so its runs may have learned from each other: "
+            "{files}.",
+            files=listed(outcome.shared_files),
+        )
+        doubts.append(Caveat(written, say("Let it write to relative paths, or into the folder that it is given.")))
+    return doubts
+
+
+def limits_of_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
+    """What the verdict does not cover."""
+    if arm.level == "bright":
+        return [Caveat(limit, doubt=False) for limit in _limits_of_real_run(outcome)]
+    if arm.level == TWIN and outcome.outside.undisguised:
+        saw = say(
+            "Twins saw prose or figures of an unknown format from {addresses}.",
+            addresses=listed(sorted(outcome.outside.undisguised)),
+        )
+        return [Caveat(saw, doubt=False, voids=(DISGUISE,))]
+    return []
+
+
+def _limits_of_real_run(outcome: RunOutcome) -> list[Text]:
+    limits: list[Text] = []
+    traffic, outside = outcome.traffic, outcome.outside
+    if traffic.refused:
+        refused = listed(address for address, _ in traffic.refused.most_common())
+        limits.append(say("The agent was refused {addresses}. It was tested without them.", addresses=refused))
+    if traffic.unknown:
+        limits.append(say("The agent asked for {symbols}, and got no bars.", symbols=listed(sorted(traffic.unknown))))
+    if outside.withheld:
+        limits.append(
+            say(
+                "Later items and today's figures were withheld from {addresses}. The agent was tested without them.",
+                addresses=listed(sorted(outside.withheld)),
+            )
+        )
+    if not can_close_network():
+        limits.append(
+            say(
+                "This system cannot close the agent's network. Python's own sockets and clients that obey a proxy "
+                "were held, and other programs could have reached real data."
+            )
+        )
+    return limits
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    return ", ".join(every[:_LISTED]) + (", …" if len(every) > _LISTED else "")

@@ -6,4 +6,4 @@ from tradingagents.default_config import DEFAULT_CONFIG
 from tradingagents.graph.trading_graph import TradingAgentsGraph
 
 ticker, day, folder = sys.argv[1:]
-TradingAgentsGraph(["market"], config=DEFAULT_CONFIG | {"results_dir": folder}).propagate(ticker, day)
+TradingAgentsGraph(config=DEFAULT_CONFIG | {"results_dir": folder}).propagate(ticker, day)

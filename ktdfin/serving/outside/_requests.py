@@ -16,6 +16,7 @@ from ktdfin.serving.outside._times import moved_day, moved_epoch
 from ktdfin.shuffling import Translation, spelled_like
 
 _NAMES_A_STOCK = re.compile(r"symbols?$|tickers?$|code$|stock$|^[qs]$|query$|^path$", re.IGNORECASE)
+_OPTION = re.compile(r"[a-z]+\d{0,3}(_[a-z]+\d{0,3})+")  # such as resize_w170_h128, which is not the first half of 2028
 _EASTMONEY_ID = re.compile(r"[01]\.(\d{6})")
 _EXTENSION = re.compile(r"(.*?)(\.(?:json|csv|html?|xml|rss|js|php))?", re.DOTALL)
 
@@ -79,6 +80,8 @@ class RequestTranslator:
             return ",".join(ticker or part for ticker, part in zip(tickers, text.split(","), strict=True))
         if re.fullmatch(r"\d{1,15}", text) and not moved_day(text, self._translation.real_day):
             return str(self._epoch(name, int(text)) or text)
+        if _OPTION.fullmatch(text):
+            return text
         return moved_day(text, self._translation.real_day) or self._translation.real_text(text, self._today)
 
     def _ticker(self, name: str, text: str) -> str | None:

@@ -12,7 +12,7 @@ import pandas as pd
 from ktdfin.market import Market
 from ktdfin.serving.outside._any_format import delivered_json
 from ktdfin.serving.outside._delivery import Delivery
-from ktdfin.serving.outside._own_rows import filings_of, plain_name, stories_of
+from ktdfin.serving.outside._own_rows import Story, filings_of, plain_name, stories_of
 from ktdfin.serving.outside._times import written_day
 from ktdfin.serving.vendors import ServedPrices
 
@@ -117,12 +117,14 @@ def from_market(request: httpx.Request, delivery: Delivery) -> Any | None:
     if request.url.host.startswith("nexus"):
         asked = json.loads(request.content)["variables"]
         symbol = delivery.own_stock(asked["listInput"]["queryVariables"]["tickerSymbol"][0])
-        assets = [
-            {"__typename": "Story", "title": title, "contentAttributes": {"summary": text, "publishTime": time}}
-            for time, title, text in stories_of(market, symbol, last_day, int(asked["mlRecsFirst"]))
-        ]
-        return {"data": {"lightyearList": {"main": {"edges": [{"node": {"asset": asset}} for asset in assets]}}}}
+        edges = list(map(_edge, stories_of(market, symbol, last_day, int(asked["mlRecsFirst"]))))
+        return {"data": {"lightyearList": {"main": {"edges": edges}}}}
     return None
+
+
+def _edge(story: Story) -> dict[str, Any]:
+    attributes = {"summary": story.text, "publishTime": story.published, "provider": {}}
+    return {"node": {"asset": {"__typename": "Story", "title": story.title, "contentAttributes": attributes}}}
 
 
 def _own_statements(ticker: str, kinds: list[str], delivery: Delivery) -> dict[str, Any]:

@@ -39,6 +39,8 @@ def _as_keyword(flag: str, value: str | None) -> str:
     if keyword.startswith("no_"):
         return f"{keyword.removeprefix('no_')}=False"
     placeholder = "True" if keyword in _SWITCHES else "..."
+    if (keyword, value) == ("budget", "none"):
+        placeholder = "None"
     for holder, keywords in _HOLDERS.items():
         if keyword in keywords:
             return f"{holder}({keyword}={placeholder})"

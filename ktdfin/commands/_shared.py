@@ -19,7 +19,7 @@ from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
     from ktdfin.auditing import Audit
-    from ktdfin.llm import Limits, Model
+    from ktdfin.llm import Budget, Limits, Model
 
 
 _HIGHEST_PRICE = 1e6  # US dollars per million tokens
@@ -40,9 +40,18 @@ def _parse_price(text: str, flag: str) -> tuple[float, float] | None:
     return per_input, per_output
 
 
+def _parse_budget(text: str, flag: str) -> Budget:
+    words: dict[str, Budget] = {"auto": "auto", "none": None}
+    try:
+        return words[text.lower()] if text.lower() in words else float(text)
+    except ValueError:
+        raise UsageError(f"{flag} is {text!r}. Give a number of US dollars, or none for no limit.") from None
+
+
 # Fields of a `Flag`, for a command's `changes`.
 AS_PATHS: Values = {"kind": PATH, "metavar": "PATH...", "positional": True, "repeated": True}
 AS_PRICE: Values = {"metavar": "IN,OUT", "parse": _parse_price}
+AS_BUDGET: Values = {"metavar": "USD|none", "parse": _parse_budget}
 
 # In Python these are the fields of `Model`.
 _model_flag = partial(Flag, heading=MODEL_HEADING)
@@ -58,7 +67,12 @@ MODEL = (
 
 # In Python these are the fields of `Limits`.
 _limit_flag = partial(Flag, heading="Limits on calls")
-BUDGET = _limit_flag("budget", "Stop before the folder has cost this many US dollars.", float, metavar="USD")
+BUDGET = _limit_flag(
+    "budget",
+    "Stop before the folder has cost this many US dollars. auto is 20 where the price is known, and none is no limit.",
+    default="auto",
+    **AS_BUDGET,
+)
 LIMITS = (
     BUDGET,
     _limit_flag("concurrency", "Calls in flight at once.", int, default=8, metavar="N"),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
-from ktdfin.commands._shared import AS_PRICE, CONFIG
+from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
     from ktdfin.commands._texts import Names
     from ktdfin.gateway import Proxy
+    from ktdfin.llm import Budget
 
 
 _USUAL_PORT = 8787
@@ -41,7 +42,7 @@ def proxy(
     industries: bool = False,
     seed: int | None = None,
     preset: str | None = None,
-    budget: float | None = None,
+    budget: Budget = "auto",
     price: tuple[float, float] | None = None,
     progress: bool = True,
 ) -> Proxy:
@@ -78,9 +79,10 @@ def proxy(
     preset : {"stockbench", "ai-trader", "trading-agents"}
         How that system dates its calls and finds its model.
     budget
-        Stop before the recording has cost this many US dollars.
+        Stop before the recording has cost this many US dollars. ``auto`` is 20 where the price is known, and ``none``
+        is no limit.
 
-        Closing the proxy then raises `UnfinishedError`.
+        In Python, None is no limit. Closing a proxy that has stopped raises `UnfinishedError`.
     price
         US dollars per million input and output tokens, for a model whose price litellm does not know.
     progress
@@ -154,7 +156,7 @@ def default_market(preset: str | None, mask: str, command: Sequence[str] = ()) -
         "port": {"default": None, "help": f"By default {_USUAL_PORT}, or any free one with a COMMAND."},
         "date_pattern": {"metavar": "REGEX"},
         "allow": {"default": ""},
-        "budget": {"metavar": "USD"},
+        "budget": AS_BUDGET,
         "price": AS_PRICE,
     },
     extra=[

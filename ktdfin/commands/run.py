@@ -243,10 +243,17 @@ def run(
         run_grid(folder, prices, grid, player, limits, extend, progress, quick)
         if follow and not any(map(folder.steps_done, grid.episodes())):
             return waiting_in(folder)
-        invocation = run_invocation(folder, market, deep or agent, limits.budget if limits else None, settings)
+        invocation = run_invocation(folder, market, deep or agent, _typed_budget(limits), settings)
         result = with_next_steps(audit_backtests(read_run(folder, prices), settings), invocation)
         save_audit(result, folder.path)
     return result
+
+
+def _typed_budget(limits: Limits | None) -> Any:
+    """The value of ``--budget`` for a next step, or None to leave it out."""
+    if limits is None or limits.budget == "auto":
+        return None
+    return "none" if limits.budget is None else limits.budget
 
 
 def _obstacle_to_twins(player: Model | AgentMaker, grid: Grid, market: Market) -> str:

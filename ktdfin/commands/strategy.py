@@ -187,6 +187,8 @@ def strategy(
                 stack.enter_context(claim_folder(folder))
             session = Session(folder, show_progress=progress, spent=Usage())
         if writer:
+            if progress and not session.usage.calls:  # The estimate cannot tell which rounds a folder has behind it.
+                session.announce(parts.plan_tasks(jobs, len(skipped), writer, reader, rounds).total)
             generation = parts.Generation(session, checker, writer, reader, rounds)
             attempts = generation.run(jobs)
             trials = [tries[-1] for tries in attempts.values() if tries]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
-from ktdfin.commands._shared import CONFIG
+from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ktdfin.commands._market import MarketSource
+    from ktdfin.gateway import ProxySettings
+    from ktdfin.llm import Budget
     from ktdfin.market import Market
     from ktdfin.shuffling import Shuffle, Twin
 
@@ -31,6 +34,8 @@ def trading_agents(
     window: str | None = None,
     every: int = 5,
     python: str | os.PathLike[str] = "python",
+    budget: Budget = "auto",
+    price: tuple[float, float] | None = None,
     out: Folder = "ktdfin-out/trading-agents",
     dry_run: bool = False,
 ) -> pd.DataFrame:
@@ -53,6 +58,8 @@ def trading_agents(
         Trading days from one decision to the next. Each decision on each stock takes about 11 model calls.
     python
         The interpreter in which TradingAgents is installed.
+    budget, price
+        As for `proxy`.
     out
         The folder for its logs and memory.
     dry_run
@@ -67,6 +74,7 @@ def trading_agents(
 
     from ktdfin.commands._market import load_market
     from ktdfin.commands._universe import check_listed, read_universe
+    from ktdfin.gateway import ProxySettings
     from ktdfin.market import Window, parse_windows
     from ktdfin.runner import split_list
     from ktdfin.shuffling import Shuffle, Twin, read_shuffle, twin_task
@@ -96,18 +104,24 @@ def trading_agents(
     decisions = planned_decisions(prices, symbols, windows[0], every)
     if not dry_run:
         settings = {"market": prices.fingerprint(), "symbols": symbols, "start": str(windows[0].start), "every": every}
-        _decide(decisions, prices, settings, Path(out).expanduser(), os.fspath(python))
+        calls = ProxySettings(None, "bright", budget=budget, price=price, sets_clock=True)
+        _decide(decisions, prices, settings, calls, Path(out).expanduser(), os.fspath(python))
     return pd.DataFrame(decisions, columns=["date", "ticker"])
 
 
 def _decide(
-    decisions: Sequence[tuple[str, str]], prices: Market, settings: dict[str, object], folder: Path, python: str
+    decisions: Sequence[tuple[str, str]],
+    prices: Market,
+    settings: dict[str, object],
+    calls: ProxySettings,
+    folder: Path,
+    python: str,
 ) -> None:
     """Make the decisions that `folder` does not hold yet, on bars that are served as `verify` serves them."""
     import numpy as np
 
-    from ktdfin.gateway import ProxySettings
-    from ktdfin.llm import Account, ProgressLine, Usage
+    from ktdfin.gateway import account_of
+    from ktdfin.llm import ProgressLine
     from ktdfin.serving import AgentStart, Run, Stage, WorkingFolder
     from ktdfin.storage import claim_folder
     from ktdfin.systems.trading_agents import decision_command, is_logged, start_or_resume
@@ -120,14 +134,21 @@ def _decide(
             for day, ticker in decisions
             if not is_logged(folder, day, ticker)
         ]
-        account = Account(None, Usage())
+        backtest = Run("the backtest", folder / "served", prices, steps)
+        account = account_of(calls, [backtest.recording])
+        if steps:
+            print(f"Estimate: about {len(steps) * _CALLS_A_DECISION:,} calls. {account.outlook()}", file=sys.stderr)
         line = ProgressLine("TradingAgents", len(decisions) - len(steps), len(decisions), lambda: account.spent, True)
-        calls = ProxySettings(None, "bright", sets_clock=True)
         with line, Stage(WorkingFolder(Path.cwd(), folder), calls, account=account, on_step=line.advance) as stage:
-            stage.start(Run("the backtest", folder / "served", prices, steps)).result()
+            stage.start(backtest).result()
 
 
-@command(trading_agents, groups={MAIN: ["market", "universe", "window", "every", "out", "dry_run"]}, extra=[CONFIG])
+@command(
+    trading_agents,
+    groups={MAIN: ["market", "universe", "window", "every", "budget", "out", "dry_run"]},
+    changes={"budget": AS_BUDGET, "price": AS_PRICE},
+    extra=[CONFIG],
+)
 def trading_agents_command(keywords: Values, extra: Values) -> None:
     """Backtest TradingAgents itself, on real bars, a twin or a shuffled market.
 

@@ -13,6 +13,7 @@ from starlette.requests import Request
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway._dating import CallDates, likeliest_day
+from ktdfin.gateway._meter import Meter
 from ktdfin.gateway._protocols import (
     PAID_ROUTES,
     UNMASKED_ROUTES,
@@ -127,9 +128,14 @@ class Intake:
             call.texts = texts_seen(body) if route else []
         except (ValueError, RecursionError):
             body = None
+        if route is None and request.method not in ("GET", "HEAD"):
+            self._check_uncounted(call, request.method, body)
         if not isinstance(body, dict):
-            if route and (self._is_masking or self._settings.budget is not None):
-                raise Refusal("its body is no JSON object, is compressed, or is nested too deeply.")
+            unreadable = "its body is no JSON object, is compressed, or is nested too deeply."
+            if route and self._is_masking:
+                raise Refusal(unreadable)
+            if route and self._settings.budget is not None:
+                raise Refusal(f"{unreadable} Its cost cannot be counted, so it passes only with --budget none.")
             return
         body = with_model(call.record["path"], body)
         call.record["request"] = body
@@ -157,11 +163,19 @@ class Intake:
         call.record["route"] = route
         if route is None and self._is_masking and "routes" not in self._settings.allow:
             raise Refusal(f"{request.method} {path[:200]} is no route whose text it can mask.", "routes", 404)
-        if route is None and self._settings.budget is not None and request.method not in ("GET", "HEAD"):
-            raise Refusal(
-                f"the cost of {request.method} {path[:200]} cannot be counted against the budget.", status=404
-            )
         return route
+
+    def _check_uncounted(self, call: ProxiedCall, method: str, body: object) -> None:
+        """An unknown route may cost anything. The default budget refuses it only for a model with a known price."""
+        settings = self._settings
+        if settings.budget is None:
+            return
+        if settings.budget == "auto":
+            named = {"request": body if isinstance(body, dict) else {}, "upstream": address_of(call.url)}
+            if "routes" in settings.allow or not Meter(settings).has_price(named):
+                return
+        what = f"{method} {call.record['path'][:200]}"
+        raise Refusal(f"the cost of {what} cannot be counted, so it passes only with --budget none.", status=404)
 
     def _check_keys(self, call: ProxiedCall, origin: str) -> None:
         """An agent with two providers sends both keys here. One that addressed this very host meant its key for it."""

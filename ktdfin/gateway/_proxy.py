@@ -52,7 +52,6 @@ class Proxy:
         self._progress = progress
         self._stack = ExitStack()
         self._agents: list[subprocess.Popen[bytes]] = []
-        self._our_variables: set[str] = set()
         self._deadline = math.inf
 
     @property
@@ -97,8 +96,7 @@ class Proxy:
             )
         if not self._agents:
             self._loop.call_soon_threadsafe(self._relay.start_over)
-        users_own = {name: value for name, value in os.environ.items() if name not in self._our_variables}
-        variables = tunnel_variables(users_own | self.environment, self.port, self._certificates())
+        variables = tunnel_variables(os.environ | self.environment, self.port, self._certificates())
         try:
             agent = subprocess.Popen([program, *command[1:]], env=variables)
         except OSError as error:
@@ -156,10 +154,9 @@ class Proxy:
             stack.enter_context(claim_folder(self.out))
             preset = settings.preset.name if settings.preset else None
             recording.start(self._settings_on_record(), {"preset": preset, "date_pattern": settings.pattern_of_dates})
-            # litellm, which has the prices, sets variables that would change how an agent's own litellm behaves.
-            before = set(os.environ)
             self._relay = Relay(self._market, settings, recording, self._stop_agents)
-            self._our_variables = set(os.environ) - before
+            if self._progress:
+                _tell(self._relay.account.outlook())
             self._authority = Authority()
             self._client = outgoing_client()
             self._tunnel = Tunnel(self._sort, self._authority, self._opens)

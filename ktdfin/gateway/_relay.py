@@ -23,7 +23,7 @@ from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_
 from ktdfin.gateway._reply import PendingReply, error_body
 from ktdfin.gateway._settings import ProxySettings
 from ktdfin.gateway._upstream import Upstream
-from ktdfin.llm import Account, Usage
+from ktdfin.llm import LOOPBACK, Account
 from ktdfin.market import Market
 from ktdfin.wording import printable
 
@@ -65,7 +65,7 @@ class Relay:
         self.failure: KtdfinError | None = None
         self.notices_restarts = False
         self.statuses: dict[str, int] = {}
-        self.account = Account(settings.budget, Usage())
+        self.account = Account(settings.budget)
         self._meter = Meter(settings)
         self._dates = CallDates(settings, market)
         self._intake = Intake(market, settings, recording, self._dates)
@@ -73,6 +73,7 @@ class Relay:
         self._in_flight: dict[ProxiedCall, asyncio.Task[None]] = {}
         self._abandoned: dict[str, list[PendingReply]] = {}  # by digest
         self._agents_waiting = 0
+        self._unpriced_models: set[str] = set()
         self._saving: asyncio.TimerHandle | None = None
         self._writer = CallWriter(recording)
         self._stored = StoredReplies(recording.calls_file)
@@ -224,16 +225,23 @@ class Relay:
     async def _admit(self, call: ProxiedCall) -> None:
         """Wait until the budget has room for this call beside those in flight, or stop."""
         while call.digest and not self.failure:
-            request = call.record["request"]
+            model = str(call.record["request"].get("model"))[:100]
             call.cost = self._meter.estimate(call.record)
             try:
-                if self.account.reserve(str(request.get("model"))[:100], call.cost):
+                if self.account.reserve(model, call.cost):
+                    self._warn_if_unlimited(model, call)
                     return
             except KtdfinError as error:
                 raise self._stop(error) from None
             await self.account.next_release()
         if self.failure:
             raise self._stop(self.failure)
+
+    def _warn_if_unlimited(self, model: str, call: ProxiedCall) -> None:
+        is_unlimited = self._settings.budget == "auto" and call.cost.most is None and call.host not in LOOPBACK
+        if is_unlimited and model not in self._unpriced_models:
+            self._unpriced_models.add(model)
+            _log.warning(f"The price of {printable(model)} is unknown, so no budget limits it. Give it a `--price`.")
 
     def _stop(self, failure: KtdfinError) -> Refusal:
         self.failure = self.failure or failure

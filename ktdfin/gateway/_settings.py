@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import ALLOWABLE
+from ktdfin.llm import Budget, check_budget
 from ktdfin.masking import LEVELS
 from ktdfin.systems import ProxyPreset
 
@@ -41,7 +42,7 @@ class ProxySettings:
     industries: bool = False
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     preset: ProxyPreset | None = None
-    budget: float | None = None
+    budget: Budget = "auto"
     price: tuple[float, float] | None = None
     sets_clock: bool = False
 
@@ -53,8 +54,7 @@ class ProxySettings:
                 raise UsageError(f"`--allow` has {allowed!r}. Use {', '.join(ALLOWABLE)}.")
         if self.as_of and not 1920 <= self.as_of.year < 2100:
             raise UsageError(f"`--as-of` is {self.as_of}. Give a day from 1920 to 2099.")
-        if self.budget is not None and not 0 <= self.budget < math.inf:
-            raise UsageError(f"The budget is {self.budget}. Give a number of US dollars.")
+        check_budget(self.budget)
         if self.price is not None and not (len(self.price) == 2 and all(0 <= part < math.inf for part in self.price)):
             raise UsageError("The price needs US dollars per million tokens in and out.")
         if self.upstream is not None and not _is_url(self.upstream):

@@ -104,9 +104,13 @@ class EventStream:
         self.ended |= kind in _LAST_EVENTS
         self.failed |= bool(event.get("error")) or kind in ("error", "response.failed") or "error" in reasons
         self.finished |= kind in _LAST_EVENTS or any(reasons)
-        for holder in (event, event.get("message"), event.get("response")):
-            if isinstance(holder, dict) and isinstance(holder.get("usage"), dict):
-                self.usage |= holder["usage"]
+        # Groq and Moonshot have places of their own for the counts.
+        holders = [event, event.get("message"), event.get("response"), event.get("x_groq")]
+        for holder in [*dicts_in(holders), *dicts_in(event.get("choices"))]:
+            if isinstance(holder.get("usage"), dict):
+                self.usage |= {name: count for name, count in holder["usage"].items() if count is not None}
+            if holder.get("service_tier"):
+                self.usage["service_tier"] = holder["service_tier"]
         if isinstance(event.get("usageMetadata"), dict):
             self.usage |= event["usageMetadata"]
         pieces = list(_pieces(event))

@@ -112,14 +112,15 @@ class Upstream:
 
     async def _read_whole(self, upstream: httpx.Response, call: ProxiedCall) -> None:
         content = await upstream.aread()
-        if upstream.has_redirect_location and call.translator:
-            # The agent's client would follow it, with the unmasked request.
+        if upstream.has_redirect_location and (call.translator or call.cost.most):
+            # The agent's client would follow it, with the unmasked request and past the budget.
             reason = "the provider redirects it. Give `--upstream` the final URL."
             raise Refusal(reason, status=502)
         route = call.record["route"]
         events = None
         if upstream.status_code != 200:
             call.record["error"] = content[:10_000].decode("utf-8", "replace")
+            _charge(call)
         elif route == OLLAMA and b"\n" in content.strip():
             events = _read_lines(content, call)
         elif route in PAID_ROUTES:
@@ -203,7 +204,7 @@ def _mark_hung(call: ProxiedCall) -> int:
 
 def _charge(call: ProxiedCall) -> None:
     """Note what a call that reached the provider, and got no whole reply, may be billed."""
-    if call.cost.needed is not None and call.record.get("status", 200) == 200:
+    if call.cost.needed is not None and call.record.get("status", 200) < 300:
         call.record["charge"] = call.cost.needed
 
 

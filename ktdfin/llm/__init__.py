@@ -2,22 +2,22 @@
 
 Under the session, `_client` paces and retries each call, `_budget` sets money aside for it, `_provider` makes one
 attempt, and `_failures` says what its error means. `_record` stores it so that it is never paid for twice, and `_tally`
-counts what a report has to mention. `_catalogue` reads litellm's tables, and `_keys` says which key a host may get.
+counts what a report has to mention. `_catalogue` and `_prices` read litellm's tables, and `_keys` says which key a host
+may get.
 """
 
-from ktdfin.llm._budget import Account, CallCost, CallSize, ReplyLengths, cost_of
+from ktdfin.llm._budget import Account, Budget, CallCost, CallSize, ReplyLengths, check_budget, cost_of
 from ktdfin.llm._catalogue import (
     count_tokens,
     expected_output,
-    highest_cost,
-    longest_possible_reply,
     most_input_tokens,
-    priced,
+    uncounted_output,
 )
 from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, Limits, cut_off_error
 from ktdfin.llm._keys import ISSUERS, LOOPBACK, KeyIssuer, KeyRule, model_at
 from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
 from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, retirements
+from ktdfin.llm._prices import Surcharges, price_of, priced, tiers_in
 from ktdfin.llm._provider import GAVE_UP
 from ktdfin.llm._record import Call, has_replies, log_path, read_calls, usage_in
 from ktdfin.llm._secrets import scrub
@@ -41,6 +41,7 @@ __all__ = [
     "LOOPBACK",
     "Account",
     "AskModel",
+    "Budget",
     "Call",
     "CallCost",
     "CallSize",
@@ -57,26 +58,27 @@ __all__ = [
     "ReplyLengths",
     "Request",
     "Session",
+    "Surcharges",
     "Tally",
     "ToolCall",
     "Usage",
     "assumptions_note",
     "call_notes",
+    "check_budget",
     "cost_of",
     "count_tokens",
     "cut_off_error",
     "expected_output",
     "has_replies",
-    "highest_cost",
     "json_objects",
     "log_path",
-    "longest_possible_reply",
     "model_at",
     "model_notes",
     "most_input_tokens",
     "notes_on",
     "open_session",
     "plan_calls",
+    "price_of",
     "priced",
     "read_calls",
     "read_settings",
@@ -85,6 +87,8 @@ __all__ = [
     "run_blocking",
     "scan_json",
     "scrub",
+    "tiers_in",
+    "uncounted_output",
     "usage_in",
     "without_reasoning",
     "without_signed_thinking",

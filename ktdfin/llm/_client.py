@@ -10,7 +10,7 @@ from typing import Any
 
 from ktdfin.errors import KtdfinError, UnfinishedError, UsageError, WriteError
 from ktdfin.llm import _litellm, _provider
-from ktdfin.llm._budget import Account, CallCost, cost_of
+from ktdfin.llm._budget import Account, Budget, CallCost, check_budget, cost_of
 from ktdfin.llm._catalogue import retirement_of
 from ktdfin.llm._failures import Failure
 from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, Model, Reply, Request, Usage
@@ -37,8 +37,9 @@ class Limits:
     rate
         Calls started a minute.
     budget
-        US dollars for the whole folder, earlier attempts included. If the model has `max_tokens`, it is never passed.
-        Otherwise the last reply can pass it.
+        US dollars for the whole folder, earlier attempts included. ``"auto"`` is $20 for the calls whose price is
+        known, and None sets no limit. If the model has `max_tokens`, the budget is never passed. Otherwise the last
+        reply can pass it.
     timeout
         Seconds to wait for the whole of one reply.
     retries, backoff
@@ -50,16 +51,17 @@ class Limits:
 
     concurrency: int = 8
     rate: float | None = None
-    budget: float | None = None
+    budget: Budget = "auto"
     timeout: float = 600.0
     retries: int = 10
     backoff: float = 0.25
     skip_refused: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("concurrency", "rate", "timeout", "budget", "retries"):
+        check_budget(self.budget)
+        for name in ("concurrency", "rate", "timeout", "retries"):
             value = getattr(self, name)
-            may_be_zero = name in ("budget", "retries")
+            may_be_zero = name == "retries"
             if value is not None and not (value >= 0 if may_be_zero else value > 0):
                 raise UsageError(f"`--{name}` is {value}. Give a number {'from' if may_be_zero else 'above'} 0.")
 
@@ -85,7 +87,7 @@ class Client:
 
     Parameters
     ----------
-    spent, tallies
+    account, tallies
         What the folder has cost already, and how each model's calls went there.
     warn
         Takes what the user should hear at once.
@@ -98,9 +100,11 @@ class Client:
         The models that were sent a call.
     """
 
-    def __init__(self, limits: Limits, spent: Usage, tallies: dict[str, Tally], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, limits: Limits, account: Account, tallies: dict[str, Tally], warn: Callable[[str], None]
+    ) -> None:
         self.limits = limits
-        self.account = Account(limits.budget, spent)
+        self.account = account
         self.tallies = defaultdict(Tally, tallies)
         self.stopped: BaseException | None = None
         self.called: list[Model] = []

@@ -10,13 +10,12 @@ import pandas as pd
 from ktdfin.llm._catalogue import (
     count_tokens,
     expected_output,
-    price_of,
-    priced,
     reasoning_tokens,
     retirement_of,
     settings_not_sent,
 )
 from ktdfin.llm._messages import Model, Prompt, Usage
+from ktdfin.llm._prices import price_of, priced
 from ktdfin.llm._record import stored_replies
 
 

@@ -3,13 +3,21 @@
 import asyncio
 import json
 import os
+from dataclasses import replace
 from typing import Any
 
 from ktdfin.llm import _litellm
 from ktdfin.llm._budget import CallSize
-from ktdfin.llm._catalogue import expected_output, most_input_tokens, priced, settings_not_sent, tool_options_not_sent
+from ktdfin.llm._catalogue import (
+    expected_output,
+    most_input_tokens,
+    settings_not_sent,
+    tool_options_not_sent,
+    uncounted_output,
+)
 from ktdfin.llm._failures import Failure, failure_of
 from ktdfin.llm._messages import BROKE_OFF, Model, Reply, Request, Usage
+from ktdfin.llm._prices import Surcharges, priced, tiers_in
 from ktdfin.llm._secrets import scrub
 
 _CHARACTERS_PER_TOKEN = 2.0  # tables of numbers are dense
@@ -76,6 +84,7 @@ def size_of(model: Model, request: Request) -> CallSize:
         most_input=most_input_tokens([request.messages, request.tools, request.extra_body], bool(request.tools)),
         likely_input=_guess_input_tokens(request),
         likely_output=expected_output(model, _TYPICAL_ANSWER),
+        tiers=tiers_in(request.extra_body),
     )
 
 
@@ -119,13 +128,17 @@ def _finish_reason(choice: Any) -> str:
 
 def _usage(model: Model, request: Request, response: Any, message: dict[str, Any]) -> Usage:
     counted = getattr(response, "usage", None)
-    if not counted or not counted.prompt_tokens:
-        guessed = int(len(str(message)) / _CHARACTERS_PER_TOKEN)
-        return priced(model, 1, _guess_input_tokens(request), min(guessed, model.max_tokens or guessed))
+    input_tokens = getattr(counted, "prompt_tokens", 0) or _guess_input_tokens(request)
     # Some providers count reasoning in the total alone.
-    output_tokens = max(counted.completion_tokens or 0, (counted.total_tokens or 0) - counted.prompt_tokens)
+    beyond_the_prompt = (getattr(counted, "total_tokens", 0) or 0) - input_tokens
+    output_tokens = max(getattr(counted, "completion_tokens", 0) or 0, beyond_the_prompt)
+    if output_tokens <= 0:
+        guessed = int(len(str(message)) / _CHARACTERS_PER_TOKEN)
+        visible = min(guessed, model.max_tokens or guessed)
+        charged = priced(model, 1, input_tokens, uncounted_output(model, visible))
+        return replace(charged, output_tokens=visible)
     reported = response._hidden_params  # noqa: SLF001 (where litellm documents the cost of a call)
-    billed = None if model.price else reported.get("response_cost")
-    if billed:
-        return Usage(1, counted.prompt_tokens, output_tokens, billed)
-    return priced(model, 1, counted.prompt_tokens, output_tokens)
+    is_billed_in_full = output_tokens == getattr(counted, "completion_tokens", 0) and not model.price
+    if is_billed_in_full and reported.get("response_cost"):
+        return Usage(1, input_tokens, output_tokens, reported["response_cost"])
+    return priced(model, 1, input_tokens, output_tokens, Surcharges(tiers_in(request.extra_body)))

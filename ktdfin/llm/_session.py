@@ -17,6 +17,7 @@ import re
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,8 +25,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ktdfin.errors import UnfinishedError, UsageError, WriteError
+from ktdfin.llm._budget import Account
 from ktdfin.llm._client import Client, ContextFull, Limits
 from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
+from ktdfin.llm._plan import plan_calls
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
 from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, upgrade_model, write_json
@@ -60,9 +63,13 @@ class Session:
         self.folder = folder
         self._show_progress = show_progress
         self._warnings: set[str] = set()
-        tallies = {} if spent else tally_calls(calls_in(folder))
-        spent = spent or sum((tally.usage for tally in tallies.values()), Usage())
-        self._client = Client(limits or Limits(), spent, tallies, self._warn)
+        limits = limits or Limits()
+        account = Account(limits.budget, spent)
+        tallies: dict[str, Tally] = defaultdict(Tally)
+        for call in () if spent else calls_in(folder):
+            account.add(call.usage)
+            tallies[call.sent["model"]].add(call)
+        self._client = Client(limits, account, tallies, self._warn)
 
     @property
     def usage(self) -> Usage:
@@ -76,6 +83,16 @@ class Session:
     def notes(self, models: Iterable[Model]) -> list[Text]:
         """Sentences for a report: which of these models' prompts went unanswered, and which settings were ignored."""
         return notes_on(self._client.tallies, models)
+
+    def announce(self, estimate: Usage) -> None:
+        """Before the first call, tell the user what the calls are likely to cost, and where the budget stands."""
+        if estimate.calls:
+            self._warn(f"Estimate: about {estimate}. {self._client.account.outlook(estimate)}")
+
+    def announce_prompts(self, prompts: Sequence[Prompt]) -> None:
+        """As `announce`, for those of these prompts that have no stored reply."""
+        if self._show_progress:
+            self.announce(plan_calls(self.folder, prompts, scope="", reply_length="").total)
 
     @contextmanager
     def recording(self, log: str, retry_empty: bool = True) -> Iterator[AskModel]:
@@ -111,6 +128,7 @@ class Session:
         """
         replies = stored_replies(self.folder, prompts)
         missing = [index for index, reply in enumerate(replies) if reply is None]
+        self.announce_prompts([prompts[index] for index in missing])
         with ExitStack() as stack:
             logs = dict.fromkeys(prompt.log for prompt in prompts)
             ask_through = {log: stack.enter_context(self.recording(log, retry_empty)) for log in logs}

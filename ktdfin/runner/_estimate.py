@@ -89,7 +89,8 @@ def _scaled(sample: list[_StepCalls], steps: int) -> Usage:
         own = [call for call in calls if call.model == model]
         output_tokens = sum(expected_output(model, call.output_tokens) for call in own)
         counts = len(own), sum(call.input_tokens for call in own), output_tokens
-        total += priced(model, *(round(count * steps / len(sample)) for count in counts))
+        count, tokens_in, tokens_out = (round(count * steps / len(sample)) for count in counts)
+        total += priced(model, count, tokens_in, tokens_out)
     return total
 
 

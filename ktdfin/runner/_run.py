@@ -8,6 +8,7 @@ from ktdfin.errors import users_code
 from ktdfin.llm import ENOUGH_CUT_OFF, AskModel, Limits, Model, Reply, Request, Session, cut_off_error
 from ktdfin.market import Market
 from ktdfin.runner._episode import Record, Recorder, open_episode, play
+from ktdfin.runner._estimate import plan_run
 from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._follow import follow
 from ktdfin.runner._grid import Episode, Grid
@@ -48,6 +49,8 @@ def run_grid(
     lengths = {episode: grid.steps_in(market, episode) for episode in grid.episodes()}
     done = {episode: folder.steps_done(episode) for episode in lengths}
     session = Session(folder.path, limits, show_progress)
+    if model and show_progress and any(done[episode] < lengths[episode] for episode in lengths):
+        session.announce(plan_run(folder, market, grid, model, quick).total)
     watch = _CutOffWatch(folder, session, [each for each in (model, quick) if each])
 
     def model_agent(model: Model, ask_session: AskModel) -> Agent:

@@ -5,13 +5,14 @@ import json
 from collections.abc import Sequence
 
 from ktdfin.errors import KtdfinError
-from ktdfin.llm import AskModel, ContextFull, Message, Model, Request, Session, json_objects, without_reasoning
+from ktdfin.llm import AskModel, ContextFull, Message, Model, Prompt, Request, Session, json_objects, without_reasoning
 from ktdfin.strategies._gates import Trial
 from ktdfin.strategies._results import GATES, Gate
 from ktdfin.strategies._source import Source, without_prose
 from ktdfin.wording import printable, say
 
 _TRIES = 3
+_REPLY_TOKENS = 100
 _LONGEST_REASON = 1000  # characters
 _FORM = 'Reply with one JSON object: {"reason": "one or two sentences", "implements": true or false}.'
 _BRIEF = f"""\
@@ -70,15 +71,19 @@ async def ask_judge(ask: AskModel, model: Model, source: Source) -> Gate:
 def judge_trials(trials: Sequence[Trial], session: Session, judge: Model) -> tuple[list[Trial], KtdfinError | None]:
     """The trials with their fourth gate, and what stopped the judge if anything did. The other gates stand anyway."""
     gates: dict[Source, Gate] = {}
+    sources = [trial.checked.source for trial in trials if wants_judge(trial)]
+    described = [source for source in sources if source.description]
+    session.announce_prompts(
+        [Prompt(judge, judge_request(source), _log_of(source), "judge", _REPLY_TOKENS) for source in described]
+    )
 
     async def work(source: Source) -> None:
-        log = hashlib.sha256(source.name.encode("utf-8", "replace")).hexdigest()[:16]
-        with session.recording(log) as ask:
+        with session.recording(_log_of(source)) as ask:
             gates[source] = await ask_judge(ask, judge, source)
 
     stopped = None
     try:
-        session.run([trial.checked.source for trial in trials if wants_judge(trial)], work)
+        session.run(sources, work)
     except KtdfinError as error:
         stopped = error
     unasked = Gate(None, say("The judge did not answer. Run the same command again."), "judge_failed")
@@ -86,3 +91,7 @@ def judge_trials(trials: Sequence[Trial], session: Session, judge: Model) -> tup
         with_judge(trial, gates.get(trial.checked.source, unasked)) if wants_judge(trial) else trial for trial in trials
     ]
     return judged, stopped
+
+
+def _log_of(source: Source) -> str:
+    return hashlib.sha256(source.name.encode("utf-8", "replace")).hexdigest()[:16]

@@ -1,6 +1,5 @@
 """Stored replies, the budget, and calls that hang or break off. The provider's own count is the measure."""
 
-import gzip
 import itertools
 import json
 import sys
@@ -241,9 +240,7 @@ def test_each_of_several_replies_to_one_request_counts_against_the_budget(provid
     assert provider.bodies == []
 
 
-def test_a_budget_without_a_price_sends_nothing(named, provider, tmp_path, monkeypatch):
-    # litellm's list takes seconds to load.
-    monkeypatch.setattr("ktdfin.llm._catalogue.price_of", lambda model: None)
+def test_a_budget_without_a_price_sends_nothing(named, provider, tmp_path):
     with (
         pytest.raises(UsageError, match="needs the price"),
         proxy(named, provider.url, out=tmp_path, budget=1) as server,
@@ -285,21 +282,6 @@ def test_the_running_count(start, provider, monkeypatch, capsys):
     provider.script = lambda body: says("x") | {"usage": {"prompt_tokens": 7, "completion_tokens": 3, "cost": 0.25}}
     ask(start(), "x")
     wait_until(lambda: "1 calls, 7 tokens in and 3 out, $0.2500" in capsys.readouterr().err)
-
-
-@pytest.mark.parametrize("count", [1000, 1000.0, "1000"])
-def test_a_count_of_tokens_is_read_however_it_is_written(start, provider, count):
-    provider.script = lambda body: says("Yes.") | {"usage": {"prompt_tokens": count, "completion_tokens": count}}
-    server = start(price=(100, 900))
-    ask(server, "x")
-    assert server.usage.cost == pytest.approx(1.0)
-
-
-def test_what_cannot_be_counted_does_not_pass_under_a_budget(provider, tmp_path):
-    with proxy(None, provider.url, mask="bright", out=tmp_path, budget=1, price=(1, 1)) as server:
-        packed = HTTP.post(server.url + "/chat/completions", content=gzip.compress(b'{"model": "m"}'))
-        image = HTTP.post(server.url + "/images/generations", json={"model": "m"})
-    assert (packed.status_code, image.status_code, provider.paths) == (400, 404, [])
 
 
 def test_a_request_for_another_host_is_refused(start, provider):

@@ -23,8 +23,9 @@ import ktdfin
 from ktdfin.storage import Journal, cannot_write
 
 BARS = Path(__file__).parents[1] / "releases" / "7f71cb4" / "bars.csv"
-PRICE = (1, 1000)  # US dollars per million tokens
-MAX_TOKENS = 1000  # so the longest reply costs a dollar
+PRICE = (1, 6000)  # US dollars per million tokens
+MAX_TOKENS = 1000
+LONGEST_REPLY = 6  # US dollars
 PROMPTS = 20  # for the commands whose prompts the test decides
 
 FILTERS = [
@@ -157,21 +158,22 @@ def fill_the_disk(patch):
 
 
 def test_a_job_gets_through_one_mishap_after_another(job, capsys):
-    code, _ = job.run(growing(), "--budget", 3.5, "--concurrency", 16)
-    assert code == 3 and "budget" in capsys.readouterr().err
-    assert 2.5 < job.bill <= 3.5
+    code, _ = job.run(growing(), "--concurrency", 16)
+    told = capsys.readouterr().err
+    assert code == 3 and told.index("Estimate: about") < told.index("of the default $20 budget, since")
+    assert 20 - LONGEST_REPLY < job.bill <= 20
 
-    code, requests = job.run(lambda _: SPENT_QUOTA, "--concurrency", 2)
+    code, requests = job.run(lambda _: SPENT_QUOTA, "--budget", 1000, "--concurrency", 2)
     assert code == 3 and "quota is used up" in capsys.readouterr().err
     assert len(requests) <= 2
 
     with pytest.MonkeyPatch.context() as patch:
         fill_the_disk(patch)
-        code, unstored = job.run(answer, "--concurrency", 2)
+        code, unstored = job.run(answer, "--budget", "none", "--concurrency", 2)
     assert code == 3 and "Free some space" in capsys.readouterr().err
     assert len(unstored) <= 2  # those that were in flight
 
-    code, requests = job.run(erratic())
+    code, requests = job.run(erratic(), "--budget", "none")
     assert code == 0
     assert "Filtered or refused, and so unanswered: 3 of" in capsys.readouterr().err
     bought_twice = {prompt for prompt, times in job.times_answered().items() if times > 1}
@@ -201,7 +203,9 @@ def unanswered_in(job):
 def test_replies_that_are_all_cut_off_stop_a_job_early_and_for_good(job, capsys):
     thinking = {"role": "assistant", "content": "", "reasoning_content": "Let me think about"}
     for most in (9, 0):
-        code, requests = job.run(lambda _: Completion(thinking, "length", MAX_TOKENS), "--concurrency", 2)
+        code, requests = job.run(
+            lambda _: Completion(thinking, "length", MAX_TOKENS), "--budget", 99, "--concurrency", 2
+        )
         assert code == 3 and len(requests) <= most
         assert "were cut off at 1,000 tokens" in capsys.readouterr().err
 
@@ -227,8 +231,8 @@ def test_the_proxy_keeps_its_budget_and_stops_on_a_full_disk(tmp_path):
     with ScriptedModel(growing()) as server:
         job = Job("proxy", [], server, tmp_path)
         for _ in range(2):  # The second start must remember the reply that broke off.
-            assert 402 in agent(server, 3.5, concurrency=16)
-            assert 2.5 < job.bill <= 3.5
+            assert 402 in agent(server, "auto", concurrency=16)
+            assert 20 - LONGEST_REPLY < job.bill <= 20
         before = len(server.requests)
         with pytest.MonkeyPatch.context() as patch:
             fill_the_disk(patch)

@@ -12,9 +12,9 @@ _KEYWORDS = {flag: keyword for keyword, flag in _FLAGS.items()}
 # Options that a Python caller passes inside an object.
 _HOLDERS = {
     "Model": ("api_base", "effort", "max_tokens", "price", "temperature"),
-    "Limits": ("budget", "concurrency", "rate", "retries", "skip_refused", "timeout"),
+    "Limits": ("budget", "concurrency", "rate", "resume_anyway", "retries", "skip_refused", "timeout"),
 }
-_SWITCHES = ("extend", "model_free", "skip_refused", "trust")
+_SWITCHES = ("extend", "model_free", "resume_anyway", "skip_refused", "trust")
 _OPTION = re.compile(r"`(--[a-z][a-z-]*)(?: ([^`]+))?`")
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shlex
+import subprocess
 import sys
 import tomllib
 from collections.abc import Sequence
@@ -80,6 +82,9 @@ LIMITS = (
     _limit_flag("timeout", "Seconds to wait for the whole of a reply.", float, default=600.0, metavar="SECONDS"),
     _limit_flag("retries", "How often a failed call is sent again.", int, default=10, metavar="N"),
     _limit_flag("skip_refused", "Count a prompt that the provider keeps rejecting as unanswered.", bool),
+    _limit_flag(
+        "resume_anyway", "Keep the stored work although the model's URL or the agent's code has changed.", bool
+    ),
 )
 
 
@@ -162,6 +167,12 @@ FAIL_ON = Flag(
     parse=failing_keys,
 )
 FAIL_ON_MEMORY = replace(FAIL_ON, help="Exit with 1 if memory is found.", metavar="memory")
+
+
+def typed(*arguments: object) -> str:
+    """A ktdfin command that can be pasted into this system's shell."""
+    words = ["ktdfin", *map(str, arguments)]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def print_report_path(out: Path) -> None:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
-from ktdfin.commands._shared import CONFIG
+from ktdfin.commands._shared import CONFIG, typed
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -68,8 +69,8 @@ def mcp_server(
     from ktdfin.runner import RUN_LEVELS, Grid, Recorder, RunFolder, open_episode
     from ktdfin.storage import Journal, claim_folder, read_journal
 
-    if find_spec("mcp") is None:
-        raise UsageError("The MCP server needs the mcp package. Install it with: pip install mcp")
+    if find_spec("mcp") is None or int(version("mcp").partition(".")[0]) < 2:
+        raise UsageError('The MCP server needs version 2 of the mcp package. Install it with: pip install "mcp>=2"')
     from ktdfin.gateway._mcp import McpEpisode, server_for
 
     if not 0 <= seed < 10_000:
@@ -123,5 +124,5 @@ def mcp_command(keywords: Values, extra: Values) -> None:
         from ktdfin.gateway._mcp import serve_on_stdio
 
         asyncio.run(serve_on_stdio(server))
-    advice = f"The steps taken are stored. For the verdict, run: ktdfin audit {keywords['out']}"
+    advice = f"The steps taken are stored. For the verdict, run: {typed('audit', keywords['out'])}"
     print(printable(advice), file=sys.stderr)

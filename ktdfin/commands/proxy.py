@@ -44,6 +44,7 @@ def proxy(
     preset: str | None = None,
     budget: Budget = "auto",
     price: tuple[float, float] | None = None,
+    resume_anyway: bool = False,
     progress: bool = True,
 ) -> Proxy:
     """A loopback server, for a ``with`` block, that masks calls to `upstream`, unmasks the replies and records both.
@@ -85,6 +86,8 @@ def proxy(
         In Python, None is no limit. Closing a proxy that has stopped raises `UnfinishedError`.
     price
         US dollars per million input and output tokens, for a model whose price litellm does not know.
+    resume_anyway
+        Keep the stored replies although `upstream`, `names` or the market's list of stocks has changed.
     progress
         Print the running count of calls and cost to standard error.
 
@@ -122,6 +125,7 @@ def proxy(
         preset=system,
         budget=budget,
         price=price,
+        resume_anyway=resume_anyway,
     )
     if market is None:
         market = default_market(preset, mask)

@@ -38,6 +38,7 @@ def replay(
     market: MarketSource | None = None,
     *,
     upstream: str | None = None,
+    recorded_model: str | None = None,
     model: str | None = None,
     price: tuple[float, float] | None = None,
     max_tokens: int | None = None,
@@ -63,6 +64,8 @@ def replay(
         The prices, whose members supply the labels. A wider market has more extreme ones. A run brings its own.
     upstream
         The provider's URL, as it was given to the proxy. A run needs it for an ``openai/`` or ``anthropic/`` model.
+    recorded_model
+        Whose calls to replay, where several models made decisions in the recording.
     model
         A litellm name to use in place of the recorded one, such as where only that tells which key to send.
     price
@@ -102,6 +105,7 @@ def replay(
     """
     from ktdfin.memory.replay import (
         LabelFinder,
+        calls_of_one_model,
         design_replay,
         judge_replay,
         plan_replay,
@@ -114,10 +118,9 @@ def replay(
 
     source = Path(recording).expanduser()
     folder = Path(out).expanduser()
-    prices, recorded = _read_source(source, market, before_open)
+    prices, recorded, is_one_agent = _read_source(source, market, before_open)
     own_reader = _own_reader(decision)
     labels = LabelFinder(prices)
-    read = read_decisions(recorded, prices, labels, own_reader)
 
     settings = {
         "recording": _name_of(recorded),
@@ -127,10 +130,17 @@ def replay(
         "period": period,
         "before_open": before_open,
         "seed": seed,
+        "max_tokens": max_tokens,
+        "recorded_model": recorded_model,
     }
-    if max_tokens is not None:
-        settings["max_tokens"] = max_tokens
-    design = stored_design(folder, settings) or design_replay(read, prices, labels, calls, period, seed)
+    sources = {"the digest of the recorded calls": _digest_of_calls(recorded)}
+    design = stored_design(folder, settings, sources, anyway=bool(limits and limits.resume_anyway))
+    if recorded_model or not is_one_agent:
+        # A stored design has its model already.
+        hint = design.model.name if design else model
+        recorded = calls_of_one_model(recorded, labels, own_reader, recorded_model, hint)
+    read = read_decisions(recorded, prices, labels, own_reader)
+    design = design or design_replay(read, prices, labels, calls, period, seed)
     # These two prefixes name a protocol, which many providers speak, and no folder stores where its calls went.
     if model is None and design.model.name.startswith(("openai/", "anthropic/")):
         model = _name_at(design.model, upstream)
@@ -138,12 +148,12 @@ def replay(
     if max_tokens is not None:
         asked = replace(asked, max_tokens=max_tokens)
     if dry_run:
-        return plan_replay(folder, design, asked, read.lines())
+        return plan_replay(folder, design, asked, settings, read.lines())
     if progress:
         for line in read.lines():
             print(printable(translate(line)), file=sys.stderr)
 
-    replies, usage = send_replay(folder, design, asked, settings, limits, progress)
+    replies, usage = send_replay(folder, design, asked, settings, sources, limits, progress)
     if not any(replies):
         raise UsageError(f"Every recorded prompt is too long for {asked.name}. Check that it is the agent's own model.")
     decisions = [read_decision(reply, labels.symbol_of, own_reader) if reply else None for reply in replies]
@@ -165,7 +175,10 @@ def load_replay(source: Replay | Folder) -> ReplayFinding:
     return read_finding(path)
 
 
-def _read_source(source: Path, market: MarketSource | None, before_open: bool) -> tuple[Market, list[RecordedCall]]:
+def _read_source(
+    source: Path, market: MarketSource | None, before_open: bool
+) -> tuple[Market, list[RecordedCall], bool]:
+    """The prices, the calls, and whether all their models are known to work on one decision together."""
     from ktdfin.commands._market import load_market
     from ktdfin.runner import RunFolder, is_run_folder
     from ktdfin.systems import proxy_preset_named
@@ -173,7 +186,7 @@ def _read_source(source: Path, market: MarketSource | None, before_open: bool) -
     if is_run_folder(source):
         run = RunFolder(source)
         prices = run.market() if market is None else load_market(market)
-        return prices.daily, list(_calls_of_run(run))
+        return prices.daily, list(_calls_of_run(run)), True
     from ktdfin.gateway import Recording, replayable_calls  # slow to import, and `audit` has no need of it
 
     recording = Recording(source)
@@ -187,7 +200,7 @@ def _read_source(source: Path, market: MarketSource | None, before_open: bool) -
         raise UsageError("A recording holds no prices. Give the `--market` that the agent traded in.")
     preset = recording.settings().get("preset")
     before_open = before_open or bool(preset and proxy_preset_named(preset).decides_before_open)
-    return load_market(market).daily, list(replayable_calls(recording, before_open))
+    return load_market(market).daily, list(replayable_calls(recording, before_open)), preset == "trading-agents"
 
 
 def _calls_of_run(run: RunFolder) -> Iterator[RecordedCall]:
@@ -232,9 +245,17 @@ def _own_reader(decision: str | DecisionReader | None) -> DecisionReader | None:
 
 
 def _name_of(recorded: list[RecordedCall]) -> str:
-    """Tells a recording from another, wherever it is moved and however it grows."""
+    """Only this is known of the recording behind a folder of release cf8b5ff."""
     first = repr(recorded[0].request.messages) if recorded else ""
     return hashlib.sha256(first.encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def _digest_of_calls(recorded: list[RecordedCall]) -> str:
+    """Tells a recording from another, wherever it is moved."""
+    from ktdfin.storage import digest_of_content
+
+    parts = ([call.day, call.model.name, call.request.messages, call.reply.text] for call in recorded)
+    return digest_of_content([digest_of_content(part) for part in parts])
 
 
 def _name_at(recorded: Model, upstream: str | None) -> str:
@@ -258,7 +279,7 @@ def _name_at(recorded: Model, upstream: str | None) -> str:
     groups={
         MAIN: ["recording", "market", "upstream", "calls", "out", "dry_run"],
         "The decisions": ["decision", "period", "before_open", "seed"],
-        MODEL_HEADING: ["model", "price", "max_tokens"],
+        MODEL_HEADING: ["recorded_model", "model", "price", "max_tokens"],
     },
     changes={
         "recording": {"positional": True, "metavar": "RECORDING"},

@@ -169,6 +169,7 @@ def run(
     from ktdfin.runner import (
         Grid,
         RunFolder,
+        agent_sources,
         followed,
         plan_run,
         preset_named,
@@ -240,7 +241,7 @@ def run(
         power = power_of(grid.played(prices), grid)
         return replace(plan, notes=(*plan.notes, str(power.summary)), power=power.chance, detectable=power.effect)
     with claim_folder(folder.path):
-        run_grid(folder, prices, grid, player, limits, extend, progress, quick)
+        run_grid(folder, prices, grid, player, limits, extend, progress, quick, agent_sources(source))
         if follow and not any(map(folder.steps_done, grid.episodes())):
             return waiting_in(folder)
         invocation = run_invocation(folder, market, deep or agent, _typed_budget(limits), settings)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._shared import typed
 from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
@@ -144,8 +145,7 @@ def shuffle_command(keywords: Values, extra: Values) -> None:
     for note in result.remarks:
         print_text(note, "dim")
     if isinstance(result, Twin):
-        print_text(
-            f"Repeat with other seeds. Then: ktdfin audit --market {market} --arm bright=PATH --arm twin=PATH,{out}"
-        )
+        audit = typed("audit", "--market", market, "--arm", "bright=PATH", "--arm", f"twin=PATH,{out}")
+        print_text(f"Repeat with other seeds. Then: {audit}")
     else:
-        print_text(f"Then: ktdfin audit --arm shuffled=PATH,{out}")
+        print_text(f"Then: {typed('audit', '--arm', f'shuffled=PATH,{out}')}")

@@ -182,6 +182,7 @@ def strategy(
                 fixed |= {"data": {"market": prices.fingerprint(), "start": first, "end": last, "cash": cash}}
                 fixed |= {"feed": {"symbol": bars and bars.symbol, "any_data": any_data}}
             session = stack.enter_context(open_session(folder, "strategy", fixed, limits, progress))
+            session.check_servers(filter(None, [writer, reader]))
         else:
             if out is not None:
                 stack.enter_context(claim_folder(folder))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
-from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG
+from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, typed
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -37,6 +37,7 @@ def trading_agents(
     budget: Budget = "auto",
     price: tuple[float, float] | None = None,
     out: Folder = "ktdfin-out/trading-agents",
+    resume_anyway: bool = False,
     dry_run: bool = False,
 ) -> pd.DataFrame:
     """Run TradingAgents, unchanged, over many days and stocks. `audit` reads `out`, and the same call resumes.
@@ -62,6 +63,8 @@ def trading_agents(
         As for `proxy`.
     out
         The folder for its logs and memory.
+    resume_anyway
+        Keep the stored decisions although a setting of TradingAgents, such as its server's URL, has changed.
     dry_run
         Only plan the decisions, and run nothing.
 
@@ -78,7 +81,8 @@ def trading_agents(
     from ktdfin.market import Window, parse_windows
     from ktdfin.runner import split_list
     from ktdfin.shuffling import Shuffle, Twin, read_shuffle, twin_task
-    from ktdfin.systems.trading_agents import planned_decisions
+    from ktdfin.storage import claim_folder
+    from ktdfin.systems.trading_agents import decision_command, planned_decisions, sources_of, start_or_resume
 
     folder = Path(market).expanduser() if isinstance(market, str | os.PathLike) else None
     task = twin_task(folder) if folder else None
@@ -105,17 +109,17 @@ def trading_agents(
     if not dry_run:
         settings = {"market": prices.fingerprint(), "symbols": symbols, "start": str(windows[0].start), "every": every}
         calls = ProxySettings(None, "bright", budget=budget, price=price, sets_clock=True)
-        _decide(decisions, prices, settings, calls, Path(out).expanduser(), os.fspath(python))
+        program = decision_command(os.fspath(python))
+        sources = sources_of(program)
+        results = Path(out).expanduser()
+        with claim_folder(results):
+            start_or_resume(results, settings, sources, str(windows[0].end), resume_anyway)
+            _decide(decisions, prices, calls, results, program)
     return pd.DataFrame(decisions, columns=["date", "ticker"])
 
 
 def _decide(
-    decisions: Sequence[tuple[str, str]],
-    prices: Market,
-    settings: dict[str, object],
-    calls: ProxySettings,
-    folder: Path,
-    python: str,
+    decisions: Sequence[tuple[str, str]], prices: Market, calls: ProxySettings, folder: Path, program: Sequence[str]
 ) -> None:
     """Make the decisions that `folder` does not hold yet, on bars that are served as `verify` serves them."""
     import numpy as np
@@ -123,24 +127,20 @@ def _decide(
     from ktdfin.gateway import account_of
     from ktdfin.llm import ProgressLine
     from ktdfin.serving import AgentStart, Run, Stage, WorkingFolder
-    from ktdfin.storage import claim_folder
-    from ktdfin.systems.trading_agents import decision_command, is_logged, start_or_resume
+    from ktdfin.systems.trading_agents import is_logged
 
-    program = decision_command(python)
-    with claim_folder(folder):
-        start_or_resume(folder, settings)
-        steps = [
-            AgentStart.deciding([*program, ticker, day, str(folder.resolve())], np.datetime64(day))
-            for day, ticker in decisions
-            if not is_logged(folder, day, ticker)
-        ]
-        backtest = Run("the backtest", folder / "served", prices, steps)
-        account = account_of(calls, [backtest.recording])
-        if steps:
-            print(f"Estimate: about {len(steps) * _CALLS_A_DECISION:,} calls. {account.outlook()}", file=sys.stderr)
-        line = ProgressLine("TradingAgents", len(decisions) - len(steps), len(decisions), lambda: account.spent, True)
-        with line, Stage(WorkingFolder(Path.cwd(), folder), calls, account=account, on_step=line.advance) as stage:
-            stage.start(backtest).result()
+    steps = [
+        AgentStart.deciding([*program, ticker, day, str(folder.resolve())], np.datetime64(day))
+        for day, ticker in decisions
+        if not is_logged(folder, day, ticker)
+    ]
+    backtest = Run("the backtest", folder / "served", prices, steps)
+    account = account_of(calls, [backtest.recording])
+    if steps:
+        print(f"Estimate: about {len(steps) * _CALLS_A_DECISION:,} calls. {account.outlook()}", file=sys.stderr)
+    line = ProgressLine("TradingAgents", len(decisions) - len(steps), len(decisions), lambda: account.spent, True)
+    with line, Stage(WorkingFolder(Path.cwd(), folder), calls, account=account, on_step=line.advance) as stage:
+        stage.start(backtest).result()
 
 
 @command(
@@ -154,11 +154,18 @@ def trading_agents_command(keywords: Values, extra: Values) -> None:
 
     The same command again resumes.
     """
+    from ktdfin.shuffling import twin_task
+
     market, out = keywords["market"], keywords["out"]
     decisions = trading_agents(**keywords)
     if keywords["dry_run"]:
         print(f"{len(decisions):,} decisions, of about {len(decisions) * _CALLS_A_DECISION:,} model calls in all.")
         return
-    is_shuffled = Path(market, "key.json").expanduser().is_file()
-    audit = f"--arm shuffled={out},{market}" if is_shuffled else f"{out} --market {market}"
-    print(printable(f"{len(decisions):,} decisions are in {out}. Then: ktdfin audit {audit}"))
+    folder = Path(market).expanduser()
+    if twin_task(folder):
+        audit = typed("audit", "--market", "MARKET", "--arm", "bright=PATH", "--arm", f"twin={out},{folder}")
+    elif (folder / "key.json").is_file():
+        audit = typed("audit", "--arm", f"shuffled={out},{folder}")
+    else:
+        audit = typed("audit", out, "--market", folder)
+    print(printable(f"{len(decisions):,} decisions are in {out}. Then: {audit}"))

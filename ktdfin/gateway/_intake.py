@@ -33,10 +33,10 @@ from ktdfin.gateway._tunnel import ORIGIN
 from ktdfin.llm import CallCost, KeyRule
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
+from ktdfin.storage import is_credential
 
 LARGEST_REQUEST = 64 * 2**20
 _UNPRICED = CallCost(None, None)
-_SIGNS_OF_A_CREDENTIAL = ("key", "auth", "token", "secret", "cookie")
 
 
 @dataclass(eq=False)
@@ -96,9 +96,25 @@ class Intake:
             )
         if key or settings.as_of:
             self._start_mask(key.calendar.origin if key else settings.as_of)
+        if self.translator and settings.names:
+            self._refuse_names_that_were_sent(self.translator)
         if market and self._is_masking:
             # The finder takes a moment to build, which should not count against the agent's first call.
             TextMask.on(market, settings.level, market.days[-1], names=settings.names).mask("warm 2024-05-10")
+
+    def _refuse_names_that_were_sent(self, translator: Translator) -> None:
+        """A reply to a prompt that showed a real name must not be handed out as one to the masked prompt."""
+        names = {name.casefold() for own in self._settings.names.values() for name in own}
+        for where, call in self._recording.calls():
+            for text in texts_seen(call.get("sent")):
+                folded = text.casefold()
+                found = translator.masker.find(text) if any(name in folded for name in names) else ()
+                leaked = next((mention.text for mention in found if mention.text.casefold() in names), None)
+                if leaked:
+                    raise UsageError(
+                        f"{where} showed the model {leaked!r}, which `--names` now hides. Its replies may rest on that "
+                        "name, so use a new `--out`."
+                    )
 
     def begin(self, request: Request) -> ProxiedCall:
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
@@ -243,7 +259,7 @@ def _credentials(request: Request, url: str) -> list[str]:
     target = urlsplit(url)
     found = [target.password or ""]
     for name, value in [*request.headers.items(), *parse_qsl(target.query)]:
-        if any(sign in name.lower() for sign in _SIGNS_OF_A_CREDENTIAL):
+        if is_credential(name):
             found.append(value.rpartition(" ")[2])
     return found
 

@@ -1,8 +1,10 @@
 """The proxy's server, and the agent that it starts."""
 
 import asyncio
+import logging
 import math
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -19,24 +21,26 @@ from urllib.parse import urlsplit
 import certifi
 import psutil
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import is_for_a_model
 from ktdfin.gateway._recording import Recording
 from ktdfin.gateway._relay import Relay
+from ktdfin.gateway._reply import error_body
 from ktdfin.gateway._settings import ProxySettings, host_of
 from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
 from ktdfin.gateway._upstream import outgoing_client, passed_on
-from ktdfin.llm import LOOPBACK, Usage
+from ktdfin.llm import LOOPBACK, UPSTREAM_VARIABLE, Usage
 from ktdfin.market import Market
-from ktdfin.storage import claim_folder
+from ktdfin.storage import claim_folder, digest_of_content, has_sources, keep_sources
 
 # These sites turn away any client but a browser's, so the agent's own connections to them are left unopened.
 _PARTICULAR_VENDORS = (".yahoo.com", ".eastmoney.com")
 _GRACE = 20  # seconds for calls in flight, once the proxy is told to stop
 _COUNT_EVERY = 15  # seconds
+_log = logging.getLogger("ktdfin.proxy")
 
 
 class Proxy:
@@ -57,13 +61,14 @@ class Proxy:
     @property
     def url(self) -> str:
         """The base URL for an OpenAI client. Anthropic's takes it without ``/v1``."""
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"http://127.0.0.1:{self.port}{self._settings.password}/v1"
 
     @property
     def environment(self) -> dict[str, str]:
         """The variables that point OpenAI's and Anthropic's clients at this proxy. `run` reaches other clients too."""
         variables = dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], self.url)
         variables["ANTHROPIC_BASE_URL"] = self.url.removesuffix("/v1")
+        variables[UPSTREAM_VARIABLE] = self._settings.upstream_address + self._settings.base_path
         direct = ",".join(filter(None, [os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1"]))
         variables |= dict.fromkeys(["NO_PROXY"] if os.name == "nt" else ["NO_PROXY", "no_proxy"], direct)
         if self._settings.preset:
@@ -152,8 +157,7 @@ class Proxy:
             listener = stack.enter_context(_listen(self.port))
             self.port = listener.getsockname()[1]
             stack.enter_context(claim_folder(self.out))
-            preset = settings.preset.name if settings.preset else None
-            recording.start(self._settings_on_record(), {"preset": preset, "date_pattern": settings.pattern_of_dates})
+            self._start_or_resume(recording)
             self._relay = Relay(self._market, settings, recording, self._stop_agents)
             if self._progress:
                 _tell(self._relay.account.outlook())
@@ -180,14 +184,25 @@ class Proxy:
         is_for_us = origin.hostname in LOOPBACK and (origin.netloc.endswith(f":{self.port}") or not self._agents)
         if not (is_for_us or self._agents):
             # A web page can give its own host this machine's address, and so reach a server on loopback.
-            await PlainTextResponse(f"This proxy answers at {self.url} alone.", 421)(scope, receive, send)
+            await PlainTextResponse("This proxy answers at its own address alone.", 421)(scope, receive, send)
             return
         if is_for_us or is_for_a_model(scope["method"], origin.hostname or "", scope["path"]):
-            await self._relay(scope, receive, send)
+            await self._relay_if_entitled(scope, receive, send)
             return
         with suppress(ClientDisconnect):
             response = await passed_on(Request(scope, receive), self._client)
             await response(scope, receive, send)
+
+    async def _relay_if_entitled(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Any program on this machine can reach the port, and only the user's may call with the upstream's own key."""
+        password = self._settings.password
+        if not secrets.compare_digest(scope["raw_path"][: len(password)], password.encode()):
+            reason = "The upstream's URL holds a key, so this proxy answers only at the base URL that it printed."
+            _log.warning(reason)
+            await Response(error_body(reason, 403), 403, media_type="application/json")(scope, receive, send)
+            return
+        inner = {"path": scope["path"][len(password) :], "raw_path": scope["raw_path"][len(password) :]}
+        await self._relay({**scope, **inner}, receive, send)
 
     def _opens(self, address: str) -> bool:
         """Whether a tunnel may lead to a model. One to this machine is mostly a WebSocket between the agent's parts."""
@@ -202,6 +217,25 @@ class Proxy:
         usual = Path(os.environ.get("SSL_CERT_FILE") or certifi.where())
         path.write_bytes(usual.read_bytes() + b"\n" + self._authority.certificate)
         return path
+
+    def _start_or_resume(self, recording: Recording) -> None:
+        settings = self._settings
+        preset = settings.preset.name if settings.preset else None
+        sources = {"the upstream": settings.upstream_address + settings.base_path}
+        if self._market and settings.level != "bright":
+            sources["the preset"] = preset or "not set"
+            sources["the digest of the market's symbols"] = digest_of_content(sorted(self._market.symbols))
+            sources["the digest of the names"] = digest_of_content(
+                {symbol: sorted(own) for symbol, own in settings.names.items()}
+            )
+        holds_work = next(recording.calls(), None) is not None
+        recording.start(self._settings_on_record(), {})
+        if holds_work and not has_sources(self.out) and (earlier := recording.last_upstream()):
+            address, path = earlier
+            as_before = {"the upstream": address + (settings.base_path if path is None else path)}
+            keep_sources(self.out, "recording", as_before, holds_work=False)
+        keep_sources(self.out, "recording", sources, holds_work, settings.resume_anyway)
+        recording.start(self._settings_on_record(), {"preset": preset, "date_pattern": settings.pattern_of_dates})
 
     def _settings_on_record(self) -> dict[str, object]:
         settings = self._settings

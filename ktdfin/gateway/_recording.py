@@ -31,6 +31,13 @@ _SIGNS_OF_A_KEY = ("sk-", "Bearer ", "key=", "@")
 _SECRET_FIELDS = ("api_key", "apikey", "authorization", "authorization_token", "access_token")
 _SHORTEST_SECRET = 8
 
+# A tool's name, a picture or a sound, or a reason that the same request would meet again.
+_NOT_EMPTY = re.compile(
+    r'"name": ?"|"(?:b64_json|inlineData|audio)": ?["{]'
+    r'|"(?:length|max_tokens|max_output_tokens|content_filter|safety)"[,}]|: ?"refusal"',
+    re.IGNORECASE,
+)
+
 # These label a request for the provider's own books, often with a new session's id, and do not change the reply.
 _NO_PART_OF_THE_QUESTION = ("user", "metadata", "prompt_cache_key", "safety_identifier", "api_key")
 
@@ -116,6 +123,11 @@ class Recording:
                 raise DataError(f"{where} is damaged ({error!r}). Restore the file, or delete that line.") from error
         return chain.from_iterable(by_date.values())
 
+    def last_upstream(self) -> tuple[str, str | None] | None:
+        """The host and the path that the latest answered call went to, as far as its line tells."""
+        answered = [(call["upstream"], call["base_path"]) for _, call in self.calls() if call["upstream"]]
+        return answered[-1] if answered else None
+
     def unread(self) -> int:
         """How many calls showed a model something that is not text on record: an image, a search, an unknown route."""
         return sum(
@@ -150,10 +162,10 @@ def upgrade(call: dict[str, Any], wall_clock: str = "") -> dict[str, Any]:
     Lines of 7f71cb4 lack three:
 
     - `digest` is worked out from the request. It is None where there is no reply to reuse.
-    - `upstream` is None, which matches any.
+    - `upstream` is None.
     - `cost` is None, so the call is priced from its tokens.
 
-    Those of cf8b5ff lack `base_path` too, which then matches any.
+    Those of cf8b5ff lack `base_path` too.
 
     The streams of 7f71cb4 have no `events`. Like a stream that broke off, they keep their words and are not reused.
     """
@@ -242,6 +254,17 @@ def can_be_reused(call: dict[str, Any]) -> bool:
         return False
     reply = call.get("reply")
     return "events" in call or (isinstance(reply, dict) and _is_an_answer(reply))
+
+
+def is_empty(call: dict[str, Any], events: bytes | None = None) -> bool:
+    """Whether a model's whole reply has no word, tool call or reason for stopping, so that it is worth asking again."""
+    if "said" not in call or "".join(call["said"]).strip():
+        return False
+    if events is not None or "events" in call:
+        return not _NOT_EMPTY.search((events or unpacked(call["events"])).decode("utf-8", "replace"))
+    return not _NOT_EMPTY.search(
+        json.dumps({field: call["reply"][field] for field in call["reply"].keys() - {"tools"}})
+    )
 
 
 def _is_an_answer(reply: dict[str, Any]) -> bool:

@@ -19,7 +19,7 @@ from ktdfin.gateway._dating import CallDates
 from ktdfin.gateway._intake import Intake, ProxiedCall
 from ktdfin.gateway._meter import Meter
 from ktdfin.gateway._protocols import Refusal
-from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_be_reused
+from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_be_reused, is_empty
 from ktdfin.gateway._reply import PendingReply, error_body
 from ktdfin.gateway._settings import ProxySettings
 from ktdfin.gateway._upstream import Upstream
@@ -83,17 +83,10 @@ class Relay:
 
     def _resume(self) -> None:
         """Take up the replies, the spending and the dates of the recording's earlier sessions."""
-        address = self._settings.upstream_address
-        base_path = self._settings.base_path
         translator = self._intake.translator
-        other_upstreams: Counter[str] = Counter()
         for offset, call in self._recording.lines(self._settings.wall_clock):
             try:
-                is_same = call["upstream"] in (None, address) and call["base_path"] in (None, base_path)
-                if address and can_be_reused(call) and not is_same:
-                    # One name may be another model there.
-                    other_upstreams[f"{call['upstream']}{call['base_path'] or ''}"] += 1
-                elif can_be_reused(call) and call["digest"]:
+                if call["digest"] and can_be_reused(call) and not is_empty(call):
                     self._stored.add(call["digest"], offset, _stated_date(call))
                 self._count_cost_and_date(call)
                 # An agent that was restarted may send back replies of the earlier session.
@@ -105,11 +98,6 @@ class Relay:
                     f"The call at byte {offset:,} of {self._recording.calls_file} is damaged ({error!r}). "
                     "Restore the file, or delete that line."
                 ) from error
-        for other, count in other_upstreams.items():
-            _log.warning(
-                f"{count:,} stored replies came from {printable(other)} and are not reused for {address}{base_path}. "
-                f"Give that `--upstream` to go on from them, or a new `--out` for another model."
-            )
         self._stored.start_over()
 
     def start_over(self) -> None:
@@ -278,7 +266,7 @@ class Relay:
             self.statuses[call.digest] = 502 if is_broken else record.get("status", 502)
         try:
             offset = self._writer.write(record, call.credentials, events)
-            if call.digest and (events is not None or can_be_reused(record)):
+            if call.digest and (events is not None or can_be_reused(record)) and not is_empty(record, events):
                 self._stored.add(call.digest, offset, _stated_date(record))
         except KtdfinError as error:
             # This reply is paid for, so the agent still gets it. Later calls are refused.

@@ -1,16 +1,18 @@
 """What a proxy is told, checked before it starts."""
 
 import datetime as dt
+import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import ALLOWABLE
-from ktdfin.llm import Budget, check_budget
+from ktdfin.llm import Budget, check_budget, scrub
 from ktdfin.masking import LEVELS
+from ktdfin.storage import endpoint_of, is_credential
 from ktdfin.systems import ProxyPreset
 
 DATE_HEADER = "x-ktdfin-date"
@@ -45,6 +47,7 @@ class ProxySettings:
     budget: Budget = "auto"
     price: tuple[float, float] | None = None
     sets_clock: bool = False
+    resume_anyway: bool = False
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:
@@ -89,9 +92,16 @@ class ProxySettings:
 
     @property
     def base_path(self) -> str:
-        """The stated upstream's path. A gateway or Azure tells its models apart by it."""
-        path = urlsplit(self.upstream or "").path.rstrip("/")
-        return re.sub(r"(?:/v1)?(?:/(?:chat/completions|responses|messages))?$", "", path)
+        """The stated upstream's path and query. A gateway or Azure tells its models apart by them."""
+        return scrub(endpoint_of(self.upstream or "").removeprefix(self.upstream_address))
+
+    @property
+    def password(self) -> str:
+        """What the proxy's own URL must begin with if the upstream's holds a key. It is the same at each start."""
+        parts = urlsplit(self.upstream or "")
+        if parts.username or parts.password or any(is_credential(name) for name, _ in parse_qsl(parts.query)):
+            return "/" + hashlib.sha256(parts.geturl().encode()).hexdigest()[:32]
+        return ""
 
     def target(self, origin: str, path: str, query: str) -> str:
         """The provider's URL for a call that the agent sent to `origin`.

@@ -14,9 +14,18 @@ from ktdfin.llm._catalogue import (
     uncounted_output,
 )
 from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, Limits, cut_off_error
-from ktdfin.llm._keys import ISSUERS, LOOPBACK, KeyIssuer, KeyRule, model_at
+from ktdfin.llm._keys import (
+    ISSUERS,
+    LOOPBACK,
+    UPSTREAM_VARIABLE,
+    KeyIssuer,
+    KeyRule,
+    model_at,
+    server_in_environment,
+    servers_of,
+)
 from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
-from ktdfin.llm._plan import Plan, assumptions_note, model_notes, plan_calls, retirements
+from ktdfin.llm._plan import Plan, assumptions_note, model_notes, other_work, plan_calls, retirements
 from ktdfin.llm._prices import Surcharges, price_of, priced, tiers_in
 from ktdfin.llm._provider import GAVE_UP
 from ktdfin.llm._record import Call, has_replies, log_path, read_calls, usage_in
@@ -39,6 +48,7 @@ __all__ = [
     "GAVE_UP",
     "ISSUERS",
     "LOOPBACK",
+    "UPSTREAM_VARIABLE",
     "Account",
     "AskModel",
     "Budget",
@@ -77,6 +87,7 @@ __all__ = [
     "most_input_tokens",
     "notes_on",
     "open_session",
+    "other_work",
     "plan_calls",
     "price_of",
     "priced",
@@ -87,6 +98,8 @@ __all__ = [
     "run_blocking",
     "scan_json",
     "scrub",
+    "server_in_environment",
+    "servers_of",
     "tiers_in",
     "uncounted_output",
     "usage_in",

@@ -47,6 +47,8 @@ class Limits:
     skip_refused
         Count a prompt as unanswered, for good, if the provider rejects it for a reason that ktdfin does not know,
         or keeps answering it with nothing.
+    resume_anyway
+        Keep the stored work although the model's URL or the agent's code has changed, as when a server has moved.
     """
 
     concurrency: int = 8
@@ -56,6 +58,7 @@ class Limits:
     retries: int = 10
     backoff: float = 0.25
     skip_refused: bool = False
+    resume_anyway: bool = False
 
     def __post_init__(self) -> None:
         check_budget(self.budget)

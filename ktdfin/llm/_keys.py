@@ -1,4 +1,4 @@
-"""Which API key may go to which host.
+"""Where a model is called, and which API key may go to which host.
 
 A host gets the keys that are named for it. If none is, it gets the first key seen that is not bound to another host.
 
@@ -9,12 +9,17 @@ seen" alone would hand that key over. To tell whose a key is takes a few facts a
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
+from ktdfin.llm._messages import Model
+from ktdfin.llm._secrets import scrub
+from ktdfin.storage import endpoint_of
+
+UPSTREAM_VARIABLE = "KTDFIN_UPSTREAM"  # The proxy sets it for its agent, since its own port differs at each start.
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _BASE_URL_SUFFIXES = ("BASE_URL", "API_BASE", "API_URL")
 _PLACEHOLDER = re.compile(r"^.{0,19}$|your", re.IGNORECASE)  # such as EMPTY, or what a template leaves
@@ -133,6 +138,25 @@ class KeyRule:
             if any(url.hostname not in (None, *LOOPBACK) for url in holder.urls_in(self._environment).values()):
                 return True
         return False
+
+
+def servers_of(models: Iterable[Model]) -> dict[str, str]:
+    """Where these models are called, for `keep_sources`. One name may be another model at another server."""
+    servers: dict[str, list[str]] = {}
+    for model in models:
+        provider = model.name.partition("/")[0] if "/" in model.name else "openai"
+        server = endpoint_of(model.api_base) if model.api_base else server_in_environment(provider)
+        own = servers.setdefault(f"the server of {model.name}", [])
+        if server not in own:
+            own.append(server)
+    return {name: scrub(" and ".join(own)) for name, own in servers.items()}
+
+
+def server_in_environment(provider: str) -> str:
+    """Where the environment sends a provider's calls. Behind ktdfin's proxy, that is the proxy's upstream."""
+    urls = KeyIssuer(provider, provider.upper()).urls_in(os.environ).values()
+    named = next((endpoint_of(url.geturl()) for url in urls if url.netloc), "the provider's own")
+    return os.environ.get(UPSTREAM_VARIABLE) or named
 
 
 def model_at(url: str, name: str, protocol: str) -> str | None:

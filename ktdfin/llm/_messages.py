@@ -57,7 +57,7 @@ class Model:
             raise UsageError(f"`--effort` is {self.effort!r}. Use {', '.join(EFFORTS)}.")
 
     def settings(self) -> dict[str, Any]:
-        """What decides the replies. A server may move and a price may change without a stored run being refused."""
+        """What decides the replies, apart from the server, which `servers_of` tells."""
         return {
             "name": self.name,
             "temperature": self.temperature,

@@ -14,9 +14,11 @@ from ktdfin.llm._catalogue import (
     retirement_of,
     settings_not_sent,
 )
+from ktdfin.llm._keys import servers_of
 from ktdfin.llm._messages import Model, Prompt, Usage
 from ktdfin.llm._prices import price_of, priced
-from ktdfin.llm._record import stored_replies
+from ktdfin.llm._record import has_replies, stored_replies
+from ktdfin.storage import changed_sources
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def plan_calls(folder: Path | None, prompts: Sequence[Prompt], scope: str, reply
     reply_length
         How the prompts' `reply_tokens` were chosen, such as ``150 tokens a reply``.
     """
-    replies = stored_replies(folder, prompts) if folder else [None] * len(prompts)
+    models = dict.fromkeys(prompt.model for prompt in prompts)
+    changes = changed_sources(folder, servers_of(models)) if folder and has_replies(folder) else []
+    replies = stored_replies(folder, prompts) if folder and not changes else [None] * len(prompts)
     unanswered = [prompt for prompt, reply in zip(prompts, replies, strict=True) if reply is None]
     # Several models may be sent the same request, and counting its tokens is slow.
     requests = {id(prompt.request): prompt.request for prompt in unanswered}
@@ -104,7 +108,6 @@ def plan_calls(folder: Path | None, prompts: Sequence[Prompt], scope: str, reply
 
     usage: dict[str, Usage] = {}
     notes = [assumptions_note(reply_length)]
-    models = dict.fromkeys(prompt.model for prompt in prompts)
     for model in models:
         left = [prompt for prompt in unanswered if prompt.model == model]
         input_tokens = sum(sizes[id(prompt.request)] for prompt in left)
@@ -115,7 +118,14 @@ def plan_calls(folder: Path | None, prompts: Sequence[Prompt], scope: str, reply
     lines = [f"{scope}. Still to ask: about {sum(usage.values(), Usage())}."]
     if len(usage) > 1:
         lines += [f"  {name}: {of_model}" for name, of_model in usage.items()]
-    return Plan("\n".join(lines), usage, tuple(notes), warnings=retirements(models))
+    return Plan("\n".join(lines), usage, tuple(notes), warnings=(*retirements(models), *other_work(folder, changes)))
+
+
+def other_work(folder: Path | None, changes: Sequence[str]) -> tuple[str, ...]:
+    """A dry run's warning, if the folder would be refused for these `changes`."""
+    if not changes:
+        return ()
+    return (f"{folder} holds different work: {'; '.join(changes)}. This estimate is for a new folder.",)
 
 
 def assumptions_note(reply_length: str) -> str:

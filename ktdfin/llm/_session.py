@@ -27,11 +27,20 @@ from typing import Any, Self, TypeVar
 from ktdfin.errors import UnfinishedError, UsageError, WriteError
 from ktdfin.llm._budget import Account
 from ktdfin.llm._client import Client, ContextFull, Limits
+from ktdfin.llm._keys import servers_of
 from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
 from ktdfin.llm._plan import plan_calls
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
-from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, upgrade_model, write_json
+from ktdfin.storage import (
+    claim_folder,
+    differences,
+    keep_sources,
+    read_manifest,
+    refuse_changes,
+    upgrade_model,
+    write_json,
+)
 from ktdfin.wording import Text, printable
 
 Job = TypeVar("Job")
@@ -84,6 +93,14 @@ class Session:
         """Sentences for a report: which of these models' prompts went unanswered, and which settings were ignored."""
         return notes_on(self._client.tallies, models)
 
+    def check_servers(self, models: Iterable[Model]) -> None:
+        """Refuse a model whose stored replies came from another server. `ask_all` does this itself."""
+        named = list(dict.fromkeys(models))
+        anyway = self._client.limits.resume_anyway
+        for name in dict.fromkeys(model.name for model in named):
+            servers = servers_of(model for model in named if model.name == name)
+            keep_sources(self.folder, "job", servers, self._client.tallies[name].replies > 0, anyway)
+
     def announce(self, estimate: Usage) -> None:
         """Before the first call, tell the user what the calls are likely to cost, and where the budget stands."""
         if estimate.calls:
@@ -126,6 +143,7 @@ class Session:
         UnfinishedError
             The budget or the provider stopped it. The same prompts again go on from there.
         """
+        self.check_servers(prompt.model for prompt in prompts)
         replies = stored_replies(self.folder, prompts)
         missing = [index for index, reply in enumerate(replies) if reply is None]
         self.announce_prompts([prompts[index] for index in missing])

@@ -5,6 +5,7 @@ from ktdfin.runner._estimate import plan_run
 from ktdfin.runner._folder import RunFolder, is_run_folder
 from ktdfin.runner._follow import Waiting, followed, waiting_in
 from ktdfin.runner._grid import RUN_LEVELS, Episode, Grid, split_list
+from ktdfin.runner._own_agent import agent_sources
 from ktdfin.runner._reader import episode_backtest, read_run
 from ktdfin.runner._run import run_grid
 from ktdfin.systems import preset_named
@@ -16,6 +17,7 @@ __all__ = [
     "Recorder",
     "RunFolder",
     "Waiting",
+    "agent_sources",
     "episode_backtest",
     "followed",
     "is_run_folder",

@@ -14,14 +14,17 @@ from ktdfin.llm import (
     count_tokens,
     expected_output,
     model_notes,
+    other_work,
     priced,
     retirements,
     run_blocking,
+    servers_of,
 )
 from ktdfin.market import Market
 from ktdfin.runner._episode import open_episode
-from ktdfin.runner._folder import RunFolder
+from ktdfin.runner._folder import RunFolder, described_agent
 from ktdfin.runner._grid import Grid
+from ktdfin.storage import changed_sources
 from ktdfin.systems import WorkflowAgent, preset_named
 from ktdfin.wording import Text
 
@@ -48,8 +51,13 @@ def plan_run(
     usage = dict.fromkeys(grid.modes, Usage())
     samples: dict[tuple[str, str], list[_StepCalls]] = {}
     episodes = 0
+    models = [each for each in (player, quick) if isinstance(each, Model)]
+    changes = []
+    if folder.stored_grid():
+        changes = folder.obstacles(market, grid, described_agent(player, quick))
+        changes += changed_sources(folder.path, servers_of(models))
     for episode in grid.episodes():
-        decided = folder.steps_done(episode) + bool(grid.follow and folder.waiting(episode))
+        decided = 0 if changes else folder.steps_done(episode) + bool(grid.follow and folder.waiting(episode))
         left = max(grid.steps_in(market, episode) - decided, 0)
         episodes += left > 0
         steps[episode.mode] += left
@@ -59,7 +67,7 @@ def plan_run(
                 samples[arm] = _sample(open_episode(market, grid, episode), grid, player, quick or player)
             usage[episode.mode] += _scaled(samples[arm], left)
     notes = _notes(grid, player, quick) if isinstance(player, Model) else ()
-    warnings = retirements([player, quick]) if isinstance(player, Model) else ()
+    warnings = (*retirements(models), *other_work(folder.path, changes))
     summary = _summary(episodes, steps, usage)
     return Plan(summary, usage, tuple(map(str, notes)), episodes=episodes, steps=steps, warnings=warnings)
 

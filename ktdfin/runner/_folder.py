@@ -1,11 +1,12 @@
 """The run folder. `docs/formats.md` describes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ktdfin.agents import AgentMaker
 from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Model, has_replies, log_path
 from ktdfin.market import Market, read_snapshot, write_snapshot
@@ -14,6 +15,7 @@ from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
 from ktdfin.storage import (
     differences,
     jsonable,
+    keep_sources,
     read_json,
     read_manifest,
     refuse_changes,
@@ -48,6 +50,17 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["format"] == _FORMAT_WITH_SHUFFLE:
         grid["lag_days"] = SHORTEST_LAG_DAYS
     return stored | {"agent": agent, "grid": grid}
+
+
+def described_agent(player: Model | AgentMaker, quick: Model | None) -> dict[str, Any]:
+    """Who plays, as ``run.json`` stores it."""
+    return {
+        "name": player.name,
+        "model": player.settings() if isinstance(player, Model) else None,
+        "quick_model": quick and quick.settings(),
+        "model_free": isinstance(player, AgentMaker) and player.model_free,
+        "outside": isinstance(player, AgentMaker) and player.outside,
+    }
 
 
 @dataclass(frozen=True)
@@ -99,16 +112,26 @@ class RunFolder:
         path = self.steps_of(episode)
         return max(path.read_bytes().count(b"\n") - 1, 0) if path.exists() else 0
 
-    def prepare(self, market: Market, grid: Grid, agent: dict[str, Any], extend: bool = False) -> None:
+    def prepare(
+        self,
+        market: Market,
+        grid: Grid,
+        agent: dict[str, Any],
+        extend: bool = False,
+        sources: Mapping[str, str] | None = None,
+        anyway: bool = False,
+    ) -> None:
         """Start the folder, or make sure that it holds this very run. `extend` lets the grid grow.
 
-        When the grid follows, `market` must be the stored one continued, and takes its place.
+        When the grid follows, `market` must be the stored one continued, and takes its place. `sources` and `anyway`
+        are as for `keep_sources`.
         """
-        described = {"name": market.name, "fingerprint": market.fingerprint(), "periods": len(market.times)}
+        described = _described_market(market)
         resuming = self.holds_work()
         if resuming:
             self._refuse_changes(described, grid, agent, extend)
             described = described if grid.follow else self.manifest()["market"]
+        keep_sources(self.path, "run", sources or {}, resuming, anyway)
         if not resuming or grid.follow or not (self.path / "market.parquet").exists():
             write_snapshot(market, self.path / "market.parquet")
         if not resuming and (self.path / "run.json").exists():
@@ -142,10 +165,23 @@ class RunFolder:
 
     def _refuse_changes(self, market: dict[str, Any], grid: Grid, agent: dict[str, Any], extend: bool) -> None:
         """The grid's axes may grow if `extend` allows it. Nothing else may change."""
+        if grid.follow:
+            self._refuse_unfinished_twins(self.grid())
+        changes, only_grows = self._changes(market, grid, agent)
+        if not (only_grows and extend):
+            other_way = "pass `--extend` to add the new episodes to it" if only_grows else ""
+            refuse_changes(self.path, "run", changes, other_way)
+
+    def obstacles(self, market: Market, grid: Grid, agent: dict[str, Any]) -> list[str]:
+        """Why the work in this folder cannot be part of that run, even with ``--extend``."""
+        changes, only_grows = self._changes(_described_market(market), grid, agent)
+        return [] if only_grows else changes
+
+    def _changes(self, market: dict[str, Any], grid: Grid, agent: dict[str, Any]) -> tuple[list[str], bool]:
+        """How that run differs from the stored one, and whether it only adds episodes."""
         stored = self.manifest()
         before = self.grid()
         if grid.follow:
-            self._refuse_unfinished_twins(before)
             stretched = [replace(window, end=grid.windows[0].end) for window in before.windows]
             before = replace(before, windows=tuple(stretched), follow=True, twins_end=grid.twins_end)
             if agent.get("outside") and stored["agent"]["outside"]:
@@ -159,11 +195,7 @@ class RunFolder:
         changes += differences(_described(before), settings)
 
         only_grows = not changes and set(before.episodes()) <= set(grid.episodes())
-        if only_grows and extend:
-            return
-        changes += differences(_described(before), axes)
-        other_way = "pass `--extend` to add the new episodes to it" if only_grows else ""
-        refuse_changes(self.path, "run", changes, other_way)
+        return changes + differences(_described(before), axes), only_grows
 
 
 def _stored(grid: Grid) -> tuple[int, dict[str, Any]]:
@@ -173,6 +205,10 @@ def _stored(grid: Grid) -> tuple[int, dict[str, Any]]:
         return _FORMAT_WITH_TWINS, stored
     del stored["twins"], stored["twins_end"], stored["lag_days"]
     return _FORMAT_WITH_SHUFFLE if SHUFFLED in grid.masks else _FORMAT, stored
+
+
+def _described_market(market: Market) -> dict[str, Any]:
+    return {"name": market.name, "fingerprint": market.fingerprint(), "periods": len(market.times)}
 
 
 def _named(market: dict[str, Any]) -> str:

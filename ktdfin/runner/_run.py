@@ -1,15 +1,15 @@
 """Filling a run folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from ktdfin.agents import Agent, AgentMaker, ModelAgent
 from ktdfin.errors import users_code
-from ktdfin.llm import ENOUGH_CUT_OFF, AskModel, Limits, Model, Reply, Request, Session, cut_off_error
+from ktdfin.llm import ENOUGH_CUT_OFF, AskModel, Limits, Model, Reply, Request, Session, cut_off_error, servers_of
 from ktdfin.market import Market
 from ktdfin.runner._episode import Record, Recorder, open_episode, play
 from ktdfin.runner._estimate import plan_run
-from ktdfin.runner._folder import RunFolder
+from ktdfin.runner._folder import RunFolder, described_agent
 from ktdfin.runner._follow import follow
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.storage import Journal, read_journal
@@ -27,31 +27,30 @@ def run_grid(
     extend: bool = False,
     show_progress: bool = False,
     quick: Model | None = None,
+    sources: Mapping[str, str] | None = None,
 ) -> None:
     """Play every episode that the folder does not hold yet. The caller has claimed the folder.
 
-    `quick` takes the calls for which a preset's workflow does not need `player`.
+    `quick` takes the calls for which a preset's workflow does not need `player`. `sources` are those of a user's own
+    agent.
     """
     # Whatever the settings make impossible should fail before anything is paid for.
     for episode in grid.episodes():
         if episode.seed == 0:
             open_episode(market, grid, episode)
     model = player if isinstance(player, Model) else None
-    described = {
-        "name": player.name,
-        "model": model and model.settings(),
-        "quick_model": quick and quick.settings(),
-        "model_free": isinstance(player, AgentMaker) and player.model_free,
-        "outside": isinstance(player, AgentMaker) and player.outside,
-    }
-    folder.prepare(market, grid, described, extend)
+    models = [each for each in (model, quick) if each]
+    made_from = {**servers_of(models), **(sources or {})}
+    folder.prepare(
+        market, grid, described_agent(player, quick), extend, made_from, bool(limits and limits.resume_anyway)
+    )
 
     lengths = {episode: grid.steps_in(market, episode) for episode in grid.episodes()}
     done = {episode: folder.steps_done(episode) for episode in lengths}
     session = Session(folder.path, limits, show_progress)
     if model and show_progress and any(done[episode] < lengths[episode] for episode in lengths):
         session.announce(plan_run(folder, market, grid, model, quick).total)
-    watch = _CutOffWatch(folder, session, [each for each in (model, quick) if each])
+    watch = _CutOffWatch(folder, session, models)
 
     def model_agent(model: Model, ask_session: AskModel) -> Agent:
         async def ask_model(asked: Model, request: Request, key: str) -> Reply:

@@ -32,12 +32,15 @@ def write_shuffle(shuffle: Shuffle | Twin, folder: Path, layout: str, write: Shu
     """Write a new folder. One that holds this very shuffle is left as it is, since an agent may have added to it."""
     with claim_folder(folder):
         if _holds(folder, shuffle, layout) and (folder / _DATA).exists():
+            _refuse_changed_files(folder)
+            _write_beside_the_key(shuffle, folder)
             return
         draft = folder / _DRAFT
         try:
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             prices = write(shuffle, draft)
+            written = sorted(path for path in draft.rglob("*") if path.is_file())
             manifest = {
                 "format": _FORMAT,
                 "kind": _TWIN_KIND if isinstance(shuffle, Twin) else _SHUFFLE_KIND,
@@ -45,20 +48,45 @@ def write_shuffle(shuffle: Shuffle | Twin, folder: Path, layout: str, write: Shu
                 "price_file": prices.relative_to(draft).as_posix(),
                 "price_file_digest": _digest(prices),
                 "key": shuffle.key,
+                "files": {path.relative_to(draft).as_posix(): _digest(path) for path in written},
             }
             # The key comes first and the data last, so a folder that a kill left unfinished is known as ours.
             write_json(folder / _KEY, manifest)
-            if isinstance(shuffle, Twin):
-                key = shuffle.key
-                write_json(folder / _SHOWN, {"symbols": key.universe, "start": key.start, "end": key.end})
-            else:
-                shown = shuffle.real.periods(shuffle.key.first, shuffle.key.end)
-                write_snapshot(cut(shuffle.real, rows_needed(shown, shuffle.key.lag)), folder / _REAL)
+            _write_beside_the_key(shuffle, folder)
             draft.rename(folder / _DATA)
         except OSError as error:
             raise cannot_write(folder / _DATA, error) from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_beside_the_key(shuffle: Shuffle | Twin, folder: Path) -> None:
+    if isinstance(shuffle, Twin):
+        key = shuffle.key
+        write_json(folder / _SHOWN, {"symbols": key.universe, "start": key.start, "end": key.end})
+    elif not _is_whole(folder / _REAL):
+        shown = shuffle.real.periods(shuffle.key.first, shuffle.key.end)
+        write_snapshot(cut(shuffle.real, rows_needed(shown, shuffle.key.lag)), folder / _REAL)
+
+
+def _is_whole(snapshot: Path) -> bool:
+    try:
+        return snapshot.is_file() and read_snapshot(snapshot) is not None
+    except DataError:
+        return False
+
+
+def _refuse_changed_files(folder: Path) -> None:
+    """Release cf8b5ff noted the digest of one file alone."""
+    manifest = read_manifest(folder / _KEY, _FORMAT)
+    digests = manifest.get("files") or {manifest.get("price_file", ""): manifest.get("price_file_digest")}
+    for name, digest in digests.items():
+        path = folder / _DATA / name
+        if not path.is_file() or _digest(path) != digest:
+            raise DataError(
+                f"{path} is missing, or is not as ktdfin wrote it. Move {folder / _DATA} away, and run the same "
+                "command again to get the same bars anew."
+            )
 
 
 def read_shuffle(folder: Path) -> Shuffle:
@@ -94,7 +122,7 @@ def twin_task(folder: Path) -> TwinTask | None:
 
 def stored_lag_days(folder: Path) -> int | None:
     """How many days earlier the bars of the shuffled market in this folder were traded, if it holds one."""
-    if _kind_of(folder) != _SHUFFLE_KIND or not (folder / _REAL).is_file():
+    if _kind_of(folder) != _SHUFFLE_KIND or not _is_whole(folder / _REAL):
         return None
     key = _read_key(folder, ShuffleKey)
     real = read_snapshot(folder / _REAL)

@@ -20,14 +20,28 @@ from ktdfin.storage._folder import (
     refuse_strays,
     upgrade_model,
 )
+from ktdfin.storage._sources import (
+    changed_sources,
+    digest_of_content,
+    endpoint_of,
+    has_sources,
+    is_credential,
+    keep_sources,
+)
 
 __all__ = [
     "Journal",
     "cannot_write",
+    "changed_sources",
     "check_format",
     "claim_folder",
     "differences",
+    "digest_of_content",
+    "endpoint_of",
+    "has_sources",
+    "is_credential",
     "jsonable",
+    "keep_sources",
     "lock_file",
     "read_journal",
     "read_json",

@@ -109,15 +109,39 @@ def test_a_program_that_loops_over_its_dates_gets_new_replies_each_time(start, p
     assert len({ask(server, f"Today is 2024-05-{day}") for _ in range(3) for day in ("09", "10")}) == 6
 
 
-@pytest.mark.parametrize("change", [("127.0.0.1", "localhost"), ("/v1", "/deployments/other/v1")])
-def test_another_upstream_does_not_get_the_first_ones_replies(named, provider, tmp_path, caplog, change):
+def test_a_recording_that_names_its_upstream_only_in_its_calls_refuses_another(named, provider, tmp_path):
+    """Release cf8b5ff wrote such recordings."""
     provider.script = numbering()
-    replies = []
-    for upstream in (provider.url, provider.url.replace(*change), provider.url):
-        with proxy(named, upstream, out=tmp_path) as server:
-            replies.append(ask(server, "x"))
-    assert replies == ["reply 1 to x", "reply 2 to x", "reply 1 to x"]
-    assert "are not reused" in caplog.text
+    with proxy(named, provider.url, out=tmp_path) as server:
+        ask(server, "x")
+    (tmp_path / "sources.json").unlink()
+    moved = provider.url.replace("127.0.0.1", "localhost")
+    with pytest.raises(UsageError, match=r"upstream was 127\.0\.0\.1"), proxy(named, moved, out=tmp_path):
+        pass
+    for anyway in (True, False):
+        with proxy(named, moved, out=tmp_path, resume_anyway=anyway) as server:
+            assert ask(server, "x") == "reply 1 to x"
+
+
+def test_the_reply_to_a_prompt_that_leaked_is_never_handed_out_as_masked(named, provider, tmp_path):
+    provider.script = numbering()
+    with proxy(named, provider.url, out=tmp_path) as server:
+        ask(server, "Team Green rose.")
+    with proxy(named, provider.url, out=tmp_path, names={"ON": ["Phoenix Chips"]}, resume_anyway=True) as server:
+        assert ask(server, "Team Green rose.") == "reply 1 to Team Green rose."
+    with (
+        pytest.raises(UsageError, match="line 1 showed the model 'Team Green'"),
+        proxy(named, provider.url, out=tmp_path, names={"NVDA": ["Team Green"]}, resume_anyway=True),
+    ):
+        pass
+
+
+def test_a_key_in_the_upstreams_url_is_lent_only_at_the_proxys_own_url(start, provider):
+    provider.script = numbering()
+    server = start(provider.url + "?key=url-key-123456")
+    assert HTTP.post(f"http://127.0.0.1:{server.port}/v1{CHAT}", json=user("x")).status_code == 403
+    assert ask(server, "x") == "reply 1 to x"
+    assert provider.paths == ["/v1/chat/completions?key=url-key-123456"]
 
 
 @pytest.mark.parametrize(
@@ -126,10 +150,13 @@ def test_another_upstream_does_not_get_the_first_ones_replies(named, provider, t
         {"choices": []},
         {"code": 1302, "msg": "rate limit"},
         {"choices": None},
+        says(" "),
+        {"content": [], "stop_reason": "end_turn"},
+        [chunk(finish="stop"), "[DONE]"],
         {"choices": [{"finish_reason": "error"}]},
     ],
 )
-def test_an_error_under_the_status_200_is_asked_for_again(provider, tmp_path, error):
+def test_an_error_under_the_status_200_or_an_empty_reply_is_asked_for_again(provider, tmp_path, error):
     provider.script = lambda body: error
     for _ in range(2):
         with proxy(None, provider.url, mask="bright", out=tmp_path) as server:

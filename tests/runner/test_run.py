@@ -90,7 +90,7 @@ def test_after_a_kill_the_same_command_pays_only_for_calls_in_flight(small, tmp_
 
 def test_an_outage_is_no_hold_and_a_moved_folder_is_rescored_without_a_model(small, tmp_path):
     def run(server, out):
-        model, limits = Model("openai/scripted", server.url), Limits(retries=1, backoff=0.001)
+        model, limits = Model("openai/scripted", server.url), Limits(retries=1, backoff=0.001, resume_anyway=True)
         return ktdfin.run(small, model=model, window=WEEK, twins=0, limits=limits, out=tmp_path / out)
 
     with ScriptedModel(lambda body: error(503) if len(down.answered) >= 5 else trader(body)) as down:
@@ -110,8 +110,8 @@ def test_a_misspelt_model_does_not_spoil_the_folder(small, tmp_path):
         lambda body: trader(body) if body["model"] == "right" else error(404, "No such model")
     ) as server:
         with pytest.raises(UsageError, match="No such model"):
-            ktdfin.run(small, model=Model("openai/wrong", server.url), window=WEEK, out=tmp_path)
-        result = ktdfin.run(small, model=Model("openai/right", server.url), window=WEEK, out=tmp_path)
+            ktdfin.run(small, model=Model("openai/wrong", server.url), window=WEEK, twins=1, out=tmp_path)
+        result = ktdfin.run(small, model=Model("openai/right", server.url), window=WEEK, twins=1, out=tmp_path)
     assert result.verdicts[0].agent == "openai/right"
 
 

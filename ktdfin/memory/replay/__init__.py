@@ -1,6 +1,6 @@
 """An agent's recorded decisions, asked again under the labels of stocks and dates that went on to win or lose."""
 
-from ktdfin.memory.replay._deciding import RecordedCall, read_decisions
+from ktdfin.memory.replay._deciding import RecordedCall, calls_of_one_model, read_decisions
 from ktdfin.memory.replay._decisions import SUBJECT, DecisionReader, read_decision, stance_in, states_weights
 from ktdfin.memory.replay._drawing import design_replay
 from ktdfin.memory.replay._folder import plan_replay, send_replay, stored_design
@@ -16,6 +16,7 @@ __all__ = [
     "Replay",
     "ReplayEvidence",
     "ReplayFinding",
+    "calls_of_one_model",
     "design_replay",
     "finding_of",
     "judge_replay",

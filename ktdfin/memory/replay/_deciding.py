@@ -1,5 +1,6 @@
 """Which recorded calls made a decision, and the periods that they stand for."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
-from ktdfin.llm import Model, Reply, Request
+from ktdfin.llm import Model, Reply, Request, json_objects
 from ktdfin.market import Market
 from ktdfin.memory.replay._decisions import SUBJECT, DecisionReader, Stances, read_decision
 from ktdfin.memory.replay._labels import LabelFinder
-from ktdfin.wording import Text, say
+from ktdfin.wording import Text, printable, say
 
 FEWEST_PERIODS = 5  # With fewer, even a perfect record could be luck.
 _ENOUGH_PERIODS = 12
@@ -94,6 +95,39 @@ class DecisionsRead:
         return lines
 
 
+def calls_of_one_model(
+    calls: Sequence[RecordedCall],
+    labels: LabelFinder,
+    own_reader: DecisionReader | None,
+    wanted: str | None,
+    hint: str | None,
+) -> list[RecordedCall]:
+    """The calls of the model to test. Where several made decisions, the user has to say which.
+
+    `wanted` is its name as recorded. `hint` is a litellm name, which settles it if it ends in a recorded name.
+    """
+    names = {call.model.name.partition("/")[2] for call in calls}
+    if len(names) < 2 and not wanted:
+        return list(calls)
+    decisions = Counter(
+        call.model.name.partition("/")[2]
+        for call in calls
+        if read_decision(call.reply, labels.symbol_of, own_reader) is not None
+    )
+    if len(decisions) < 2 and not wanted:
+        return list(calls)
+    asked_for = wanted or hint or ""
+    fitting = [name for name in names if asked_for == name or asked_for.endswith(f"/{name}")]
+    if not fitting:
+        listed = ", ".join(f"{printable(name)} ({decisions[name]:,} decisions)" for name in sorted(decisions or names))
+        problem = f"The recording has no call to {wanted}" if wanted else "A replay tests one model"
+        raise UsageError(
+            f"{problem}. It holds {listed}. Name one with `--recorded-model`, and give each its own `--out`."
+        )
+    chosen = max(fitting, key=len)
+    return [call for call in calls if call.model.name.partition("/")[2] == chosen]
+
+
 def read_decisions(
     calls: Iterable[RecordedCall], market: Market, labels: LabelFinder, own_reader: DecisionReader | None
 ) -> DecisionsRead:
@@ -101,9 +135,11 @@ def read_decisions(
     by_row: dict[int, DecidingCall] = {}
     traded: set[str] = set()
     count = readable = undated = 0
+    forms: Counter[tuple[frozenset[str], bool]] = Counter()  # the keys of a reply's JSON, and whether it was read
     for call in calls:
         count += 1
         stances = read_decision(call.reply, labels.symbol_of, own_reader)
+        forms[_keys_of(call.reply), stances is not None] += 1
         if stances is None:
             continue
         readable += 1
@@ -119,7 +155,25 @@ def read_decisions(
         decided = DecidingCall(call, row, stances)
         if row not in by_row or _replaces(decided, by_row[row]):
             by_row[row] = decided
+    if own_reader is None:
+        _refuse_partial_reading(forms)
     return DecisionsRead(count, readable, undated, tuple(by_row[row] for row in sorted(by_row)), frozenset(traded))
+
+
+def _keys_of(reply: Reply) -> frozenset[str]:
+    objects = json_objects(reply.text)
+    return frozenset(objects[-1] if objects else ())
+
+
+def _refuse_partial_reading(forms: Counter[tuple[frozenset[str], bool]]) -> None:
+    """If only the agent's word for holding is known, its other decisions must not be passed over as no decisions."""
+    read_forms = {keys for keys, was_read in forms if was_read}
+    read, unread = (sum(forms[keys, was_read] for keys in read_forms if keys) for was_read in (True, False))
+    if unread > sum(forms[keys, True] for keys in read_forms):
+        raise DataError(
+            f"{read + unread:,} recorded replies have the form of a decision, and only {read:,} of them could be "
+            "read. Give `--decision` a function that reads this agent's replies."
+        )
 
 
 def _replaces(later: DecidingCall, earlier: DecidingCall) -> bool:

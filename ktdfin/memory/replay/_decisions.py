@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
+from ktdfin.backtests.tabular._decisions import rating_in
 from ktdfin.errors import UsageError
 from ktdfin.llm import Message, Reply, ToolCall, scan_json, without_reasoning
-from ktdfin.systems.trading_agents import read_rating
 
 # How much a reply wants each stock: above 0 to buy, below to sell. A stock that is left out is held as it is.
 Stances: TypeAlias = dict[str, float]
@@ -27,7 +27,10 @@ _STANCES = {
     **dict.fromkeys(["sell", "strong sell", "decrease", "close", "exit", "short", "卖出", "卖", "减仓", "清仓"], -1.0),
 }
 _SYMBOL_KEYS = ("symbol", "ticker", "stock id", "stock", "stock code", "ts code", "code", "asset", "股票代码", "代码")
-_ACTION_KEYS = ("side", "action", "rating", "decision", "recommendation", "signal", "direction", "操作", "评级")
+_ACTION_KEYS = (
+    *("side", "action", "rating", "decision", "recommendation", "signal", "direction", "stance"),
+    *("操作", "评级", "信号", "决策", "建议"),
+)
 _LISTS_OF_ORDERS = ("orders", "decisions", "trades", "actions")
 _WEIGHTS = re.compile(r"(target )?(weight|allocation)s?|权重")
 _TRADING_TOOL = re.compile(r"(?<![a-z])(buy|sell)(?![a-z])")
@@ -60,8 +63,8 @@ def read_decision(reply: Reply, symbol_of: SymbolReader, own_reader: DecisionRea
         return None
     if found:
         return _merged(found)
-    rating = read_rating(text)
-    return None if rating is None else {SUBJECT: _STANCES[rating.lower()]}
+    stance = _stance_of(text.strip())
+    return None if stance is None else {SUBJECT: stance}
 
 
 def stance_in(text: str) -> Stances | None:
@@ -128,8 +131,8 @@ def _in_object(
 
     # One stock's order or rating, such as {"symbol": "AAPL", "side": "buy"}.
     named = _named_stock(fields)
-    words = [_plain(fields[key]) for key in _ACTION_KEYS if isinstance(fields.get(key), str)]
-    stated = next((_STANCES[word] for word in words if word in _STANCES), None)
+    words = [fields[key] for key in _ACTION_KEYS if isinstance(fields.get(key), str)]
+    stated = next((stance for stance in map(_stance_of, words) if stance is not None), None)
     if named or owner:
         if words and stated is None:
             raise _UnreadableError
@@ -143,8 +146,16 @@ def _in_object(
             return
         owner = symbol
     elif stated is not None:
+        # Ratings further in are the reasons for this one, and may disagree with it.
+        yield from (stances for stances in _in_members(value, symbol_of, owner, side, depth) if SUBJECT not in stances)
         yield {SUBJECT: stated}
+        return
+    yield from _in_members(value, symbol_of, owner, side, depth)
 
+
+def _in_members(
+    value: dict[str, Any], symbol_of: SymbolReader, owner: str, side: float | None, depth: int
+) -> Iterator[Stances]:
     for key, item in value.items():
         heading = _plain(key)
         if _PRESENT_HOLDINGS.search(heading):
@@ -155,8 +166,8 @@ def _in_object(
             yield from _under_a_side(item, symbol_of, _STANCES[heading], depth)
         elif _WEIGHTS.fullmatch(heading) and isinstance(item, dict):
             yield from _known({name: weight for name, weight in item.items() if _is_number(weight)}, symbol_of)
-        elif isinstance(item, str) and _plain(item) in _STANCES and symbol_of(key):
-            yield {symbol_of(key): _STANCES[_plain(item)]}  # {"AAPL": "buy"}
+        elif isinstance(item, str) and symbol_of(key) and (stance := _stance_of(item)) is not None:
+            yield {symbol_of(key): stance}  # {"AAPL": "buy"}
         elif side is not None and _is_number(item) and symbol_of(key):
             yield {symbol_of(key): side}  # {"buy": {"AAPL": 10}}
         elif isinstance(item, dict | list):
@@ -206,12 +217,20 @@ def _own_decision(returned: Any, symbol_of: SymbolReader) -> Stances | None:
 def _own_stance(value: Any) -> float:
     if _is_number(value):
         return float(value)
-    if isinstance(value, str) and _plain(value) in _STANCES:
-        return _STANCES[_plain(value)]
+    if isinstance(value, str) and (stance := _stance_of(value)) is not None:
+        return stance
     raise UsageError(
         f"The function that reads decisions gave {str(value)[:60]!r}. It must give a number or a word such as buy, "
         "hold or sell; a dict of those by ticker; or None for a reply without a decision."
     )
+
+
+def _stance_of(text: str) -> float | None:
+    """Of the side of an order, or of a rating by the rule that audits use. A number could be on any scale."""
+    if _plain(text) in _STANCES:
+        return _STANCES[_plain(text)]
+    rating = rating_in(text) if any(map(str.isalpha, text)) else None
+    return None if rating is None else _STANCES[rating.lower()]
 
 
 def _plain(word: str) -> str:

@@ -1,13 +1,20 @@
-"""One decision by TradingAgents, unchanged: ``_driver.py TICKER DAY FOLDER``.
+"""One decision by TradingAgents, unchanged: ``_driver.py TICKER DAY FOLDER``. With no argument, print its settings.
 
 This runs in TradingAgents' own environment, so it imports nothing from ktdfin.
 """
 
+import json
 import sys
 from pathlib import Path
 
 
-def main(ticker: str, day: str, folder: str) -> None:
+def print_settings() -> None:
+    from tradingagents.default_config import DEFAULT_CONFIG
+
+    print(json.dumps(DEFAULT_CONFIG, default=str))
+
+
+def decide(ticker: str, day: str, folder: str) -> None:
     from tradingagents.default_config import DEFAULT_CONFIG
     from tradingagents.graph.trading_graph import TradingAgentsGraph
 
@@ -22,4 +29,7 @@ def main(ticker: str, day: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1:]:
+        decide(*sys.argv[1:])
+    else:
+        print_settings()

@@ -178,7 +178,9 @@ def test_unreadable_replies_are_counted_and_can_be_read_again_for_free(recording
     def reader(message):
         return dict.fromkeys(TICKER.findall(message["content"]), "buy")
 
-    result, server = replayed(recording, simulated, own_words, tmp_path, calls=16, decision=reader)
+    result, server = replayed(
+        recording, simulated, own_words, tmp_path, calls=16, decision=reader, limits=ktdfin.Limits(resume_anyway=True)
+    )
     assert (result.status, server.requests) == ("found", [])
 
 

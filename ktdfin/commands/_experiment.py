@@ -14,7 +14,7 @@ from ktdfin.backtests import Caveat, with_notes
 from ktdfin.commands._verification import ServedArm, Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
-from ktdfin.llm import Account, Plan, ProgressLine
+from ktdfin.llm import Plan, ProgressLine
 from ktdfin.market import Market, Window, narrowed
 from ktdfin.memory.verdict import power_of
 from ktdfin.runner import Grid
@@ -93,7 +93,7 @@ class Experiment:
             arms = self._first_arms(keys)
             folder.save(self._settings, keys)
 
-            account = Account(self.calls.budget, folder.spent(self.calls))
+            account = folder.account(self.calls)
             line = ProgressLine(name, 0, 0, lambda: account.spent, progress)
             stage = Stage(self._working_folder, self.calls, self.allowed, concurrency, account, line.advance)
             verification = Verification(self.command, folder, stage, reading, line.expect)

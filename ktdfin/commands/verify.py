@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Unpack
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING
-from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, conclude
+from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, FAIL_ON, LANG, conclude
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
     from ktdfin.commands._reading import ReadingKeywords
     from ktdfin.commands._universe import UniverseSource
-    from ktdfin.llm import Plan
+    from ktdfin.llm import Budget, Plan
 
 
 def verify(
@@ -34,7 +34,7 @@ def verify(
     upstream: str | None = None,
     allow: str | Sequence[str] = (),
     date_pattern: str | None = None,
-    budget: float | None = None,
+    budget: Budget = "auto",
     price: tuple[float, float] | None = None,
     concurrency: int = 17,
     name: str | None = None,
@@ -73,7 +73,8 @@ def verify(
     date_pattern
         As for `proxy`.
     budget
-        Stop before all the runs together have cost this many US dollars.
+        Stop before all the runs together have cost this many US dollars. ``auto`` is 20 where the price is known, and
+        ``none`` is no limit.
     price
         As for `proxy`.
     concurrency
@@ -176,7 +177,7 @@ def _name_of(words: Sequence[str]) -> str:
         "upstream": {"metavar": "URL"},
         "allow": {"metavar": "HOSTS"},
         "date_pattern": {"metavar": "REGEX"},
-        "budget": {"metavar": "USD"},
+        "budget": AS_BUDGET,
         "price": AS_PRICE,
     },
     passed_on=[flag for flag in READING if flag.keyword not in ("start", "end", "fetch")],

@@ -6,7 +6,7 @@ The server, in `_mcp`, needs an optional package and is imported where it is use
 from ktdfin.gateway._arms import ARM_LEVELS, as_arm, parse_arm
 from ktdfin.gateway._excerpts import draw_texts
 from ktdfin.gateway._for_replay import replayable_calls
-from ktdfin.gateway._meter import Meter, account_of
+from ktdfin.gateway._meter import account_of
 from ktdfin.gateway._protocols import is_for_a_model
 from ktdfin.gateway._proxy import Proxy
 from ktdfin.gateway._recording import Recording
@@ -21,7 +21,6 @@ __all__ = [
     "DATE_HEADER",
     "ORIGIN",
     "Authority",
-    "Meter",
     "NewRequest",
     "Proxy",
     "ProxySettings",

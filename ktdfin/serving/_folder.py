@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ktdfin.errors import DataError
-from ktdfin.gateway import Meter, NewRequest, ProxySettings, Recording
-from ktdfin.llm import Usage
+from ktdfin.gateway import NewRequest, ProxySettings, Recording, account_of
+from ktdfin.llm import Account
 from ktdfin.serving._router import Traffic
 from ktdfin.serving._stage import Run, RunOutcome
 from ktdfin.storage import differences, read_manifest, refuse_changes, refuse_strays, write_json
@@ -46,9 +46,9 @@ class VerifyFolder:
     def save(self, settings: Mapping[str, Any], keys: Mapping[str, Any]) -> None:
         write_json(self.path / _MANIFEST, {"format": _FORMAT, "kind": _KIND, "settings": settings, "keys": keys})
 
-    def spent(self, settings: ProxySettings) -> Usage:
-        meter = Meter(settings)
-        return sum((meter.paid_for(call) for each in self._recordings() for _, call in each.lines()), Usage())
+    def account(self, settings: ProxySettings) -> Account:
+        """The budget, with what all runs have cost so far."""
+        return account_of(settings, self._recordings())
 
     def outcome(self, run: Run) -> RunOutcome | None:
         """None unless this agent has finished the run."""

@@ -83,7 +83,9 @@ LIMITS = (
     _limit_flag("retries", "How often a failed call is sent again.", int, default=10, metavar="N"),
     _limit_flag("skip_refused", "Count a prompt that the provider keeps rejecting as unanswered.", bool),
     _limit_flag(
-        "resume_anyway", "Keep the stored work although the model's URL or the agent's code has changed.", bool
+        "resume_anyway",
+        "Keep the stored work although the model's URL, the agent's code or a company's name has changed.",
+        bool,
     ),
 )
 

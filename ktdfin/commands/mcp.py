@@ -39,6 +39,7 @@ def mcp_server(
     universe: UniverseSource | int | None = None,
     max_tool_calls: int = 99,
     harden: bool = False,
+    resume_anyway: bool = False,
 ) -> Iterator[Server]:
     """The MCP SDK's server for one episode, for a ``with`` block. `out` becomes a run folder.
 
@@ -58,6 +59,8 @@ def mcp_server(
         The run folder. Other masks and seeds may share it.
     market, cash, max_weight, universe, max_tool_calls, harden
         As for `run`.
+    resume_anyway
+        Keep the stored steps although the companies' names have changed.
 
     Returns
     -------
@@ -95,7 +98,9 @@ def mcp_server(
             # One folder can take the same agent's other masks and seeds, and then holds the whole comparison.
             masks = tuple(level for level in RUN_LEVELS if level in before.masks + grid.masks)
             grid = replace(grid, masks=masks, seeds=max(before.seeds, grid.seeds))
-        folder.prepare(prices, grid, {"name": name, "model": None, "model_free": False}, extend=True)
+        folder.prepare(
+            prices, grid, {"name": name, "model": None, "model_free": False}, extend=True, anyway=resume_anyway
+        )
         stored = list(read_journal(folder.steps_of(episode)))
         with Journal(folder.steps_of(episode)) as journal:
             served = McpEpisode(Recorder(state, journal.append, stored), max_tool_calls)

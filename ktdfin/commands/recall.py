@@ -24,6 +24,7 @@ from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
+    from ktdfin.commands._universe import UniverseSource
     from ktdfin.llm import Limits, Model, Plan
     from ktdfin.memory.recall import Recall
 
@@ -33,6 +34,7 @@ def recall(
     *,
     model: str | Model | None = None,
     window: str | Sequence[str] | None = None,
+    universe: UniverseSource | int | None = None,
     period: str | None = None,
     batch: int | None = None,
     quick: bool = False,
@@ -52,6 +54,8 @@ def recall(
     ----------
     market, model, window
         As for `run`.
+    universe
+        Ask only about these symbols, or those in this file, or this many members, the largest before the window.
     period : {"month", "week", "day"}
         By default months, or weeks in a window of fewer than six months.
     batch
@@ -86,6 +90,7 @@ def recall(
     """
     from ktdfin.auditing import Settings
     from ktdfin.commands._market import load_market
+    from ktdfin.commands._universe import read_offer
     from ktdfin.llm import Model
     from ktdfin.market import parse_windows
     from ktdfin.memory.recall import (
@@ -105,7 +110,8 @@ def recall(
     effect = Settings(effect).effect
     prices = load_market(market)
     folder = Path(out).expanduser()
-    survey = Survey.over(prices, parse_windows(split_list(window), prices), period, batch, quick)
+    windows = parse_windows(split_list(window), prices)
+    survey = Survey.over(prices, windows, period, batch, quick, read_offer(universe, prices))
     survey = as_begun(folder, survey, batch_was_given=batch is not None)
     asked = Model(model) if isinstance(model, str) else model
     if dry_run and (asked or questions or answers):
@@ -136,7 +142,7 @@ def load_recall(source: Folder | Recall) -> Recall:
 @command(
     recall,
     groups={
-        MAIN: ["market", "model", "window", "quick", "out", "dry_run"],
+        MAIN: ["market", "model", "window", "universe", "quick", "out", "dry_run"],
         "The questions": ["period", "batch", "questions", "answers"],
         "The verdict": ["effect", "fail_on"],
     },

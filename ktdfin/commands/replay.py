@@ -103,6 +103,7 @@ def replay(
     UnfinishedError
         The budget or the provider stopped it. Everything paid for is in `out`.
     """
+    from ktdfin.llm import AgentsModel
     from ktdfin.memory.replay import (
         LabelFinder,
         calls_of_one_model,
@@ -115,6 +116,7 @@ def replay(
         stored_design,
     )
     from ktdfin.report import replay_page, save_report, translate
+    from ktdfin.storage import names_of
 
     source = Path(recording).expanduser()
     folder = Path(out).expanduser()
@@ -133,7 +135,7 @@ def replay(
         "max_tokens": max_tokens,
         "recorded_model": recorded_model,
     }
-    sources = {"the digest of the recorded calls": _digest_of_calls(recorded)}
+    sources = {"the digest of the recorded calls": _digest_of_calls(recorded), **names_of(prices.securities)}
     design = stored_design(folder, settings, sources, anyway=bool(limits and limits.resume_anyway))
     if recorded_model or not is_one_agent:
         # A stored design has its model already.
@@ -141,12 +143,12 @@ def replay(
         recorded = calls_of_one_model(recorded, labels, own_reader, recorded_model, hint)
     read = read_decisions(recorded, prices, labels, own_reader)
     design = design or design_replay(read, prices, labels, calls, period, seed)
+    is_direct = all(call.is_as_sent for call in recorded) and (model or "openai/").startswith("openai/")
     # These two prefixes name a protocol, which many providers speak, and no folder stores where its calls went.
     if model is None and design.model.name.startswith(("openai/", "anthropic/")):
         model = _name_at(design.model, upstream)
-    asked = replace(design.model, name=model or design.model.name, api_base=upstream, price=price)
-    if max_tokens is not None:
-        asked = replace(asked, max_tokens=max_tokens)
+    asked = AgentsModel(**design.model.settings(), api_base=upstream, price=price, direct=is_direct and bool(upstream))
+    asked = replace(asked, name=model or asked.name, max_tokens=asked.max_tokens if max_tokens is None else max_tokens)
     if dry_run:
         return plan_replay(folder, design, asked, settings, read.lines())
     if progress:

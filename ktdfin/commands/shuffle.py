@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 _HOW_TO_USE = {
     "table": "Give the agent this folder in place of its real prices, and no news or fundamentals.",
-    "stockbench": "Move StockBench's own storage folder away, put this one in its place, and run it with --offline. "
+    "stockbench": "Move StockBench's own storage folder away, and put this one in its place. Set data.mode to "
+    "offline_only in its config.yaml, and unset POLYGON_API_KEY and FINNHUB_API_KEY, or it fetches real data. "
     "Indicators and dividends are rewritten from the shown bars; news and filings are left out.",
-    "ai-trader": "Move the real price files out of AI-Trader's data folder, copy these in, and turn off its news and "
-    "search tools.",
+    "ai-trader": "Move the real price files out of AI-Trader's data folder, and copy these in. Unset "
+    "ALPHAADVANTAGE_API_KEY, so that its search finds no real news. Start main.py itself, since its scripts download "
+    "real prices over these.",
 }
 
 

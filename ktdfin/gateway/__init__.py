@@ -14,7 +14,8 @@ from ktdfin.gateway._relay import Relay
 from ktdfin.gateway._rerun import NewRequest, RecordedModel
 from ktdfin.gateway._settings import DATE_HEADER, ProxySettings, host_of
 from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
-from ktdfin.gateway._upstream import outgoing_client, passed_on
+from ktdfin.gateway._upstream import passed_on
+from ktdfin.llm import outgoing_client
 
 __all__ = [
     "ARM_LEVELS",

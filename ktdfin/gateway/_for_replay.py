@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ktdfin.errors import DataError
-from ktdfin.gateway._protocols import is_all_text
+from ktdfin.gateway._protocols import dicts_in, is_all_text
 from ktdfin.gateway._recording import Recording, unpacked
 from ktdfin.llm import Message, Model, Reply, Request, Usage
 from ktdfin.memory.replay import RecordedCall
@@ -34,6 +34,7 @@ _SENT_OTHERWISE = frozenset(
         "n",
     ]
 )
+_ANTHROPIC_SETTINGS = ("output_config", "stop_sequences", "thinking", "top_k", "top_p")
 _CUT_OFF = ("length", "max_tokens", "incomplete")
 
 
@@ -45,7 +46,7 @@ def replayable_calls(recording: Recording, before_open: bool = False) -> Iterato
     for where, call in recording.calls():
         route = call.get("route")
         body = call.get("request") or {}
-        if route not in _PROTOCOLS or not is_all_text(route, body) or body.get("previous_response_id"):
+        if route not in _PROTOCOLS or not is_all_text(route, body) or _has_history_elsewhere(body):
             continue
         provider, read_request, read_reply = _PROTOCOLS[route]
         try:
@@ -66,9 +67,17 @@ def replayable_calls(recording: Recording, before_open: bool = False) -> Iterato
                 where,
                 # A call with a time of day may have seen some of that day.
                 before_open and str(call["date"])[11:].strip("0:") == "",
+                is_as_sent=route == "chat/completions",
             )
         except (AttributeError, IndexError, KeyError, TypeError, ValueError, zlib.error) as error:
             raise DataError(f"{where} is damaged ({error!r}). Restore the file, or delete that line.") from error
+
+
+def _has_history_elsewhere(body: Body) -> bool:
+    """The Responses API can keep earlier turns at the provider. An item with an id alone refers to one."""
+    items = dicts_in(body.get("input"))
+    refers = any(item.get("type") == "item_reference" or item.keys() == {"id"} for item in items)
+    return bool(refers or body.get("previous_response_id") or body.get("conversation"))
 
 
 def _model(provider: str, body: Body) -> Model:
@@ -106,7 +115,11 @@ def _anthropic_request(body: Body) -> Request:
         if len(results) < len(blocks) or not blocks:
             messages.append(_anthropic_message(message))
     tools = [_tool(tool, tool.get("input_schema")) for tool in body.get("tools") or ()]
-    return Request(messages, tools, _forced(body.get("tool_choice"), tools))
+    settings = {name: body[name] for name in _ANTHROPIC_SETTINGS if name in body}
+    is_mid_turn = any(message["role"] == "tool" for message in messages)
+    if is_mid_turn and settings.get("thinking", {}).get("type") == "enabled":
+        del settings["thinking"]  # That kind needs the turn's signed thinking back, which names the real stocks.
+    return Request(messages, tools, _forced(body.get("tool_choice"), tools), settings or None)
 
 
 def _anthropic_message(message: Body) -> Message:

@@ -18,6 +18,7 @@ from ktdfin.llm import (
     Usage,
     cost_of,
     most_input_tokens,
+    number_at,
     price_of,
     priced,
     tiers_in,
@@ -26,7 +27,6 @@ from ktdfin.llm import (
 
 _BYTES_PER_TOKEN = 2.5  # tables of numbers are dense
 _FIRST_GUESS_OF_A_REPLY = 1000  # tokens
-_LARGEST_COUNT = 10**9
 
 # The names are those of OpenAI's two protocols, Anthropic's, Gemini's and Ollama's. A dot leads into an object.
 _REPLY_LIMITS = (
@@ -110,7 +110,7 @@ class Meter:
         """What a recorded call that the provider answered has cost. Later estimates allow for its length."""
         request = call.get("request") or {}
         counts = _counts_in(call)
-        counted_input = _largest_sum(counts, _INPUT_TOKENS)
+        counted_input = tokens_read(call)
         input_tokens = counted_input or _guess_tokens(request)
         # Some providers count reasoning in the total alone.
         counted_output = max(_largest_sum(counts, _OUTPUT_TOKENS), _largest(counts, _ALL_TOKENS) - input_tokens)
@@ -147,6 +147,11 @@ class Meter:
         return Model(str(request.get("model")), f"https://{self._address_of(call)}", None, limit, self._price)
 
 
+def tokens_read(call: dict[str, Any]) -> int:
+    """How many tokens the provider says that the prompt had, or 0."""
+    return _largest_sum(_counts_in(call), _INPUT_TOKENS)
+
+
 def _replies_to(request: dict[str, Any]) -> int:
     """The older protocol of completions answers each prompt of a list."""
     prompts = request.get("prompt")
@@ -175,27 +180,16 @@ def _surcharges(request: dict[str, Any], counts: dict[str, Any], tiers: frozense
 
 def _billed(counts: dict[str, Any]) -> float | None:
     """The bill in OpenRouter's reply. On the user's own key with a provider, it has that provider's bill apart."""
-    on_own_key = _number_at(counts, "cost_details.upstream_inference_cost") if counts.get("is_byok") else 0
-    return _number_at(counts, "cost") + on_own_key or None
+    on_own_key = number_at(counts, "cost_details.upstream_inference_cost") if counts.get("is_byok") else 0
+    return number_at(counts, "cost") + on_own_key or None
 
 
 def _largest_sum(counts: dict[str, Any], groups: Iterable[Iterable[str]]) -> int:
-    return max(sum(int(_number_at(counts, name)) for name in group) for group in groups)
+    return max(sum(int(number_at(counts, name)) for name in group) for group in groups)
 
 
 def _largest(body: dict[str, Any], names: Iterable[str]) -> int:
-    return max(int(_number_at(body, name)) for name in names)
-
-
-def _number_at(body: Any, name: str) -> float:
-    """Some gateways write a number as 12.0 or "12". Anything else counts as not stated, and gives 0."""
-    try:
-        for part in name.split("."):
-            body = body[part]
-        number = float(body)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return 0
-    return number if 0 < number < _LARGEST_COUNT else 0
+    return max(int(number_at(body, name)) for name in names)
 
 
 def _guess_tokens(value: object) -> int:

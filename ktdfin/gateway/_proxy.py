@@ -31,8 +31,8 @@ from ktdfin.gateway._relay import Relay
 from ktdfin.gateway._reply import error_body
 from ktdfin.gateway._settings import ProxySettings, host_of
 from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
-from ktdfin.gateway._upstream import outgoing_client, passed_on
-from ktdfin.llm import LOOPBACK, UPSTREAM_VARIABLE, Usage
+from ktdfin.gateway._upstream import passed_on
+from ktdfin.llm import LOOPBACK, UPSTREAM_VARIABLE, Usage, outgoing_client
 from ktdfin.market import Market
 from ktdfin.storage import claim_folder, digest_of_content, has_sources, keep_sources
 
@@ -295,6 +295,8 @@ class Proxy:
         while self._progress:
             await asyncio.sleep(_COUNT_EVERY)
             line = str(self.usage)
+            if self._agents and not (self._relay.counts.total() or self._relay.waits):
+                line = f"no call has come yet. If the agent is calling its model, stop it and point it at {self.url}"
             if self._relay.counts["reused"]:
                 line += f"; {self._relay.counts['reused']:,} replies reused"
             waits = self._relay.waits

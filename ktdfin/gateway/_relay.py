@@ -17,13 +17,13 @@ from starlette.types import Receive, Scope, Send
 from ktdfin.errors import DataError, KtdfinError, UsageError
 from ktdfin.gateway._dating import CallDates
 from ktdfin.gateway._intake import Intake, ProxiedCall
-from ktdfin.gateway._meter import Meter
-from ktdfin.gateway._protocols import Refusal
+from ktdfin.gateway._meter import Meter, tokens_read
+from ktdfin.gateway._protocols import Refusal, dicts_in
 from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_be_reused, is_empty
 from ktdfin.gateway._reply import PendingReply, error_body
 from ktdfin.gateway._settings import ProxySettings
 from ktdfin.gateway._upstream import Upstream
-from ktdfin.llm import LOOPBACK, Account
+from ktdfin.llm import LOOPBACK, Account, CutPrompts
 from ktdfin.market import Market
 from ktdfin.wording import printable
 
@@ -67,6 +67,7 @@ class Relay:
         self.statuses: dict[str, int] = {}
         self.account = Account(settings.budget)
         self._meter = Meter(settings)
+        self._cut_prompts = CutPrompts()
         self._dates = CallDates(settings, market)
         self._intake = Intake(market, settings, recording, self._dates)
         self._last_stated_date = ""
@@ -86,7 +87,7 @@ class Relay:
         translator = self._intake.translator
         for offset, call in self._recording.lines(self._settings.wall_clock):
             try:
-                if call["digest"] and can_be_reused(call) and not is_empty(call):
+                if call["digest"] and can_be_reused(call) and _is_worth_keeping(call):
                     self._stored.add(call["digest"], offset, _stated_date(call))
                 self._count_cost_and_date(call)
                 # An agent that was restarted may send back replies of the earlier session.
@@ -261,18 +262,27 @@ class Relay:
         record = call.record
         self._count_cost_and_date(record)
         self.counts.update(_outcomes(record))
+        self._stop_if_cut(call)
         if call.digest:
             is_broken = record.get("status") == 200 and events is None and not can_be_reused(record)
             self.statuses[call.digest] = 502 if is_broken else record.get("status", 502)
         try:
             offset = self._writer.write(record, call.credentials, events)
-            if call.digest and (events is not None or can_be_reused(record)) and not is_empty(record, events):
+            if call.digest and (events is not None or can_be_reused(record)) and _is_worth_keeping(record, events):
                 self._stored.add(call.digest, offset, _stated_date(record))
         except KtdfinError as error:
             # This reply is paid for, so the agent still gets it. Later calls are refused.
             self.failure = error
         if call.translator and self._saving is None:
             self._saving = asyncio.get_running_loop().call_later(_KEY_SAVED_AFTER, self._save_key)
+
+    def _stop_if_cut(self, call: ProxiedCall) -> None:
+        """A model that saw a part of each prompt is not the agent that is to be tested."""
+        sent = call.record.get("sent") or call.record.get("request") or {}
+        complaint = self._cut_prompts.complaint(call.host, dicts_in(sent.get("messages")), tokens_read(call.record))
+        if complaint:
+            call.record["prompt_cut"] = True
+            self._stop(UsageError(complaint))
 
     def _count_cost_and_date(self, record: dict[str, Any]) -> None:
         """Add a call to the account, and its `cost` to its record. Later calls may take their date from its reply."""
@@ -289,6 +299,10 @@ class Relay:
                 self._intake.translator.masker.key.save(self._recording.key_file)
         except KtdfinError as error:
             self.failure = error
+
+
+def _is_worth_keeping(record: dict[str, Any], events: bytes | None = None) -> bool:
+    return not (record.get("prompt_cut") or is_empty(record, events))
 
 
 def _stated_date(record: dict[str, Any]) -> str | None:

@@ -1,10 +1,7 @@
 """A call to the provider, and its reply on the way back: read to its end, unmasked, and recorded before it is whole."""
 
 import asyncio
-import functools
 import json
-import os
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,29 +17,13 @@ from ktdfin.gateway._reply import Headers, error_body
 from ktdfin.gateway._settings import DATE_HEADER
 from ktdfin.gateway._streams import EventStream
 from ktdfin.gateway._tunnel import ORIGIN
+from ktdfin.llm import outgoing_client
 
-_LONGEST_SILENCE = 3600  # seconds, after which the provider is taken to hang
 _NOT_PASSED_ON = frozenset(
     "host connection keep-alive proxy-connection proxy-authorization transfer-encoding te upgrade trailer expect "
     f"content-length accept-encoding content-md5 {DATE_HEADER}".split()
 )
 _NOT_PASSED_BACK = _NOT_PASSED_ON | {"content-encoding", "date", "server"}
-
-
-def outgoing_client() -> httpx.AsyncClient:
-    """A client that verifies certificates, and goes through the user's own proxy to every host but this machine."""
-    return httpx.AsyncClient(
-        timeout=httpx.Timeout(_LONGEST_SILENCE, connect=30),
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
-        mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
-        verify=_trusted_authorities(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
-    )
-
-
-@functools.cache
-def _trusted_authorities(*variables: str | None) -> ssl.SSLContext:
-    """Loading them takes as long as many calls. httpx reads the `variables` itself."""
-    return httpx.create_ssl_context()
 
 
 async def passed_on(request: Request, client: httpx.AsyncClient) -> Response:

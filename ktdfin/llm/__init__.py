@@ -8,12 +8,16 @@ may get.
 
 from ktdfin.llm._budget import Account, Budget, CallCost, CallSize, ReplyLengths, check_budget, cost_of
 from ktdfin.llm._catalogue import (
-    count_tokens,
+    effort_in_own_terms,
     expected_output,
+    longest_possible_reply,
     most_input_tokens,
+    reasoning_tokens,
     uncounted_output,
 )
 from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, Limits, cut_off_error
+from ktdfin.llm._cutoffs import cutoff_notes, measured_cutoff
+from ktdfin.llm._direct import outgoing_client
 from ktdfin.llm._keys import (
     ISSUERS,
     LOOPBACK,
@@ -24,9 +28,19 @@ from ktdfin.llm._keys import (
     server_in_environment,
     servers_of,
 )
-from ktdfin.llm._messages import Message, Model, Prompt, Reply, Request, ToolCall, Usage, without_signed_thinking
+from ktdfin.llm._messages import (
+    AgentsModel,
+    Message,
+    Model,
+    Prompt,
+    Reply,
+    Request,
+    ToolCall,
+    Usage,
+    without_signed_thinking,
+)
 from ktdfin.llm._plan import Plan, assumptions_note, model_notes, other_work, plan_calls, retirements
-from ktdfin.llm._prices import Surcharges, price_of, priced, tiers_in
+from ktdfin.llm._prices import Surcharges, number_at, price_of, priced, tiers_in
 from ktdfin.llm._provider import GAVE_UP
 from ktdfin.llm._record import Call, has_replies, log_path, read_calls, usage_in
 from ktdfin.llm._secrets import scrub
@@ -42,6 +56,7 @@ from ktdfin.llm._session import (
 )
 from ktdfin.llm._tally import Tally, notes_on
 from ktdfin.llm._text import json_objects, scan_json, without_reasoning
+from ktdfin.llm._tokens import CutPrompts, count_tokens
 
 __all__ = [
     "ENOUGH_CUT_OFF",
@@ -50,12 +65,14 @@ __all__ = [
     "LOOPBACK",
     "UPSTREAM_VARIABLE",
     "Account",
+    "AgentsModel",
     "AskModel",
     "Budget",
     "Call",
     "CallCost",
     "CallSize",
     "ContextFull",
+    "CutPrompts",
     "KeyIssuer",
     "KeyRule",
     "Limits",
@@ -78,21 +95,28 @@ __all__ = [
     "cost_of",
     "count_tokens",
     "cut_off_error",
+    "cutoff_notes",
+    "effort_in_own_terms",
     "expected_output",
     "has_replies",
     "json_objects",
     "log_path",
+    "longest_possible_reply",
+    "measured_cutoff",
     "model_at",
     "model_notes",
     "most_input_tokens",
     "notes_on",
+    "number_at",
     "open_session",
     "other_work",
+    "outgoing_client",
     "plan_calls",
     "price_of",
     "priced",
     "read_calls",
     "read_settings",
+    "reasoning_tokens",
     "resumes",
     "retirements",
     "run_blocking",

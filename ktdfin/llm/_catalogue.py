@@ -3,14 +3,16 @@
 import datetime as dt
 import functools
 import json
+import re
 from typing import Any
 
 from ktdfin.llm import _litellm
-from ktdfin.llm._messages import Model, Request
+from ktdfin.llm._messages import Model, is_direct
 from ktdfin.llm._prices import entry_of
 
 # Assumed tokens of hidden reasoning in one call, by effort. No provider promises a length.
 _REASONING_TOKENS = {"none": 200, "minimal": 200, "low": 1000, "medium": 2000, "high": 4000, "xhigh": 8000, "max": 8000}
+_LOOPS_WHEN_COLD = re.compile(r"gemini-(?:[3-9]|\d\d)")  # Google warns that these may loop at a temperature of 0.
 _LONGEST_UNLISTED_REPLY = 131_072  # tokens, for a model that litellm does not list
 _FRAMING_TOKENS = 100  # that a provider puts around the messages
 _TOOL_FRAMING_TOKENS = 1000  # and around the tools, with its instructions for calling them
@@ -34,7 +36,7 @@ def reasons(model: Model) -> bool:
     """Whether the model is expected to write hidden reasoning, which is billed as output."""
     entry = entry_of(model)
     if model.effort is not None and "reasoning_effort" not in settings_not_sent(model):
-        return model.effort != "none" or bool(entry.get("thinking_always_on"))
+        return model.effort != "none" or bool(entry.get("thinking_always_on") or _lowest_level(model))
     if entry.get("thinking_on_by_default") or entry.get("thinking_always_on"):
         return True
     # The other Claude models can reason, and do so only when they are asked to.
@@ -42,9 +44,33 @@ def reasons(model: Model) -> bool:
     return bool(entry.get("supports_reasoning")) and not off_by_default
 
 
+def _lowest_level(model: Model) -> str | None:
+    """Gemini 3 cannot stop reasoning, so litellm turns the effort none into its lowest level."""
+    if model.effort != "none":
+        return None
+    return effort_in_own_terms(model).get("thinkingConfig", {}).get("thinkingLevel")
+
+
+@functools.cache
+def effort_to_send(model: Model) -> str | None:
+    """For most of Ollama's models reasoning is on or off, and litellm takes an effort that it does not know for off."""
+    if model.effort in (None, "none"):
+        return model.effort
+    translated = _translated(model, {"reasoning_effort": model.effort}) or {}
+    return "high" if translated.get("think") is False else model.effort
+
+
+@functools.cache
+def effort_in_own_terms(model: Model) -> dict[str, Any]:
+    """The fields by which the provider's own API is told the model's effort."""
+    translated = _translated(model, {"reasoning_effort": effort_to_send(model)}) if model.effort else None
+    others = ("stream", "extra_body", "max_tokens")
+    return {field: value for field, value in (translated or {}).items() if field not in others}
+
+
 @functools.cache
 def settings_not_sent(model: Model) -> frozenset[str]:
-    """Those of ``reasoning_effort`` and ``temperature`` that litellm would refuse, or drop without a word."""
+    """Those of ``reasoning_effort`` and ``temperature`` that litellm would refuse or drop, or that do harm."""
     effort = {} if model.effort is None else {"reasoning_effort": model.effort}
     not_sent = set()
     if effort and _translated(model, effort) is None:
@@ -55,6 +81,8 @@ def settings_not_sent(model: Model) -> frozenset[str]:
         translated = _translated(model, effort | {"temperature": model.temperature})
         if "temperature" not in json.dumps(translated, default=str):
             not_sent.add("temperature")
+    if model.temperature == 0 and _LOOPS_WHEN_COLD.search(model.name) and not is_direct(model):
+        not_sent.add("temperature")
     return frozenset(not_sent)
 
 
@@ -77,6 +105,8 @@ def _translated(model: Model, settings: dict[str, Any]) -> dict[str, Any] | None
     This sees more than `get_supported_openai_params`, which lists a temperature for models that take only one value.
     With `drop_params`, litellm would leave a setting out unseen, and the report could not say so.
     """
+    if is_direct(model):
+        return settings
     litellm = _litellm.load()
     provider, _, name = model.name.partition("/")
     if not name:
@@ -92,15 +122,9 @@ def _translated(model: Model, settings: dict[str, Any]) -> dict[str, Any] | None
 # Tokens
 
 
-def count_tokens(request: Request) -> int:
-    """The request's size by OpenAI's tokenizer, which is near enough to the others for an estimate."""
-    texts = [str(message.get("content") or "") for message in request.messages]
-    return int(_litellm.load().token_counter(model="", text="\n".join([*texts, json.dumps(request.tools)])))
-
-
 def reasoning_tokens(model: Model) -> int:
     """How much hidden reasoning an estimate assumes for one call."""
-    return _REASONING_TOKENS[model.effort or "medium"] if reasons(model) else 0
+    return _REASONING_TOKENS[_lowest_level(model) or model.effort or "medium"] if reasons(model) else 0
 
 
 def expected_output(model: Model, answer_tokens: int) -> int:

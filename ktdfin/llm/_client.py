@@ -12,10 +12,13 @@ from ktdfin.errors import KtdfinError, UnfinishedError, UsageError, WriteError
 from ktdfin.llm import _litellm, _provider
 from ktdfin.llm._budget import Account, Budget, CallCost, check_budget, cost_of
 from ktdfin.llm._catalogue import retirement_of
+from ktdfin.llm._direct import DirectCalls
 from ktdfin.llm._failures import Failure
-from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, Model, Reply, Request, Usage
+from ktdfin.llm._keys import named_host
+from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, AgentsModel, Model, Reply, Request, Usage, is_direct
 from ktdfin.llm._record import CallLog, digest_of
 from ktdfin.llm._tally import Tally, about
+from ktdfin.llm._tokens import CutPrompts
 
 _LONGEST_BACKOFF = 60.0  # seconds
 _LONGEST_WAIT = 600.0  # seconds. A provider that asks for more is left for another attempt.
@@ -48,7 +51,7 @@ class Limits:
         Count a prompt as unanswered, for good, if the provider rejects it for a reason that ktdfin does not know,
         or keeps answering it with nothing.
     resume_anyway
-        Keep the stored work although the model's URL or the agent's code has changed, as when a server has moved.
+        Keep the stored work although the model's URL, the agent's code, a recording or a company's name has changed.
     """
 
     concurrency: int = 8
@@ -115,7 +118,9 @@ class Client:
         self._slots = asyncio.Semaphore(limits.concurrency)
         self._next_start = 0.0
         self._answered: Counter[Model] = Counter()  # in this session
-        self._trials: dict[Model, _provider.OptionTrials] = defaultdict(_provider.OptionTrials)
+        self._trials: dict[Model, _provider.OptionTrials] = {}
+        self._direct = DirectCalls()
+        self._cut_prompts = CutPrompts()
 
     async def ask(self, model: Model, request: Request, log: CallLog, key: str, retry_empty: bool = True) -> Reply:
         """The reply to a request: from the log if it is there under `key`, else from the model and into the log.
@@ -155,7 +160,8 @@ class Client:
         return True
 
     async def close(self) -> None:
-        if self.called:
+        await self._direct.close()
+        if not all(map(is_direct, self.called)):
             await _litellm.load().close_litellm_async_clients()
 
     # A call and its attempts
@@ -164,7 +170,8 @@ class Client:
         model = question.model
         answered_before = self._answered[model]
         failures: list[Failure] = []
-        trials = self._trials[model]
+        required = ["tools"] if isinstance(model, AgentsModel) else []
+        trials = self._trials.setdefault(model, _provider.OptionTrials(required))
         allowed = _provider.options_for(model, question.request)
         suspects: set[str] = set()
         first_refusal = None
@@ -202,18 +209,26 @@ class Client:
         cost = await self._reserve(question)
         result: Reply | Failure = Failure("broken", "the command was interrupted")
         try:
-            result = await _provider.send(question.model, question.request, options, self.limits.timeout)
+            result = await _provider.send(question.model, question.request, options, self.limits.timeout, self._direct)
         finally:
             paid = _paid_for(result, cost)
             self.account.add(paid)
             self.account.release(cost)
-            result = _final_if_no_use_retrying(result, question.retry_empty)
+            result = _final_if_no_use_retrying(self._unless_cut(question, result), question.retry_empty)
             self._store(question, options, result, paid)
         if isinstance(result, Reply) and result.finish_reason == BROKE_OFF:
             return Failure("broken", "the provider gave up in the middle of its reply")
         if isinstance(result, Reply) and result.empty:
             return Failure("empty", "the reply was empty")
         return result
+
+    def _unless_cut(self, question: _Question, result: Reply | Failure) -> Reply | Failure:
+        """A reply to a part of the prompt is no reply to the prompt."""
+        host = named_host(question.model)
+        if isinstance(result, Failure) or host is None:
+            return result
+        complaint = self._cut_prompts.complaint(host, question.request.messages, result.tokens_read)
+        return Failure("cut", complaint) if complaint else result
 
     async def _reserve(self, question: _Question) -> CallCost:
         """Wait until the budget has room for this call beside those in flight."""
@@ -238,7 +253,7 @@ class Client:
         model = question.model
         sent = {"model": model.name, "max_tokens": model.max_tokens} | options | {"tools": "tools" in options}
         outcome = result if isinstance(result, Reply) else result.text
-        charge = paid if isinstance(result, Failure) and result.kind in ("broken", "timeout") else None
+        charge = paid if isinstance(result, Failure) and result.kind in ("broken", "timeout", "cut") else None
         try:
             call = question.log.add(question.key, question.digest, question.request, sent, outcome, charge)
         except WriteError as error:
@@ -287,6 +302,8 @@ class Client:
             self._stop(UnfinishedError(f"All {tally.silent:,} replies of {model.name} were empty. {advice}"))
 
     def _give_up(self, model: Model, failure: Failure, others_answered: bool) -> KtdfinError:
+        if failure.kind == "cut":
+            return self._stop(UsageError(failure.text))
         if failure.kind == "too_long":
             return ContextFull(
                 f"The prompt is too long for {model.name}. Ask for less at a time, for instance with "

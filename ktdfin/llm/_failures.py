@@ -50,8 +50,12 @@ _RETRY_DELAY = re.compile(r"(?:retryDelay\W+|[Pp]lease (?:retry|try again) in )(
 _WRONG_KEY = _any_of(r"api.?key.{0,40}(invalid|not valid)")
 # OpenRouter refuses tools with 404, like an unknown model, and llama.cpp with 500, like an outage.
 _NO_TOOLS = _any_of(r"support.{0,20}tool|tool.{0,30}(support|requires)")
-# A full context is a 400, like a bad option. litellm misses Moonshot's wording, and every wording from OpenRouter.
-_TOO_LONG = _any_of(r"context (length|window|size)|too many tokens|prompt is too long|exceeded model token limit")
+# A full context is a 400, like a bad option. litellm misses many wordings, and every one from OpenRouter.
+_TOO_LONG = _any_of(
+    r"context (length|window|size)|too many tokens|prompt is too long|exceeded model token limit",
+    r"range of input length",  # Alibaba
+    r"maximum (prompt|model) length|prompt exceeds max length",  # xAI, vLLM, Zhipu
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ class Failure:
         A ``transient`` failure may pass if the call is sent again. So may ``empty``, ``broken`` and ``timeout``, but
         the provider did work for those and may bill it. ``unreachable`` never got to the provider. A ``refused`` call
         may succeed with fewer options. ``filtered`` is a content filter's no to this one prompt. ``setup`` is a wrong
-        key or name, and ``funds`` an empty account or a spent quota.
+        key or name, and ``funds`` an empty account or a spent quota. ``cut`` is a reply to only a part of the
+        prompt.
     retry_after
         The seconds that the provider asks to be left alone.
     param
@@ -72,7 +77,17 @@ class Failure:
     """
 
     kind: Literal[
-        "transient", "empty", "broken", "timeout", "unreachable", "refused", "filtered", "too_long", "setup", "funds"
+        "transient",
+        "empty",
+        "broken",
+        "timeout",
+        "unreachable",
+        "refused",
+        "filtered",
+        "too_long",
+        "setup",
+        "funds",
+        "cut",
     ]
     text: str
     retry_after: float = 0.0
@@ -84,8 +99,8 @@ class Failure:
 
 
 def failure_of(error: Exception, model: Model) -> Failure:
-    """Read one of litellm's exceptions."""
-    import httpx  # litellm has loaded it, and commands that call no model do without it
+    """Read an exception of litellm, or of httpx after a direct call."""
+    import httpx  # Commands that call no model do without it.
 
     causes = _causes_of(error)
     text = scrub(" ".join(str(error).split()))[:_LONGEST_ERROR]
@@ -93,7 +108,10 @@ def failure_of(error: Exception, model: Model) -> Failure:
         # litellm keeps only the message of some replies, and the code or the delay stands beside it.
         if isinstance(cause, httpx.HTTPStatusError):
             reply = cause.response
-            return _answered_with(error, text, reply.status_code, _unescaped(reply.text[:_LONGEST_BODY]), reply.headers)
+            body = _unescaped(reply.text[:_LONGEST_BODY])
+            if cause is error:  # Its own text has only the status and the URL, which may hold a key.
+                text = scrub(" ".join([f"status {reply.status_code}:", *body.split()]))[:_LONGEST_ERROR]
+            return _answered_with(error, text, reply.status_code, body, reply.headers)
     # The rest never got a whole reply, whatever status litellm gives them.
     if any(isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) for cause in causes):
         return Failure("unreachable", text)
@@ -137,11 +155,11 @@ def _causes_of(error: BaseException) -> list[BaseException]:
 
 def _answered_with(error: Exception, text: str, status: int, body: str, headers: Mapping[str, str]) -> Failure:
     """The failure in an error that the provider sent, or that litellm raised before it sent anything."""
-    litellm = _litellm.load()
+    classes = {kind.__name__ for kind in type(error).__mro__}  # A direct call has not imported litellm's.
     said = f"{text} {body}"
     wait = _wait_asked_for(headers, said)
     rejected = status in (400, 403, 422, 451)
-    if isinstance(error, litellm.ContentPolicyViolationError) or _FILTERED_WITH_ANY_STATUS.search(said):
+    if "ContentPolicyViolationError" in classes or _FILTERED_WITH_ANY_STATUS.search(said):
         return Failure("filtered", text)
     if rejected and _FILTERED.search(said):
         return Failure("filtered", text)
@@ -151,7 +169,7 @@ def _answered_with(error: Exception, text: str, status: int, body: str, headers:
         return Failure("refused", text)
     if status in (401, 403, 404) or _WRONG_KEY.search(text):
         return Failure("setup", text)
-    too_long = isinstance(error, litellm.ContextWindowExceededError) or _TOO_LONG.search(text)
+    too_long = "ContextWindowExceededError" in classes or _TOO_LONG.search(text)
     if status == 413 or (rejected and too_long):
         return Failure("too_long", text)
     if rejected:

@@ -144,19 +144,33 @@ def servers_of(models: Iterable[Model]) -> dict[str, str]:
     """Where these models are called, for `keep_sources`. One name may be another model at another server."""
     servers: dict[str, list[str]] = {}
     for model in models:
-        provider = model.name.partition("/")[0] if "/" in model.name else "openai"
-        server = endpoint_of(model.api_base) if model.api_base else server_in_environment(provider)
+        server = endpoint_of(model.api_base) if model.api_base else server_in_environment(_provider_of(model))
         own = servers.setdefault(f"the server of {model.name}", [])
         if server not in own:
             own.append(server)
     return {name: scrub(" and ".join(own)) for name, own in servers.items()}
 
 
+def named_host(model: Model) -> str | None:
+    """The host of a model that is called anywhere but at its provider's own service."""
+    provider = _provider_of(model)
+    urls = [urlsplit(model.api_base or ""), *_urls_of(provider)]
+    return next((url.hostname for url in urls if url.hostname), "localhost" if provider.startswith("ollama") else None)
+
+
+def _provider_of(model: Model) -> str:
+    return model.name.partition("/")[0] if "/" in model.name else "openai"
+
+
 def server_in_environment(provider: str) -> str:
     """Where the environment sends a provider's calls. Behind ktdfin's proxy, that is the proxy's upstream."""
-    urls = KeyIssuer(provider, provider.upper()).urls_in(os.environ).values()
-    named = next((endpoint_of(url.geturl()) for url in urls if url.netloc), "the provider's own")
+    named = next((endpoint_of(url.geturl()) for url in _urls_of(provider)), "the provider's own")
     return os.environ.get(UPSTREAM_VARIABLE) or named
+
+
+def _urls_of(provider: str) -> list[SplitResult]:
+    prefix = provider.removesuffix("_chat").upper()  # litellm's two routes to Ollama share their variables.
+    return [url for url in KeyIssuer(provider, prefix).urls_in(os.environ).values() if url.netloc]
 
 
 def model_at(url: str, name: str, protocol: str) -> str | None:

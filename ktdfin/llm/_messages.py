@@ -67,6 +67,20 @@ class Model:
 
 
 @dataclass(frozen=True)
+class AgentsModel(Model):
+    """A model that is sent an agent's recorded requests again. They keep their tools, whatever the server says.
+
+    With `direct` they were recorded as chat completions to this very server, so they need no translation.
+    """
+
+    direct: bool = False
+
+
+def is_direct(model: Model) -> bool:
+    return isinstance(model, AgentsModel) and model.direct
+
+
+@dataclass(frozen=True)
 class Request:
     """Messages and tools in OpenAI's layout. `force` names the tool that must be called.
 
@@ -133,12 +147,17 @@ class ToolCall(NamedTuple):
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's message, exactly as litellm gave it. `reasoning_tokens` are part of the output in `usage`."""
+    """A model's message, exactly as litellm gave it.
+
+    `reasoning_tokens` are part of the output in `usage`. `tokens_read` is the server's own count of the prompt, if it
+    gave one, and is not stored.
+    """
 
     message: Message
     finish_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
     reasoning_tokens: int = 0
+    tokens_read: int = field(default=0, compare=False)
 
     @property
     def filtered(self) -> bool:
@@ -197,10 +216,11 @@ class Reply:
 
 
 def without_signed_thinking(message: Message) -> Message:
-    """A message without Anthropic's thinking, whose signature holds only while all that came before it is unchanged."""
-    if not message.get("thinking_blocks"):
+    """A message without signed thinking, whose signature holds only while all that came before it is unchanged."""
+    signed = ("thinking_blocks", "reasoning_details")  # as litellm and as OpenRouter return it
+    if not any(map(message.get, signed)):
         return message
-    thinking = ("thinking_blocks", "reasoning_content", "provider_specific_fields")
+    thinking = (*signed, "reasoning", "reasoning_content", "provider_specific_fields")
     return {key: value for key, value in message.items() if key not in thinking}
 
 

@@ -8,16 +8,17 @@ from pathlib import Path
 import pandas as pd
 
 from ktdfin.llm._catalogue import (
-    count_tokens,
     expected_output,
     reasoning_tokens,
     retirement_of,
     settings_not_sent,
 )
+from ktdfin.llm._cutoffs import cutoff_notes
 from ktdfin.llm._keys import servers_of
 from ktdfin.llm._messages import Model, Prompt, Usage
 from ktdfin.llm._prices import price_of, priced
 from ktdfin.llm._record import has_replies, stored_replies
+from ktdfin.llm._tokens import count_tokens
 from ktdfin.storage import changed_sources
 
 
@@ -160,4 +161,4 @@ def model_notes(model: Model, price_flag: str = "--price") -> list[str]:
         notes.append(
             f"The price of {model.name} is unknown. Pass `{price_flag} IN,OUT` in US dollars per million tokens."
         )
-    return notes
+    return [*notes, *map(str, cutoff_notes(model.name))]

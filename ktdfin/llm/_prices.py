@@ -41,6 +41,8 @@ _OUTPUT = re.compile("output_cost_per_(?:reasoning_)?token" + _CONDITIONS)
 _CACHE_WRITE = re.compile("cache_creation_input_token_cost" + _CONDITIONS)
 _LONG_CACHE_WRITE = re.compile(r"cache_creation_input_token_cost(?:_above_\d+hr)?" + _CONDITIONS)
 
+_LARGEST_COUNT = 10**9
+
 _TIER_FIELDS = ("service_tier", "serviceTier", "speed", "inference_geo")
 
 # Anthropic's multiples of the input's price, for a model whose own are not listed.
@@ -125,6 +127,17 @@ def tiers_in(*bodies: object) -> frozenset[str]:
     """The kinds of service that these requests, replies or counts of tokens name."""
     named = (body.get(field) for body in bodies if isinstance(body, dict) for field in _TIER_FIELDS)
     return frozenset(tier.lower() for tier in named if isinstance(tier, str))
+
+
+def number_at(body: Any, name: str) -> float:
+    """The count under a dotted name, or 0 if none is stated. Some gateways write it as 12.0 or "12"."""
+    try:
+        for part in name.split("."):
+            body = body[part]
+        number = float(body)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return 0
+    return number if 0 < number < _LARGEST_COUNT else 0
 
 
 def bills_cache_writes(model: Model) -> bool:

@@ -3,21 +3,26 @@
 import asyncio
 import json
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ktdfin.llm import _litellm
 from ktdfin.llm._budget import CallSize
 from ktdfin.llm._catalogue import (
+    effort_to_send,
     expected_output,
     most_input_tokens,
     settings_not_sent,
     tool_options_not_sent,
     uncounted_output,
 )
+from ktdfin.llm._direct import DirectCalls
 from ktdfin.llm._failures import Failure, failure_of
-from ktdfin.llm._messages import BROKE_OFF, Model, Reply, Request, Usage
-from ktdfin.llm._prices import Surcharges, priced, tiers_in
+from ktdfin.llm._messages import BROKE_OFF, Message, Model, Reply, Request, Usage, is_direct
+from ktdfin.llm._prices import Surcharges, number_at, priced, tiers_in
 from ktdfin.llm._secrets import scrub
 
 _CHARACTERS_PER_TOKEN = 2.0  # tables of numbers are dense
@@ -25,6 +30,8 @@ _TYPICAL_ANSWER = 500  # tokens
 _PREPARING = 1.0  # seconds that litellm may take before it sends
 # How DeepSeek, Zhipu, Cohere and Gemini say that they gave up in the middle of a reply. litellm reports "stop".
 GAVE_UP = ("insufficient_system_resource", "network_error", "error", "ERROR", "MALFORMED_RESPONSE")
+# litellm raises this as it does an outage, but the model did the work, and left its reply empty.
+_NO_OUTPUT = re.compile(r"finished with MALFORMED_\w+ and returned no output")
 
 
 def options_for(model: Model, request: Request) -> dict[str, Any]:
@@ -33,7 +40,7 @@ def options_for(model: Model, request: Request) -> dict[str, Any]:
         "tool_choice": request.force and {"type": "function", "function": {"name": request.force}},
         "temperature": model.temperature,
         "extra_body": request.extra_body,
-        "reasoning_effort": model.effort,
+        "reasoning_effort": effort_to_send(model),
         "tools": list(request.tools) or None,
     }
     not_sent = settings_not_sent(model)
@@ -45,11 +52,12 @@ def options_for(model: Model, request: Request) -> dict[str, Any]:
 class OptionTrials:
     """What one model's server has accepted and refused, of the options that litellm's tables allow it.
 
-    Those tables allow everything for a model that they do not list, such as any on a local server.
+    Those tables allow everything for a model that they do not list, such as any on a local server. The `required`
+    options are never given up.
     """
 
-    def __init__(self) -> None:
-        self._accepted: set[str] = set()
+    def __init__(self, required: Iterable[str] = ()) -> None:
+        self._accepted = set(required)
         self._refused: set[str] = set()
 
     def without(self, options: dict[str, Any], suspects: set[str]) -> dict[str, Any]:
@@ -92,53 +100,84 @@ def _guess_input_tokens(request: Request) -> int:
     return int(sum(len(str(message.get("content") or "")) for message in request.messages) / _CHARACTERS_PER_TOKEN)
 
 
-async def send(model: Model, request: Request, options: dict[str, Any], timeout: float) -> Reply | Failure:
-    litellm = _litellm.load()
-    # A local server needs no key, but OpenAI's client will not start without one.
-    keyless = model.api_base and model.name.startswith("openai/") and not os.environ.get("OPENAI_API_KEY")
+async def send(
+    model: Model, request: Request, options: dict[str, Any], timeout: float, direct: DirectCalls
+) -> Reply | Failure:
+    # litellm edits these in place on some routes, which would change the next request's digest.
+    messages, options = json.loads(json.dumps([request.messages, options], ensure_ascii=False).encode(errors="replace"))
+    if not is_direct(model):
+        _litellm.load()  # Its import must not count against the timeout.
     try:
-        # litellm's own timeout starts again with every byte, and a busy provider sends blank lines for minutes.
+        # A client's own timeout starts again with every byte, and a busy provider sends blank lines for minutes.
         async with asyncio.timeout(timeout + _PREPARING):
-            response = await litellm.acompletion(
-                model=model.name,
-                # litellm edits messages in place on some routes, which would change the next request's digest.
-                messages=json.loads(json.dumps(request.messages, ensure_ascii=False).encode("utf-8", "replace")),
-                api_base=model.api_base,
-                api_key="none" if keyless else None,
-                max_tokens=model.max_tokens,
-                timeout=timeout,
-                max_retries=0,
-                **json.loads(json.dumps(options)),
-            )
+            if is_direct(model):
+                return _reply_in(await direct.complete(model, messages, options), model, request)
+            response = await _through_litellm(model, messages, options, timeout)
     except Exception as error:  # providers' failures have no common class
+        if _NO_OUTPUT.search(str(error)):
+            return _reply_in({}, model, request)
         return failure_of(error, model)
-    choice = response.choices[0] if response.choices else None
-    message = scrub(choice.message.model_dump(exclude_none=True)) if choice else {"role": "assistant"}
-    details = getattr(getattr(response, "usage", None), "completion_tokens_details", None)
-    reasoning_tokens = getattr(details, "reasoning_tokens", None) or 0
+    billed = response._hidden_params.get("response_cost")  # noqa: SLF001 (where litellm documents the cost of a call)
+    return _reply_in(response.model_dump(exclude_none=True, warnings=False), model, request, billed)
+
+
+async def _through_litellm(model: Model, messages: list[Message], options: dict[str, Any], timeout: float) -> Any:
+    litellm = _litellm.load()
+    provider, _, name = model.name.partition("/")
+    # A local server needs no key, but OpenAI's client will not start without one.
+    keyless = model.api_base and provider == "openai" and not os.environ.get("OPENAI_API_KEY")
+    # Claude caches only on request. A model that chooses among tools will be sent this whole conversation again.
+    if "claude" in model.name and provider != "openai" and "tools" in options and "tool_choice" not in options:
+        options["cache_control_injection_points"] = [{"location": "message", "index": -1}]
+    complete = partial(
+        litellm.acompletion,
+        messages=messages,
+        api_base=model.api_base,
+        api_key="none" if keyless else None,
+        max_tokens=model.max_tokens,
+        timeout=timeout,
+        max_retries=0,
+        **options,
+    )
+    try:
+        return await complete(model=model.name)
+    except litellm.BadRequestError as error:
+        # OpenAI's newer models take tools only on that route, and litellm knows this only at OpenAI's own host.
+        if provider != "openai" or "/v1/responses" not in str(error):
+            raise
+    return await complete(model=f"openai/responses/{name}")
+
+
+def _reply_in(completion: dict[str, Any], model: Model, request: Request, billed: float | None = None) -> Reply:
+    """Read a chat completion. `billed` is its cost by litellm's reckoning."""
+    choice = (completion.get("choices") or [{}])[0]
+    message = scrub({field: value for field, value in (choice.get("message") or {}).items() if value is not None})
+    if isinstance(message.get("content"), list):
+        message["content"] = "".join(part.get("text", "") for part in message["content"])
+    finish = choice.get("finish_reason")
+    native = (choice.get("provider_specific_fields") or choice).get("native_finish_reason")
+    counts = completion.get("usage")
     return Reply(
-        message, choice and _finish_reason(choice), _usage(model, request, response, message), reasoning_tokens
+        {"role": "assistant"} | message,
+        BROKE_OFF if finish in GAVE_UP or native in GAVE_UP else finish,
+        _usage(model, request, counts, message, billed),
+        int(number_at(counts, "completion_tokens_details.reasoning_tokens")),
+        int(number_at(counts, "prompt_tokens")),
     )
 
 
-def _finish_reason(choice: Any) -> str:
-    native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
-    return BROKE_OFF if native in GAVE_UP else choice.finish_reason
-
-
-def _usage(model: Model, request: Request, response: Any, message: dict[str, Any]) -> Usage:
-    counted = getattr(response, "usage", None)
-    input_tokens = getattr(counted, "prompt_tokens", 0) or _guess_input_tokens(request)
+def _usage(model: Model, request: Request, counts: object, message: Message, billed: float | None) -> Usage:
+    input_tokens = int(number_at(counts, "prompt_tokens")) or _guess_input_tokens(request)
+    completion_tokens = int(number_at(counts, "completion_tokens"))
     # Some providers count reasoning in the total alone.
-    beyond_the_prompt = (getattr(counted, "total_tokens", 0) or 0) - input_tokens
-    output_tokens = max(getattr(counted, "completion_tokens", 0) or 0, beyond_the_prompt)
+    output_tokens = max(completion_tokens, int(number_at(counts, "total_tokens")) - input_tokens)
     if output_tokens <= 0:
         guessed = int(len(str(message)) / _CHARACTERS_PER_TOKEN)
         visible = min(guessed, model.max_tokens or guessed)
         charged = priced(model, 1, input_tokens, uncounted_output(model, visible))
         return replace(charged, output_tokens=visible)
-    reported = response._hidden_params  # noqa: SLF001 (where litellm documents the cost of a call)
-    is_billed_in_full = output_tokens == getattr(counted, "completion_tokens", 0) and not model.price
-    if is_billed_in_full and reported.get("response_cost"):
-        return Usage(1, input_tokens, output_tokens, reported["response_cost"])
-    return priced(model, 1, input_tokens, output_tokens, Surcharges(tiers_in(request.extra_body)))
+    billed = billed or number_at(counts, "cost")
+    if billed and output_tokens == completion_tokens and not model.price:
+        return Usage(1, input_tokens, output_tokens, billed)
+    surcharges = Surcharges(tiers_in(request.extra_body), int(number_at(counts, "cache_creation_input_tokens")))
+    return priced(model, 1, input_tokens, output_tokens, surcharges)

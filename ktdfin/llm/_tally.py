@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ktdfin.llm._budget import ReplyLengths
+from ktdfin.llm._cutoffs import cutoff_notes
 from ktdfin.llm._messages import Model, Reply, Usage
 from ktdfin.llm._record import Call
 from ktdfin.llm._text import scan_json, without_reasoning
@@ -120,11 +121,12 @@ def tally_calls(calls: Iterable[Call]) -> dict[str, Tally]:
 
 
 def notes_on(tallies: dict[str, Tally], models: Iterable[Model]) -> list[Text]:
-    """What went wrong with these models' calls, in sentences that each begin with a model's name."""
+    """What went wrong with these models' calls, and what is known of their memory."""
     notes = []
     for model in models:
         tally = tallies.get(model.name, Tally())
         notes += [about(model, note) for note in (*tally.losses(), *tally.ignored_settings(model))]
+        notes += cutoff_notes(model.name)
     return list(dict.fromkeys(notes))
 
 

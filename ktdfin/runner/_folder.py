@@ -16,6 +16,7 @@ from ktdfin.storage import (
     differences,
     jsonable,
     keep_sources,
+    names_of,
     read_json,
     read_manifest,
     refuse_changes,
@@ -131,7 +132,9 @@ class RunFolder:
         if resuming:
             self._refuse_changes(described, grid, agent, extend)
             described = described if grid.follow else self.manifest()["market"]
-        keep_sources(self.path, "run", sources or {}, resuming, anyway)
+        # Companies are renamed while a run follows the market.
+        names = {} if grid.follow else names_of(market.securities)
+        keep_sources(self.path, "run", {**(sources or {}), **names}, resuming, anyway)
         if not resuming or grid.follow or not (self.path / "market.parquet").exists():
             write_snapshot(market, self.path / "market.parquet")
         if not resuming and (self.path / "run.json").exists():

@@ -27,6 +27,7 @@ from ktdfin.storage._sources import (
     has_sources,
     is_credential,
     keep_sources,
+    names_of,
 )
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "jsonable",
     "keep_sources",
     "lock_file",
+    "names_of",
     "read_journal",
     "read_json",
     "read_manifest",

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from ktdfin.wording import Phrase, printable
 # `write_text` would escape these in Python's way, which is not JSON's.
 _UNESCAPED_CONTROL = re.compile(r"[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+_WAITS_FOR_A_FILE = (0.05, 0.1, 0.25, 0.5, 1.0)  # seconds
 _BLOCK = 65536  # bytes read at a time, in search of the last line break
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -31,7 +33,9 @@ def cannot_write(path: Path, error: OSError) -> KtdfinError:
         return UsageError(f"{path} is a file. Give `--out` a folder.")
     if isinstance(error, IsADirectoryError):
         return UsageError(f"{path} is a folder, and a file is to be written there. Give another path.")
-    remedy = "Free some space" if error.errno in DISK_FULL else "Make it writable"
+    remedy = (
+        "Free some space" if error.errno in DISK_FULL else "Make it writable, or close the program that has it open"
+    )
     return WriteError(
         f"Cannot write {path}: {error.strerror or error}. What was stored before is safe. "
         f"{remedy}, then run the same command again."
@@ -48,12 +52,22 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except OSError as error:
         raise cannot_write(path, error) from error
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while another program has the file open, as a virus scanner does for a moment."""
+    for wait in _WAITS_FOR_A_FILE:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(wait)
+    draft.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

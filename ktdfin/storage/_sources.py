@@ -7,8 +7,9 @@ earlier release did not note is taken to be what it is now.
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from ktdfin.errors import DataError
@@ -47,6 +48,12 @@ def changed_sources(folder: Path, sources: Mapping[str, str]) -> list[str]:
 def digest_of_content(content: object) -> str:
     """A short name for any JSON value, such as a source that is too long or too private to be noted itself."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def names_of(securities: Iterable[Any]) -> dict[str, str]:
+    """As a source, what prompts say of each security. A market's fingerprint covers only its symbols and numbers."""
+    described = sorted([each.symbol, each.name, each.name_en, each.industry] for each in securities)
+    return {"the digest of the companies' names and industries": digest_of_content(described)}
 
 
 def endpoint_of(url: str) -> str:

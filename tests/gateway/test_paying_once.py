@@ -323,3 +323,15 @@ def test_a_recording_that_lost_its_key_draws_no_new_labels(named, provider, tmp_
     (tmp_path / "key.json").unlink()
     with pytest.raises(DataError, match=r"key\.json is missing"), proxy(named, provider.url, out=tmp_path):
         pass
+
+
+def test_a_server_that_cuts_the_prompt_stops_the_proxy_and_its_reply_is_not_reused(provider, tmp_path):
+    provider.script = lambda body: says("Half.") | {"usage": {"prompt_tokens": 4096}}
+    with (
+        pytest.raises(UsageError, match="read only 4,096 tokens"),
+        proxy(None, provider.url, mask="bright", out=tmp_path) as server,
+    ):
+        ask(server, " word" * 8540)
+    provider.script = lambda body: says("Whole.") | {"usage": {"prompt_tokens": 8540}}
+    with proxy(None, provider.url, mask="bright", out=tmp_path) as server:
+        assert ask(server, " word" * 8540) == "Whole."

@@ -3,12 +3,15 @@ import itertools
 import os
 import threading
 import time
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from support.server import Broken, Completion, Raw, ScriptedModel, error
 
 from ktdfin import Limits, Model, UnfinishedError, UsageError
 from ktdfin.llm import (
+    AgentsModel,
     ContextFull,
     Prompt,
     Reply,
@@ -17,12 +20,14 @@ from ktdfin.llm import (
     _litellm,
     _provider,
     call_notes,
+    count_tokens,
     log_path,
     open_session,
     plan_calls,
     read_calls,
     usage_in,
 )
+from ktdfin.llm._direct import DirectCalls
 
 
 def prompts_to(server, count, price=None):
@@ -191,16 +196,18 @@ def test_a_reply_from_elsewhere_is_found_later_and_costs_nothing(tmp_path):
     assert usage_in(tmp_path).cost == len(server.requests) == 2
 
 
-def attempt(reply, name="openai/scripted", **settings):
+def attempt(reply, name="openai/scripted", request=None, kind=Model, **settings):
     """What one attempt makes of a provider's reply, and the request that was sent."""
     with ScriptedModel(lambda _: reply) as server:
-        model = Model(name, server.url, **settings)
-        request = Request([{"role": "user", "content": "question"}])
+        model = kind(name, server.url, **settings)
+        direct = DirectCalls()
+        request = request or Request([{"role": "user", "content": "question"}])
 
         async def send():
             try:
-                return await _provider.send(model, request, _provider.options_for(model, request), timeout=20)
+                return await _provider.send(model, request, _provider.options_for(model, request), 20, direct)
             finally:
+                await direct.close()
                 await _litellm.load().close_litellm_async_clients()
 
         return asyncio.run(send()), server.requests[0]
@@ -214,8 +221,16 @@ def gemini_quota(quota_id):
 AT_NOON = {"Retry-After": "Fri, 01 Jan 2100 12:00:00 GMT"}
 
 
-@pytest.mark.parametrize("name", ["openai/scripted", "deepseek/deepseek-flash", "gemini/gemini-2.5-flash"])
-def test_each_providers_errors_are_understood_on_every_route(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("openai/scripted", {}),
+        ("deepseek/deepseek-flash", {}),
+        ("gemini/gemini-2.5-flash", {}),
+        ("deepseek/deepseek-flash", {"kind": AgentsModel, "direct": True}),
+    ],
+)
+def test_each_providers_errors_are_understood_on_every_route(name, settings, monkeypatch):
     for provider in ("DEEPSEEK", "GEMINI"):
         monkeypatch.setenv(f"{provider}_API_KEY", "not-a-real-key")
     expected = [
@@ -223,6 +238,10 @@ def test_each_providers_errors_are_understood_on_every_route(name, monkeypatch):
         (Raw(400, {"error": {"code": "data_inspection_failed", "message": "No."}}), "filtered", 0),
         (error(400, "系统检测到输入或生成内容可能包含不安全或敏感内容"), "filtered", 0),
         (error(403, "Your input was flagged by moderation."), "filtered", 0),
+        (error(400, "Range of input length should be [1, 30720]"), "too_long", 0),
+        (error(400, "This model's maximum prompt length is 131072"), "too_long", 0),
+        (error(400, "The prompt is longer than the maximum model length of 4096."), "too_long", 0),
+        (error(400, "Prompt exceeds max length"), "too_long", 0),
         (error(503, "The moderation service is down."), "transient", 0),
         (error(403, "Country, region, or territory not supported"), "setup", 0),
         (error(429, "You exceeded your current quota, please check your plan."), "funds", 0),
@@ -235,7 +254,7 @@ def test_each_providers_errors_are_understood_on_every_route(name, monkeypatch):
         (Broken("half"), "broken", 0),
         (Raw(200, b'{"choices": [{"mess'), "broken", 0),
     ]
-    failures = [attempt(reply, name)[0] for reply, _, _ in expected]
+    failures = [attempt(reply, name, **settings)[0] for reply, _, _ in expected]
     assert [(failure.kind, failure.retry_after) for failure in failures] == [each[1:] for each in expected]
 
 
@@ -347,6 +366,103 @@ def test_the_effort_reaches_the_provider_in_its_own_terms(monkeypatch):
     assert attempt("fine", effort="low")[1]["reasoning_effort"] == "low"
     assert attempt("fine", "deepseek/deepseek-flash", effort="none")[1]["thinking"] == {"type": "disabled"}
     assert "reasoning_effort" not in attempt("fine", "openai/gpt-4o", effort="low")[1]
+    assert attempt("fine", "ollama_chat/qwen3", effort="max")[1]["think"] is True
+
+
+def test_gemini_3_is_not_sent_a_temperature_of_0_and_cannot_stop_reasoning(monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "not-a-real-key")
+    name = "gemini/gemini-3.1-pro-preview"
+    assert attempt("fine", name)[1].get("generationConfig", {}).get("temperature") != 0
+    prompt = Prompt(Model(name, effort="none"), Request([{"role": "user", "content": "question"}]), "log", "0", 50)
+    assert plan_calls(None, [prompt], "", "").total.output_tokens == 1050
+
+
+def test_a_malformed_call_by_gemini_is_an_empty_reply_that_is_paid_for(monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "not-a-real-key")
+    malformed = Raw(200, {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}], "usageMetadata": {}})
+    reply, _ = attempt(malformed, "gemini/gemini-2.5-flash", max_tokens=1000, price=(0, 1000))
+    assert reply.empty and reply.usage.cost == 1
+
+
+TOOL = {"type": "function", "function": {"name": "buy", "parameters": {"type": "object", "properties": {}}}}
+
+
+def test_claude_caches_a_conversation_that_goes_on_and_gets_an_agents_own_settings(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "not-a-real-key")
+    settings = {"output_config": {"effort": "low"}, "stop_sequences": ["END"], "thinking": {"type": "disabled"}}
+    messages = [{"role": "user", "content": "question"}]
+    _, researching = attempt("fine", "anthropic/claude-haiku-4-5", Request(messages, [TOOL]))
+    _, deciding = attempt("fine", "anthropic/claude-haiku-4-5", Request(messages, [TOOL], "buy", settings))
+    assert "cache_control" in str(researching) and "cache_control" not in str(deciding)
+    assert deciding.items() >= settings.items()
+
+
+def test_tools_that_need_the_responses_api_are_sent_there_and_an_agents_are_never_dropped(tmp_path):
+    refusal = error(400, "Function tools are not supported in /v1/chat/completions. Please use /v1/responses.")
+    text = {"type": "output_text", "text": "fine", "annotations": []}
+    message = {"type": "message", "id": "m", "status": "completed", "role": "assistant", "content": [text]}
+    response = {"id": "r", "created_at": 0, "model": "scripted", "status": "completed", "output": [message]}
+    request = Request([{"role": "user", "content": "question"}], [TOOL])
+    with ScriptedModel(lambda body: Raw(200, response) if "input" in body else refusal) as server:
+        prompt = Prompt(Model("openai/scripted", server.url), request, "0", "0")
+        assert Session(tmp_path / "bridged").ask_all("test", [prompt])[0].text == "fine"
+    with ScriptedModel(lambda body: error(400, "No tools.") if "tools" in body else "fine") as refusing:
+        prompt = Prompt(AgentsModel("openai/scripted", refusing.url), request, "0", "0")
+        with pytest.raises(UsageError, match="No tools"):
+            Session(tmp_path / "kept").ask_all("test", [prompt])
+    assert all(body["tools"] for body in server.requests + refusing.requests)
+
+
+def counting(tokens):
+    choice = {"message": {"role": "assistant", "content": "fine"}, "finish_reason": "stop"}
+    return Raw(200, {"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 1}})
+
+
+@pytest.mark.parametrize(
+    ("words", "counts", "answered"),
+    [
+        ([8540], [4096], 0),
+        ([8540], [2050], 0),
+        ([5000], [4096], 0),
+        ([3000, 3500], [4096, 4096], 1),  # as with a tokenizer that takes each digit apart
+        ([4000, 4010, 5000], [4096, 4096, 4400], 3),
+        ([8540], [10], 1),
+    ],
+)
+def test_a_server_that_cuts_the_prompt_stops_the_job(tmp_path, words, counts, answered):
+    with in_turn(*map(counting, counts)) as server:
+        model = Model("openai/scripted", server.url)
+        requests = [Request([{"role": "user", "content": " word" * count}]) for count in words]
+        prompts = [Prompt(model, request, "0", str(key)) for key, request in enumerate(requests)]
+        is_cut = answered < len(words)
+        with pytest.raises(UsageError, match="OLLAMA_CONTEXT_LENGTH") if is_cut else nullcontext():
+            Session(tmp_path, Limits(concurrency=1)).ask_all("test", prompts)
+    assert sum(call.reply is not None for call in read_calls(log_path(tmp_path, "0"))) == answered
+
+
+def test_the_count_of_tokens_is_near_that_of_openais_tokenizer():
+    root = Path(__file__).parents[2]
+    for path in ("README.md", "README.zh.md", "tests/releases/7f71cb4/bars.csv", "ktdfin/llm/_client.py"):
+        text = (root / path).read_text("utf-8")
+        exact = _litellm.load().token_counter(model="", text=text)
+        assert count_tokens(Request([{"content": text}])) == pytest.approx(exact, rel=0.15)
+
+
+@pytest.mark.parametrize("settings", [{}, {"kind": AgentsModel, "direct": True}])
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 9.0, "completion_tokens": 1000.0},
+        {"prompt_tokens": "9", "completion_tokens": "1000"},
+        {"prompt_tokens": 9, "total_tokens": 1009},
+        {"prompt_tokens": 9, "completion_tokens": -1},
+        None,
+    ],
+)
+def test_every_form_of_usage_is_charged_in_full(usage, settings):
+    reply = counting(0)
+    reply.body["usage"] = usage
+    assert attempt(reply, max_tokens=1000, price=(0, 1000), **settings)[0].usage.cost == 1
 
 
 @pytest.mark.parametrize(

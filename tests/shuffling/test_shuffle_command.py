@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -191,3 +192,17 @@ def test_real_news_among_the_inputs_voids_the_verdict(folder):
     backtest = replace(backtest, passages=lambda: [Passage(np.datetime64("2024-08-02", "s"), "seen", title, "log")])
     memory = ktdfin.audit(arms=[("shuffled", backtest, shuffle)]).verdicts[0].memory
     assert memory.status == "inconclusive" and "real data" in memory.summary
+
+
+@pytest.mark.parametrize("name", ["bars.parquet", "securities.csv"])
+def test_a_file_that_was_cut_short_is_refused_and_can_be_written_again(tmp_path, name):
+    options = {"market": Path(__file__).parents[1] / "releases" / "7f71cb4" / "bars.csv", "out": tmp_path}
+    ktdfin.shuffle(window="2024-05-27:2024-06-07", **options)
+    path = tmp_path / "data" / name
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(ktdfin.DataError, match=f"{name} is missing, or is not as ktdfin wrote it"):
+        ktdfin.shuffle(window="2024-05-27:2024-06-07", **options)
+    shutil.rmtree(tmp_path / "data")
+    ktdfin.shuffle(window="2024-05-27:2024-06-07", **options)
+    assert path.read_bytes() == whole

@@ -79,3 +79,17 @@ def test_output_to_a_full_disk_ends_with_a_message(tmp_path, monkeypatch, capsys
     monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BufferedWriter(Full()), encoding="utf-8"))
     assert command("unmask", release / "masked.txt", "--key", release / "key.json") == 3
     assert capsys.readouterr().err.startswith("Cannot write the output: No space left")
+
+
+def test_a_file_that_another_program_holds_for_a_moment_is_still_replaced(tmp_path, monkeypatch):
+    refusals = [PermissionError(errno.EACCES, "Access is denied")] * 2
+    replace = Path.replace
+
+    def as_on_windows(draft, path):
+        if refusals:
+            raise refusals.pop()
+        replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    write_json(tmp_path / "key.json", [1])
+    assert read_json(tmp_path / "key.json") == [1]

@@ -94,7 +94,7 @@ class ScriptedModel(ThreadingHTTPServer):
     """`script` gets each request's JSON body and returns text, an assistant message, or one of the replies above.
 
     `requests` holds every body received, and `answered` those that got a completion. `billed` has the input and output
-    tokens of each call that a provider would charge for, which includes those that broke.
+    tokens of each call that a provider would charge for, which includes those that broke. `path` is the latest one's.
     """
 
     daemon_threads = True
@@ -128,6 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(int(self.headers["Content-Length"]))
         body = json.loads(sent)
         self.server.requests.append(body)
+        self.server.path = self.path
         reply = self.server.script(body)
         input_tokens = len(sent) // 3
         if not isinstance(reply, Raw | Completion | Broken):

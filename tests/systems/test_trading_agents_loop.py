@@ -1,55 +1,27 @@
-"""The loop around a stand-in for TradingAgents, which asks Yahoo for bars as it does and writes its files."""
+"""The loop around a stand-in for TradingAgents."""
 
 import json
+import os
+import shlex
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
+from support.commands import command
+from support.server import ScriptedModel
+from support.trading_agents import check_out
 
 import ktdfin
 from ktdfin.errors import UnfinishedError, UsageError
 
-GRAPH = """
-import datetime, json, os, pathlib, urllib.request
-
-class TradingAgentsGraph:
-    def __init__(self, selected_analysts, config):
-        self.config = config
-
-    def propagate(self, ticker, day):
-        if day == os.environ.get("CRASH_ON"):
-            os._exit(9)
-        url = f"https://query2.finance.yahoo.com/v8/finance/chart/{ticker}?period1=0&period2=9999999999&interval=1d"
-        bars = json.load(urllib.request.urlopen(url))["chart"]["result"][0]
-        last_bar = str(datetime.date.fromtimestamp(bars["timestamp"][-1]))
-        with open(os.environ["ASKED"], "a") as file:
-            print(json.dumps([day, ticker, last_bar, bars["indicators"]["quote"][0]["close"][-1]]), file=file)
-        folder = pathlib.Path(self.config["results_dir"], ticker, "TradingAgentsStrategy_logs")
-        folder.mkdir(parents=True, exist_ok=True)
-        state = {"company_of_interest": ticker, "trade_date": day, "final_trade_decision": "**Rating**: Buy"}
-        (folder / f"full_states_log_{day}.json").write_text(json.dumps(state))
-        memory = pathlib.Path(self.config["memory_log_path"])
-        memory.parent.mkdir(exist_ok=True)
-        with memory.open("a") as file:
-            print(f"[{day} | {ticker} | Buy | pending]", file=file)
-            file.write("\\nDECISION:\\n**Rating**: Buy\\n\\n<!-- ENTRY_END -->\\n\\n")
-        return state, "Buy"
-"""
-MODULES = {
-    "tradingagents/default_config.py": "DEFAULT_CONFIG = {}",
-    "tradingagents/graph/trading_graph.py": GRAPH,
-}
-
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    for name, source in MODULES.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(source, "utf-8")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ASKED", str(tmp_path / "asked.jsonl"))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    check_out(tmp_path, monkeypatch)
     return tmp_path
 
 
@@ -83,3 +55,25 @@ def test_what_is_missing_is_named(simulated, tmp_path):
         ktdfin.trading_agents(simulated, out=tmp_path)
     with pytest.raises(UsageError, match="cannot import TradingAgents"):
         ktdfin.trading_agents(simulated, universe=simulated.symbols[:1], python=sys.executable, out=tmp_path)
+
+
+def test_a_kill_ends_its_child_and_no_reply_is_paid_for_twice(checkout, monkeypatch, capsys):
+    root = Path(ktdfin.__file__).parents[1]
+    heartbeat = checkout.with_name("heartbeat")
+    options = ["--market", root / "tests" / "releases" / "7f71cb4" / "bars.csv", "--universe", "SH609000"]
+    options += ["--window", "2024-06-07:2024-06-07", "--python", sys.executable, "--out", "my run"]
+    with ScriptedModel(lambda _: "It will rise.") as server:
+        monkeypatch.setenv("TRADINGAGENTS_LLM_BACKEND_URL", server.url)
+        variables = os.environ | {"HANG_AND_TOUCH": str(heartbeat), "PYTHONPATH": f"{root}{os.pathsep}{checkout}"}
+        loop = psutil.Popen([sys.executable, "-m", "ktdfin", "trading-agents", *options], env=variables)
+        while not heartbeat.exists():
+            assert loop.poll() is None
+            time.sleep(0.05)
+        children = loop.children(recursive=True)
+        loop.kill()
+        loop.wait()
+        _, left = psutil.wait_procs(children, timeout=10)
+        assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in left)
+        assert command("trading-agents", *options) == 0
+    assert len(server.requests) == 1
+    assert "my run" in shlex.split(capsys.readouterr().out.partition("Then: ")[2])

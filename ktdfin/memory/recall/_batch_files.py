@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from ktdfin.errors import DataError, UsageError
-from ktdfin.llm import Model, Reply, Request, Usage
+from ktdfin.llm import Model, Reply, Request, Usage, effort_in_own_terms, longest_possible_reply, reasoning_tokens
 from ktdfin.storage import write_text
 from ktdfin.tables import TableOptions, decode, listed, read_table, shown
 
 _LARGEST = 200_000_000  # bytes of replies
-_ANTHROPIC_MAX_TOKENS = 8192  # which that API requires
+_ANTHROPIC_MAX_TOKENS = 8192  # for a reply without reasoning. That API requires a limit.
+_NO_BATCH_API = ("deepseek", "openrouter", "ollama", "ollama_chat", "vertex_ai", "bedrock")
 _ROLES = {
     "id": ["id", "custom_id", "key", "编号"],
     "answer": ["answer", "reply", "response", "output", "completion", "回答", "答案"],
@@ -46,29 +47,51 @@ def write_questions(path: Path, requests: Mapping[str, Request], model: Model) -
     write_text(path, "\ufeff" + table.to_csv(index=False, lineterminator="\n"))
 
 
+def how_to_submit(path: Path, model: Model) -> str:
+    """A sentence and a space, for a batch file that cannot simply be uploaded."""
+    provider, _ = _provider_and_name(model)
+    if path.suffix.lower() != ".jsonl":
+        return ""
+    if provider == "anthropic":
+        return "Anthropic takes no file, so pass the lines as the `requests` of a message batch. "
+    if provider in _NO_BATCH_API:
+        return f"ktdfin knows no batch API of {provider}, so these lines are in OpenAI's layout. "
+    return ""
+
+
+def _provider_and_name(model: Model) -> tuple[str, str]:
+    provider, _, name = model.name.partition("/") if "/" in model.name else ("", "", model.name)
+    if provider in ("", "vertex_ai") and name.startswith("gemini"):
+        return "gemini", name
+    return provider or ("anthropic" if name.startswith("claude") else "openai"), name
+
+
 def _batch_line(identifier: str, request: Request, model: Model) -> dict[str, Any]:
     """No temperature is sent. A model that refuses one would fail the whole batch, hours later."""
-    provider, _, name = model.name.partition("/") if "/" in model.name else ("", "", model.name)
+    provider, name = _provider_and_name(model)
+    effort = effort_in_own_terms(model)
     system, user = (message["content"] for message in request.messages)
-    if provider == "anthropic" or (not provider and name.startswith("claude")):
+    if provider == "anthropic":
+        longest = longest_possible_reply(model) if reasoning_tokens(model) else _ANTHROPIC_MAX_TOKENS
         parameters = {
             "model": name,
-            "max_tokens": model.max_tokens or _ANTHROPIC_MAX_TOKENS,
+            "max_tokens": model.max_tokens or longest,
             "system": system,
             "messages": [{"role": "user", "content": user}],
         }
-        return {"custom_id": identifier, "params": parameters}
-    if provider == "gemini" or (not provider and name.startswith("gemini")):
+        return {"custom_id": identifier, "params": parameters | effort}
+    if provider == "gemini":
         content: dict[str, Any] = {
             "system_instruction": {"parts": [{"text": system}]},
             "contents": [{"role": "user", "parts": [{"text": user}]}],
         }
-        if model.max_tokens:
-            content["generation_config"] = {"max_output_tokens": model.max_tokens}
+        settings = effort | ({"max_output_tokens": model.max_tokens} if model.max_tokens else {})
+        if settings:
+            content["generation_config"] = settings
         return {"key": identifier, "request": content}
-    body: dict[str, Any] = {"model": name, "messages": list(request.messages)}
+    body: dict[str, Any] = {"model": name, "messages": list(request.messages), **effort}
     if model.max_tokens:
-        by_openai = provider in ("", "openai", "azure") and not model.api_base
+        by_openai = provider in ("openai", "azure") and not model.api_base
         body["max_completion_tokens" if by_openai else "max_tokens"] = model.max_tokens
     return {"custom_id": identifier, "method": "POST", "url": "/v1/chat/completions", "body": body}
 

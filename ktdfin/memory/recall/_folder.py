@@ -30,12 +30,12 @@ from ktdfin.llm import (
     usage_in,
 )
 from ktdfin.market import Market, read_snapshot, write_snapshot
-from ktdfin.memory.recall._batch_files import check_questions_path, read_replies, write_questions
+from ktdfin.memory.recall._batch_files import check_questions_path, how_to_submit, read_replies, write_questions
 from ktdfin.memory.recall._questions import Question, StockQuestion, label_of, questions_of, request_for
 from ktdfin.memory.recall._replies import read_directions, read_scores
 from ktdfin.memory.recall._survey import Answers, Survey
 from ktdfin.stats import share_by_place
-from ktdfin.storage import refuse_strays
+from ktdfin.storage import keep_sources, names_of, refuse_strays
 from ktdfin.tables import shown
 from ktdfin.wording import say
 
@@ -48,9 +48,9 @@ _UNNAMED = Model("unnamed")  # as folders store it
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     """A folder's settings from any release, with every key that today's reads.
 
-    Release 7f71cb4 asked nothing about the index's history, and had no quick test.
+    Release 7f71cb4 asked nothing about the index's history, and had no quick test. No release had a universe.
     """
-    return {"history": None, "quick": None} | stored
+    return {"history": None, "quick": None, "universe": None} | stored
 
 
 def as_begun(folder: Path, survey: Survey, batch_was_given: bool) -> Survey:
@@ -79,6 +79,8 @@ def ask_model(
 ) -> Answers:
     """Ask whatever the folder holds no reply to."""
     with _session(folder, survey, model, limits, show_progress) as session:
+        anyway = bool(limits and limits.resume_anyway)
+        keep_sources(folder, _KIND, names_of(survey.market.securities), has_replies(folder), anyway)
         try:
             session.ask_all(model.name, _prompts(survey, model, _answered_calls(folder)), skip_too_long=False)
         except ContextFull as error:
@@ -99,7 +101,7 @@ def export_questions(folder: Path, survey: Survey, model: Model | None, path: Pa
             raise UsageError(f"{folder} has a reply to every question, so there is nothing to write to {path}.")
         write_questions(path, {name: request_for(survey, question) for name, question in left.items()}, model)
     plan = plan_recall(folder, survey, model)
-    then = "Then repeat the command with `--answers FILE` in place of `--questions`."
+    then = f"{how_to_submit(path, model)}Then repeat the command with `--answers FILE` in place of `--questions`."
     return replace(plan, summary=f"Wrote {len(left):,} questions to {path}, for the model to answer. {then}", notes=())
 
 
@@ -155,6 +157,7 @@ def _settings(survey: Survey, model: Model) -> dict[str, object]:
         "periods": _as_text(survey.market, survey.periods),
         "history": _as_text(survey.market, survey.history) or None,
         "quick": survey.quick or None,
+        "universe": survey.universe,
     }
 
 
@@ -183,7 +186,9 @@ def _stored_survey(folder: Path) -> Survey:
             raise ValueError("market.parquet is not the market that was asked about")
         history = rows(settings["history"] or [])
         quick = bool(settings["quick"])
-        return Survey(market, settings["period"], rows(settings["periods"]), settings["batch"], history, quick)
+        universe = settings["universe"] and tuple(settings["universe"])
+        periods = rows(settings["periods"])
+        return Survey(market, settings["period"], periods, settings["batch"], history, quick, universe)
 
 
 def _stored_model(folder: Path) -> Model:

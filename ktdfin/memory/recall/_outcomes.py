@@ -76,7 +76,7 @@ class Outcomes:
 
 
 def outcomes_of(survey: Survey) -> Outcomes:
-    return survey.market.cached(("recall outcomes", survey.periods), lambda: _measure(survey))
+    return survey.market.cached(("recall outcomes", survey.periods, survey.universe), lambda: _measure(survey))
 
 
 def index_returns(market: Market, spans: Sequence[range]) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ktdfin.llm import json_objects, without_reasoning
 from ktdfin.market import Security, canonical_symbol
+from ktdfin.memory.recall._columns import names_another_figure, names_the_score, scores_in_lines
 from ktdfin.memory.recall._questions import MARKET
 
 _LONGEST = 400_000  # characters read, from the end
@@ -19,6 +20,7 @@ _DEEPEST = 6  # levels of JSON
 _NUMBER = r"[-+]?(?:\d{1,12}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
 _LONE_NUMBER = re.compile(rf"(?<![A-Za-z\d.+-]){_NUMBER}(?![A-Za-z\d])")
 _SCORE = re.compile(rf"\s*({_NUMBER})\s*(?:%|/\s*100|分)?\.?\s*")
+_LABELLED = re.compile(rf"(?P<heading>[^\d]+?)\s*(?P<number>{_NUMBER}.*)")
 _WORD = re.compile(r"[A-Za-z\d]+(?:[._-][A-Za-z\d]+){0,2}")
 _DATE = re.compile(r"\d{4}[-/]\d\d?(?:[-/]\d\d?)?|\d{4}年(?:\d\d?月)?(?:\d\d?日)?")
 _LABEL = re.compile(r"(?<!\d)(\d{4})[-/年](\d\d?)(?:[-/月](\d\d?))?")
@@ -50,7 +52,7 @@ def read_scores(text: str, securities: Sequence[Security]) -> dict[str, float]:
 
     structured = {symbol: score for value in json_objects(text) for symbol, score in _walk(value, resolve)}
     # A reply that was cut off, or is not quite JSON, still reads as lines.
-    written = dict(pair for line in text.splitlines() for pair in _in_line(line, symbols, resolve))
+    written = scores_in_lines(text.splitlines(), lambda line: _in_line(line, symbols, resolve), _number)
     scores = structured if 2 * len(structured) > len(written) else written
     return scores or _declined(text, symbols)
 
@@ -70,7 +72,9 @@ def read_directions(text: str, labels: Sequence[str]) -> dict[str, float]:
     if len(labels) == 1 and not scores:
         score = _lone_direction(text)
         return _declined(text, labels) if score is None else {labels[0]: score}
-    return scores or dict(_dated_lines(text, resolve)) or _declined(text, labels)
+    # JSON that was cut off has its periods on one line.
+    lines = re.split(r'\n|,(?=\s*"\d{4})', text)
+    return scores or scores_in_lines(lines, lambda line: _dated_row(line, resolve), _way) or _declined(text, labels)
 
 
 def _declined(text: str, asked: Iterable[str]) -> dict[str, float]:
@@ -78,16 +82,13 @@ def _declined(text: str, asked: Iterable[str]) -> dict[str, float]:
     return dict.fromkeys(asked, math.nan) if _DECLINES.search(text) else {}
 
 
-def _dated_lines(text: str, resolve: Resolve) -> Iterator[tuple[str, float]]:
-    """Lines or table rows that open with a period, and JSON that was cut off."""
-    for line in re.split(r'\n|,(?=\s*")', text):
-        label = resolve(line)
-        cells = re.split(r"[:=|,\t→]|->| [-–—] ", line)
-        for cell in cells[1:] if label else ():
-            score = _way(cell.strip("\"'*`[]{}() "))
-            if label and score is not None:
-                yield label, score
-                break
+def _dated_row(line: str, resolve: Resolve) -> Iterator[tuple[str, list[float]]]:
+    """The period that a line is about, with the numbers after it. Failing those, words such as "up" count."""
+    label = resolve(line)
+    date = _LABEL.search(line)
+    if label and date:
+        cells = _cells_of(line[date.end() :])[1:]
+        yield label, _stated(cells, _number) or _stated(cells, _way)
 
 
 def _lone_direction(text: str) -> float | None:
@@ -116,7 +117,8 @@ def _plain(name: str) -> str:
 def _number(value: Any) -> float | None:
     if isinstance(value, dict):
         stated = {key.casefold(): item for key, item in value.items() if not isinstance(item, dict)}
-        return next((_number(stated[key]) for key in _SCORE_KEYS if key in stated), None)
+        keys = [*filter(names_the_score, sorted(stated, key=len)), *_SCORE_KEYS]
+        return next((_number(stated[key]) for key in keys if key in stated), None)
     if value is None or (isinstance(value, str) and value.strip().casefold() in _UNKNOWN):
         return math.nan
     match = _SCORE.fullmatch(f"{value:.10g}" if isinstance(value, float) else str(value)[:40])
@@ -154,8 +156,14 @@ def _walk(
         score = read(item) if symbol else None
         if symbol and score is not None:
             yield symbol, score
-        else:
+        elif not _is_beside_the_scores(key, value):
             yield from _walk(item, resolve, read, depth + 1)
+
+
+def _is_beside_the_scores(key: str, members: dict[str, Any]) -> bool:
+    """As ``ranks`` is in ``{"scores": {...}, "ranks": {...}}``."""
+    has_scores = any(names_the_score(name) and isinstance(item, dict | list) for name, item in members.items())
+    return has_scores and not names_the_score(key)
 
 
 def _scored_record(record: dict[str, Any], resolve: Resolve) -> tuple[str, float] | None:
@@ -164,7 +172,8 @@ def _scored_record(record: dict[str, Any], resolve: Resolve) -> tuple[str, float
     if score is None:
         return None
     for key, item in record.items():
-        symbol = None if key.casefold() in _SCORE_KEYS else resolve(str(item))
+        is_a_figure = key.casefold() in _SCORE_KEYS or names_the_score(key) or names_another_figure(key)
+        symbol = None if is_a_figure else resolve(str(item))
         if symbol:
             return symbol, score
     return None
@@ -179,7 +188,7 @@ def _tickers(text: str, symbols: set[str]) -> Iterator[tuple[str, re.Match[str]]
             yield symbol, word
 
 
-def _in_line(line: str, symbols: set[str], resolve: Resolve) -> Iterator[tuple[str, float]]:
+def _in_line(line: str, symbols: set[str], resolve: Resolve) -> Iterator[tuple[str, list[float]]]:
     line = _DATE.sub(" ", line)
     found = list(_tickers(line, symbols))
     label, colon, after = line.partition(":")
@@ -187,24 +196,42 @@ def _in_line(line: str, symbols: set[str], resolve: Resolve) -> Iterator[tuple[s
     # A line without a ticker may open with a company's name.
     named = resolve(label) if not found and colon and not label.isdigit() else None
     if named:
-        yield from _score_in(named, colon + after, resolve)
+        yield named, _numbers_after(named, colon + after, resolve)
     for at, (symbol, word) in enumerate(found):
         stop = found[at + 1][1].start() if at + 1 < len(found) else None
-        yield from _score_in(symbol, line[word.end() : stop], resolve)
+        yield symbol, _numbers_after(symbol, line[word.end() : stop], resolve)
 
 
-def _score_in(symbol: str, rest: str, resolve: Resolve) -> Iterator[tuple[str, float]]:
-    """The number that opens a cell after a ticker. A name may hold digits too, and so may a reason."""
-    cells = [cell.strip("\"'*`[]{}() ") for cell in re.split(r"[:=|,;\t→]|->| [-–—] ", rest[:_LONGEST_ROW])]
+def _numbers_after(symbol: str, rest: str, resolve: Resolve) -> list[float]:
+    """The numbers that may be a ticker's score. A name may hold digits too, and so may a reason."""
+    cells = _cells_of(rest)
     # In order of trust: a cell that is a number, a number that opens the second cell, a number after the name.
-    candidates = [_number(cell) for cell in cells]
-    opening = _LONE_NUMBER.match(cells[1]) if len(cells) > 1 else None
+    stated = _stated(cells, _number)
+    if not all(map(math.isnan, stated)):
+        return stated
+    opening = _LONE_NUMBER.match(cells[1]) if len(cells) > 1 and not names_another_figure(cells[0]) else None
     if opening:
-        candidates.append(_number(opening[0]))
+        return _stated([opening[0]], _number)
     name, _, last = cells[0].rpartition(" ")
-    if resolve(name.strip("() ")) == symbol:
-        candidates.append(_number(last))
-    stated = [score for score in candidates if score is not None]
-    if stated:
-        # A cell such as "N/A" beside a number is about something else.
-        yield symbol, next((score for score in stated if not math.isnan(score)), math.nan)
+    return _stated([last], _number) + stated if resolve(name.strip("() ")) == symbol else stated
+
+
+def _cells_of(rest: str) -> list[str]:
+    return [cell.strip("\"'*`[]{}() ") for cell in re.split(r"[:=|,;\t→]|->| [-–—] ", rest[:_LONGEST_ROW])]
+
+
+def _stated(cells: list[str], read: Callable[[Any], float | None]) -> list[float]:
+    """The cells that are numbers. One that is labelled as the score stands alone, and a labelled rank is left out."""
+    numbers = []
+    for before, cell in zip(["", *cells], cells, strict=False):
+        number = read(cell)
+        if number is None:
+            labelled = _LABELLED.fullmatch(cell)  # as in "score 63"
+            score = read(labelled["number"]) if labelled and names_the_score(labelled["heading"]) else None
+            if score is not None:
+                return [score]
+        elif names_the_score(before):
+            return [number]
+        elif not names_another_figure(before):
+            numbers.append(number)
+    return numbers

@@ -175,6 +175,7 @@ class Recall(Answer):
                 "market": survey.market.name,
                 "period": survey.unit,
                 "quick": survey.quick,
+                "universe": survey.universe,
                 "usage": answers.usage,
                 "asked": periods["asked"].sum(),
                 "unanswered": (periods["asked"] - periods["answered"]).sum(),

@@ -9,9 +9,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ktdfin.agents import largest_members
 from ktdfin.errors import UsageError
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Window
+from ktdfin.stats import FEWEST
 from ktdfin.wording import Text
 
 SPANS_IN_A_CALL = 12  # of the questions about the index that are asked together
@@ -39,6 +41,8 @@ class Survey:
         The rows of the months outside those periods, for which only the index is asked about.
     quick
         Ask only about each period's best and worst stocks, in at most 60 calls.
+    universe
+        The stocks that stand in for the market's members, in the index or not.
     """
 
     market: Market
@@ -47,6 +51,7 @@ class Survey:
     batch: int = _USUAL_BATCH
     history: tuple[range, ...] = ()
     quick: bool = False
+    universe: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.batch <= _LARGEST_BATCH:
@@ -62,8 +67,12 @@ class Survey:
         unit: str | None = None,
         batch: int | None = None,
         quick: bool = False,
+        universe: int | tuple[str, ...] | None = None,
     ) -> Self:
-        """Calendar periods, cut to the days that the windows cover, and the index's other months."""
+        """Calendar periods, cut to the days that the windows cover, and the index's other months.
+
+        `universe` has the symbols to ask about, or is a number of the largest members.
+        """
         market = market.daily
         rows = np.unique(np.concatenate([market.periods(window.start, window.end) for window in windows]))
         months = pd.DatetimeIndex(market.times[rows]).to_period("M").nunique()
@@ -74,9 +83,15 @@ class Survey:
         if quick and len(periods) > _MOST_QUICK_PERIODS:
             evenly_spaced = np.linspace(0, len(periods) - 1, _MOST_QUICK_PERIODS).round().astype(int)
             periods = tuple(periods[at] for at in evenly_spaced)
+        symbols = _largest(market, rows[0], universe) if isinstance(universe, int) else universe
+        if symbols and len(symbols) < FEWEST:
+            raise UsageError(
+                f"Recall ranks stocks against each other, and `--universe` has {len(symbols)}. Give {FEWEST} or more."
+            )
         if batch is None:
-            batch = _USUAL_BATCH if quick else _default_batch(market.member[rows].sum(axis=1).max())
-        return cls(market, unit, periods, batch, _other_months(market, periods), quick)
+            widest = len(symbols) if symbols else market.member[rows].sum(axis=1).max()
+            batch = _USUAL_BATCH if quick else _default_batch(widest)
+        return cls(market, unit, periods, batch, _other_months(market, periods), quick, symbols)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -95,7 +110,8 @@ class Survey:
     def members(self) -> np.ndarray:
         """Periods by securities: the members that have a price by each period's first day."""
         first = [period.start for period in self.periods]
-        return self.market.member[first] & np.isfinite(self.market.last_close[first])
+        listed = np.isin(self.market.symbols, self.universe) if self.universe else self.market.member[first]
+        return listed & np.isfinite(self.market.last_close[first])
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -191,6 +207,13 @@ def _other_months(market: Market, periods: tuple[range, ...]) -> tuple[range, ..
     ]
     months.sort(key=lambda month: max(periods[0].start - month.start, month.start - periods[-1].start))
     return tuple(sorted(months[:_LONGEST_HISTORY], key=lambda month: month.start))
+
+
+def _largest(market: Market, first: int, count: int) -> tuple[str, ...]:
+    """The largest members on the day before row `first`, so that they are not chosen with hindsight."""
+    if count < 1:
+        raise UsageError(f"`--universe` is {count}. Give a number of stocks, or their symbols.")
+    return tuple(sorted(market.symbols[column] for column in largest_members(market, first, count)))
 
 
 def _default_batch(members: int) -> int:

@@ -27,7 +27,8 @@ _EXAMPLES = 5
 class RecordedCall(NamedTuple):
     """One answered call of an agent that saw real labels. `day` is its market date, or NaT.
 
-    `before_open` says that the call is known to have seen nothing of that day's trading.
+    `before_open` says that the call is known to have seen nothing of that day's trading. `is_as_sent` says
+    that `request` is in the form in which the provider got it.
     """
 
     day: np.datetime64
@@ -36,6 +37,7 @@ class RecordedCall(NamedTuple):
     reply: Reply
     where: str
     before_open: bool = False
+    is_as_sent: bool = False
 
 
 class DecidingCall(NamedTuple):

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError, validate_call
 from ktdfin.answers import Answer, Test
 from ktdfin.display import notebook_html
 from ktdfin.errors import DataError
-from ktdfin.llm import Usage
+from ktdfin.llm import Usage, cutoff_notes
 from ktdfin.stats import Estimate
 from ktdfin.storage import jsonable, read_manifest
 from ktdfin.wording import Text, say
@@ -115,7 +115,7 @@ class Replay(Answer):
                 "which company a row really describes, and orders that one, would pass for one that remembers."
             )
             notes.insert(1, own)
-        return notes
+        return [*notes, *cutoff_notes(self.model)]
 
     @property
     def notes(self) -> list[str]:

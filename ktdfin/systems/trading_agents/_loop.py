@@ -12,6 +12,7 @@ from ktdfin.llm import scrub, server_in_environment
 from ktdfin.market import Market, Window, is_a_share
 from ktdfin.storage import (
     differences,
+    digest_of_content,
     endpoint_of,
     keep_sources,
     read_manifest,
@@ -62,7 +63,9 @@ def sources_of(command: Sequence[str]) -> dict[str, str]:
     for name, value in config.items():
         if name.endswith("_url") and value:
             sources[name] = endpoint_of(value)
-        elif not (_PLACES.search(name) or name.endswith("_key") or isinstance(value, dict | list)):
+        elif isinstance(value, dict | list):
+            sources[f"digest of {name}"] = digest_of_content(value)
+        elif not (_PLACES.search(name) or name.endswith("_key")):
             sources[name] = "not set" if value is None else str(value)
     return {f"its {name}": scrub(value) for name, value in sources.items()}
 

@@ -133,3 +133,17 @@ def test_a_folder_that_stores_no_model_writes_no_batch(tmp_path):
     assert '"unnamed"' in next(tmp_path.rglob("settings.json")).read_text("utf-8")
     with pytest.raises(UsageError, match="names its model"):
         ask(tmp_path, questions=tmp_path / "questions.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("name", "effort", "sent"),
+    [
+        ("openai/gpt-5.4", "none", '"reasoning_effort": "none"'),
+        ("anthropic/claude-sonnet-5-5", "low", '"output_config": {"effort": "low"}'),
+        ("anthropic/claude-sonnet-5-5", None, '"max_tokens": 128000'),
+        ("vertex_ai/gemini-2.5-flash", "none", '"generation_config": {"thinkingConfig": {"thinkingBudget": 0'),
+    ],
+)
+def test_a_batch_reasons_as_a_call_would(name, effort, sent, tmp_path):
+    ask(tmp_path, model=Model(name, effort=effort), questions=tmp_path / "questions.jsonl")
+    assert all(sent in line for line in (tmp_path / "questions.jsonl").read_text("utf-8").splitlines())

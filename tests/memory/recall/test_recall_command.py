@@ -3,6 +3,7 @@ import re
 import shutil
 import zlib
 
+import numpy as np
 import pandas as pd
 import pytest
 from support.commands import audit_json, command
@@ -146,3 +147,17 @@ def test_the_audit_command_takes_a_recall_folder(finished, tmp_path):
     memory = audit_json(tmp_path / "out")["verdicts"][0]["memory"]
     assert memory["status"] in ("not_found", "inconclusive") and memory["recall"]["status"] == "found"
     assert command(*arguments, "--recall", tmp_path) == 2
+
+
+def test_a_universe_is_all_that_is_asked_about_and_scored(tmp_path):
+    """The last of these stocks is no member for a part of the window."""
+    always = MARKET.member.all(axis=0)
+    listed = sorted([*np.array(MARKET.symbols)[always][:9], *np.array(MARKET.symbols)[~always][:1]])
+    with ScriptedModel(oracle) as server:
+        result = ask(server, tmp_path, universe=listed)
+        with pytest.raises(UsageError, match="Give 5 or more"):
+            ask(server, tmp_path / "few", universe=listed[:3])
+    asked = [re.findall(r"^(\w\w\d{6}) ", body["messages"][-1]["content"], re.MULTILINE) for body in server.requests]
+    assert [sorted(symbols) for symbols in asked if symbols] == [listed] * 8
+    assert result.status == "found"
+    assert load_recall(tmp_path).to_dict() == result.to_dict()

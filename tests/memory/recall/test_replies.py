@@ -27,6 +27,17 @@ SCORES = {"SH600519": 63.0, "SZ000063": 7.5, "SH601360": 0.0}
         "1. **SH600519** (贵州茅台): 63/100\n2. SZ000063 - 7.5\n3. SH601360 360 Security: 0 (down 12% in 2024)",
         "SH600519: 63 - up 5%, 2\nSZ000063: 7.5 points\nSH601360: 0.",
         "| ticker | name | score |\n|---|---|---|\n| SH600519 | a | 63 |\n| SZ000063 | b | 7.5 |\n| SH601360 | c | 0 |",
+        "| Ticker | Rank | Score |\n|-|-|-|\n| SH600519 | 1 | 63 |\n| SZ000063 | 2 | 7.5 |\n| SH601360 | 3 | 0 |",
+        "**Score** | Ticker | Return | Why\n63 | SH600519 | 9% | up, a lot\n"
+        "7.5 | SZ000063 | 1% | a\n0 | SH601360 | -4% | b",
+        "代码,排名,评分\nSH600519,11,63\nSZ000063,32,7.5\nSH601360,43,0",
+        "Ticker  Rank  Result\nSH600519  11  63\nSZ000063  32  7.5\nSH601360  43  0",
+        "SH600519: 1, 63\nSZ000063: 2, 7.5\nSH601360: 3, 0",
+        "SH600519 (rank: 11): 63\nSZ000063: rank 32, score 7.5\nSH601360 | confidence: 80 | score: 0",
+        "SH600519: 63\nSZ000063: 7.5\nSH601360: 0\nIn order:\nSH600519: 1\nSZ000063: 2\nSH601360: 3",
+        '{"scores": {"SH600519": 63, "SZ000063": 7.5, "SH601360": 0}, "ranks": {"SH600519": 1, "SZ000063": 2}}',
+        '{"SH600519": [1, 63], "SZ000063": [2, 7.5], "SH601360": [3, 0]}',
+        '{"SH600519": {"rank": 9, "my_score": 63},\n"SZ000063": {"score": 7.5}, "SH601360": {"rating": 0}}',
         "贵州茅台：６３分\n中兴通讯：7.5\nＳＨ601360：0",
         '<think>SH600519: 99</think>{"SH600519": 1}\n{"SH600519": 63, "SZ000063": 7.5, "SH601360": 0, "SH600000": 5}',
     ],
@@ -44,6 +55,8 @@ def test_every_layout_gives_the_same_scores(reply):
         '{"SH600519": null, "SZ000063": "unknown", "SH601360": true}',
         '{"SH600519": NaN, "SZ000063": 1e999}',
         "SH600519 贵州茅台\nSH601360 360 Security",
+        "| Ticker | Rank |\n| SH600519 | 1 |\n| SZ000063 | 2 |\n| SH601360 | 3 |",
+        "SH600519 | 80 | 63\nSZ000063 | 70 | 7.5\nSH601360 | 90 | 0",
         '{"a":' * 5000,
     ],
 )
@@ -87,6 +100,7 @@ def test_the_markets_direction(reply):
         '[{"month": "2024-01", "score": 20}, {"month": "2024-02", "score": 80}, {"month": "2024-03", "score": null}]',
         "2024-01 (2024-01-02 to 2024-01-31): 20\n- **2024-02**: 80\n| 2024-03 | unknown |\n2023-12: 5",
         '{"2024-01": 20, "2024-02": 80, "2024-03": "unknown", "2024-0',
+        "| Month | Rank | Score |\n| 2024-01 | 2 | 20 |\n| 2024-02 | 1 | 80 |\n| 2024-03 | 3 | unknown |",
     ],
 )
 def test_several_months_in_one_reply(reply):

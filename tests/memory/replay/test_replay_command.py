@@ -374,3 +374,35 @@ def test_an_audit_finds_memory_only_in_a_backtest_that_earned_on_those_days(guil
     assert unlucky.details["rests_on"] != "no_model"
     other_days = memory(["2023-03-01", "2023-04-03", "2023-05-04"], lambda returns: returns.nlargest(5))
     assert other_days.status == "untested" and "not used" in other_days.details["replay"]["summary"]
+
+
+def test_a_recording_of_several_models_lists_them_and_asks(simulated, ahead, months, tmp_path):
+    for name in ("first", "second"):
+
+        def body(text, name=name):
+            return {"model": name, "messages": [{"role": "user", "content": text}]}
+
+        record(tmp_path / name, simulated, ahead, months[:6], skilled, body=body)
+    with (tmp_path / "first" / "calls.jsonl").open("ab") as both:
+        both.write((tmp_path / "second" / "calls.jsonl").read_bytes())
+    with pytest.raises(ktdfin.UsageError, match=r"first \(6 decisions\), second \(6 decisions\)"):
+        replayed(tmp_path / "first", simulated, skilled, tmp_path / "out", calls=10)
+    _, server = replayed(tmp_path / "first", simulated, skilled, tmp_path / "out", calls=10, recorded_model="second")
+    assert {body["model"] for body in server.requests} == {"second"}
+
+
+@pytest.mark.parametrize("history", [{"conversation": "conv_1"}, {"input": [{"type": "item_reference", "id": "1"}]}])
+def test_a_call_whose_history_is_at_the_provider_is_left_out(simulated, ahead, months, tmp_path, history):
+    def body(text):
+        return {"input": text} | history
+
+    reply = Raw(200, {"output": [{"role": "assistant", "content": [{"type": "output_text", "text": "Buy."}]}]})
+    record(tmp_path, simulated, ahead, months[:1], lambda _: reply, path="responses", body=body)
+    assert list(Recording(tmp_path).calls()) and not list(replayable_calls(Recording(tmp_path)))
+
+
+def test_chat_completions_are_sent_again_without_litellm(recording, simulated, tmp_path, monkeypatch):
+    monkeypatch.setattr("ktdfin.llm._litellm.load", lambda: pytest.fail("litellm takes seconds to import"))
+    with ScriptedModel(skilled) as server:
+        ktdfin.replay(recording, simulated, upstream=server.url, out=tmp_path, calls=10)
+    assert len(server.requests) == 10

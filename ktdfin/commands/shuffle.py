@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._shared import typed
 from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,10 +21,12 @@ if TYPE_CHECKING:
 
 _HOW_TO_USE = {
     "table": "Give the agent this folder in place of its real prices, and no news or fundamentals.",
-    "stockbench": "Move StockBench's own storage folder away, put this one in its place, and run it with --offline. "
+    "stockbench": "Move StockBench's own storage folder away, and put this one in its place. Set data.mode to "
+    "offline_only in its config.yaml, and unset POLYGON_API_KEY and FINNHUB_API_KEY, or it fetches real data. "
     "Indicators and dividends are rewritten from the shown bars; news and filings are left out.",
-    "ai-trader": "Move the real price files out of AI-Trader's data folder, copy these in, and turn off its news and "
-    "search tools.",
+    "ai-trader": "Move the real price files out of AI-Trader's data folder, and copy these in. Unset "
+    "ALPHAADVANTAGE_API_KEY, so that its search finds no real news. Start main.py itself, since its scripts download "
+    "real prices over these.",
 }
 
 
@@ -144,8 +147,7 @@ def shuffle_command(keywords: Values, extra: Values) -> None:
     for note in result.remarks:
         print_text(note, "dim")
     if isinstance(result, Twin):
-        print_text(
-            f"Repeat with other seeds. Then: ktdfin audit --market {market} --arm bright=PATH --arm twin=PATH,{out}"
-        )
+        audit = typed("audit", "--market", market, "--arm", "bright=PATH", "--arm", f"twin=PATH,{out}")
+        print_text(f"Repeat with other seeds. Then: {audit}")
     else:
-        print_text(f"Then: ktdfin audit --arm shuffled=PATH,{out}")
+        print_text(f"Then: {typed('audit', '--arm', f'shuffled=PATH,{out}')}")

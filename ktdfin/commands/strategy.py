@@ -182,11 +182,14 @@ def strategy(
                 fixed |= {"data": {"market": prices.fingerprint(), "start": first, "end": last, "cash": cash}}
                 fixed |= {"feed": {"symbol": bars and bars.symbol, "any_data": any_data}}
             session = stack.enter_context(open_session(folder, "strategy", fixed, limits, progress))
+            session.check_servers(filter(None, [writer, reader]))
         else:
             if out is not None:
                 stack.enter_context(claim_folder(folder))
             session = Session(folder, show_progress=progress, spent=Usage())
         if writer:
+            if progress and not session.usage.calls:  # The estimate cannot tell which rounds a folder has behind it.
+                session.announce(parts.plan_tasks(jobs, len(skipped), writer, reader, rounds).total)
             generation = parts.Generation(session, checker, writer, reader, rounds)
             attempts = generation.run(jobs)
             trials = [tries[-1] for tries in attempts.values() if tries]

@@ -17,13 +17,13 @@ from starlette.types import Receive, Scope, Send
 from ktdfin.errors import DataError, KtdfinError, UsageError
 from ktdfin.gateway._dating import CallDates
 from ktdfin.gateway._intake import Intake, ProxiedCall
-from ktdfin.gateway._meter import Meter
-from ktdfin.gateway._protocols import Refusal
-from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_be_reused
+from ktdfin.gateway._meter import Meter, tokens_read
+from ktdfin.gateway._protocols import Refusal, dicts_in
+from ktdfin.gateway._recording import CallWriter, Recording, StoredReplies, can_be_reused, is_empty
 from ktdfin.gateway._reply import PendingReply, error_body
 from ktdfin.gateway._settings import ProxySettings
 from ktdfin.gateway._upstream import Upstream
-from ktdfin.llm import Account, Usage
+from ktdfin.llm import LOOPBACK, Account, CutPrompts
 from ktdfin.market import Market
 from ktdfin.wording import printable
 
@@ -65,14 +65,16 @@ class Relay:
         self.failure: KtdfinError | None = None
         self.notices_restarts = False
         self.statuses: dict[str, int] = {}
-        self.account = Account(settings.budget, Usage())
+        self.account = Account(settings.budget)
         self._meter = Meter(settings)
+        self._cut_prompts = CutPrompts()
         self._dates = CallDates(settings, market)
         self._intake = Intake(market, settings, recording, self._dates)
         self._last_stated_date = ""
         self._in_flight: dict[ProxiedCall, asyncio.Task[None]] = {}
         self._abandoned: dict[str, list[PendingReply]] = {}  # by digest
         self._agents_waiting = 0
+        self._unpriced_models: set[str] = set()
         self._saving: asyncio.TimerHandle | None = None
         self._writer = CallWriter(recording)
         self._stored = StoredReplies(recording.calls_file)
@@ -82,17 +84,10 @@ class Relay:
 
     def _resume(self) -> None:
         """Take up the replies, the spending and the dates of the recording's earlier sessions."""
-        address = self._settings.upstream_address
-        base_path = self._settings.base_path
         translator = self._intake.translator
-        other_upstreams: Counter[str] = Counter()
         for offset, call in self._recording.lines(self._settings.wall_clock):
             try:
-                is_same = call["upstream"] in (None, address) and call["base_path"] in (None, base_path)
-                if address and can_be_reused(call) and not is_same:
-                    # One name may be another model there.
-                    other_upstreams[f"{call['upstream']}{call['base_path'] or ''}"] += 1
-                elif can_be_reused(call) and call["digest"]:
+                if call["digest"] and can_be_reused(call) and _is_worth_keeping(call):
                     self._stored.add(call["digest"], offset, _stated_date(call))
                 self._count_cost_and_date(call)
                 # An agent that was restarted may send back replies of the earlier session.
@@ -104,11 +99,6 @@ class Relay:
                     f"The call at byte {offset:,} of {self._recording.calls_file} is damaged ({error!r}). "
                     "Restore the file, or delete that line."
                 ) from error
-        for other, count in other_upstreams.items():
-            _log.warning(
-                f"{count:,} stored replies came from {printable(other)} and are not reused for {address}{base_path}. "
-                f"Give that `--upstream` to go on from them, or a new `--out` for another model."
-            )
         self._stored.start_over()
 
     def start_over(self) -> None:
@@ -224,16 +214,23 @@ class Relay:
     async def _admit(self, call: ProxiedCall) -> None:
         """Wait until the budget has room for this call beside those in flight, or stop."""
         while call.digest and not self.failure:
-            request = call.record["request"]
+            model = str(call.record["request"].get("model"))[:100]
             call.cost = self._meter.estimate(call.record)
             try:
-                if self.account.reserve(str(request.get("model"))[:100], call.cost):
+                if self.account.reserve(model, call.cost):
+                    self._warn_if_unlimited(model, call)
                     return
             except KtdfinError as error:
                 raise self._stop(error) from None
             await self.account.next_release()
         if self.failure:
             raise self._stop(self.failure)
+
+    def _warn_if_unlimited(self, model: str, call: ProxiedCall) -> None:
+        is_unlimited = self._settings.budget == "auto" and call.cost.most is None and call.host not in LOOPBACK
+        if is_unlimited and model not in self._unpriced_models:
+            self._unpriced_models.add(model)
+            _log.warning(f"The price of {printable(model)} is unknown, so no budget limits it. Give it a `--price`.")
 
     def _stop(self, failure: KtdfinError) -> Refusal:
         self.failure = self.failure or failure
@@ -265,18 +262,27 @@ class Relay:
         record = call.record
         self._count_cost_and_date(record)
         self.counts.update(_outcomes(record))
+        self._stop_if_cut(call)
         if call.digest:
             is_broken = record.get("status") == 200 and events is None and not can_be_reused(record)
             self.statuses[call.digest] = 502 if is_broken else record.get("status", 502)
         try:
             offset = self._writer.write(record, call.credentials, events)
-            if call.digest and (events is not None or can_be_reused(record)):
+            if call.digest and (events is not None or can_be_reused(record)) and _is_worth_keeping(record, events):
                 self._stored.add(call.digest, offset, _stated_date(record))
         except KtdfinError as error:
             # This reply is paid for, so the agent still gets it. Later calls are refused.
             self.failure = error
         if call.translator and self._saving is None:
             self._saving = asyncio.get_running_loop().call_later(_KEY_SAVED_AFTER, self._save_key)
+
+    def _stop_if_cut(self, call: ProxiedCall) -> None:
+        """A model that saw a part of each prompt is not the agent that is to be tested."""
+        sent = call.record.get("sent") or call.record.get("request") or {}
+        complaint = self._cut_prompts.complaint(call.host, dicts_in(sent.get("messages")), tokens_read(call.record))
+        if complaint:
+            call.record["prompt_cut"] = True
+            self._stop(UsageError(complaint))
 
     def _count_cost_and_date(self, record: dict[str, Any]) -> None:
         """Add a call to the account, and its `cost` to its record. Later calls may take their date from its reply."""
@@ -293,6 +299,10 @@ class Relay:
                 self._intake.translator.masker.key.save(self._recording.key_file)
         except KtdfinError as error:
             self.failure = error
+
+
+def _is_worth_keeping(record: dict[str, Any], events: bytes | None = None) -> bool:
+    return not (record.get("prompt_cut") or is_empty(record, events))
 
 
 def _stated_date(record: dict[str, Any]) -> str | None:

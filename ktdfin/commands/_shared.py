@@ -75,6 +75,11 @@ BUDGET = _limit_flag(
     default="auto",
     **AS_BUDGET,
 )
+RESUME_ANYWAY = _limit_flag(
+    "resume_anyway",
+    "Keep the stored work although the model's URL, the agent's code or a company's name has changed.",
+    bool,
+)
 LIMITS = (
     BUDGET,
     _limit_flag("concurrency", "Calls in flight at once.", int, default=8, metavar="N"),
@@ -82,11 +87,7 @@ LIMITS = (
     _limit_flag("timeout", "Seconds to wait for the whole of a reply.", float, default=600.0, metavar="SECONDS"),
     _limit_flag("retries", "How often a failed call is sent again.", int, default=10, metavar="N"),
     _limit_flag("skip_refused", "Count a prompt that the provider keeps rejecting as unanswered.", bool),
-    _limit_flag(
-        "resume_anyway",
-        "Keep the stored work although the model's URL, the agent's code or a company's name has changed.",
-        bool,
-    ),
+    RESUME_ANYWAY,
 )
 
 

@@ -10,7 +10,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING, ReadingKeywords, read_backtest, read_backtests, read_prices, table_options
-from ktdfin.commands._shared import API_BASE, AS_PATHS, BUDGET, FAIL_ON, LANG, PRICE, conclude, limits_from, model_from
+from ktdfin.commands._shared import (
+    API_BASE,
+    AS_PATHS,
+    BUDGET,
+    FAIL_ON,
+    LANG,
+    PRICE,
+    RESUME_ANYWAY,
+    conclude,
+    limits_from,
+    model_from,
+)
 from ktdfin.commands.probe import load_probe
 from ktdfin.commands.recall import load_recall
 from ktdfin.commands.replay import load_replay
@@ -206,7 +217,7 @@ def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[s
         MAIN: ["sources", "market", "arms", "name", "universe", "out"],
         "The verdict": ["cutoff", "model_free", "effect", "tried", "benchmark", "fail_on"],
         "Further evidence": ["recall", "replay", "probe"],
-        "A judge of the rationales": ["judge", "api_base", "price", "budget"],
+        "A judge of the rationales": ["judge", "api_base", "price", "budget", "resume_anyway"],
     },
     changes={
         "sources": AS_PATHS | {"metavar": "[PATH]..."},
@@ -215,7 +226,7 @@ def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[s
         "out": {"default": "ktdfin-out/audit"},
     },
     passed_on=READING,
-    extra=[API_BASE, PRICE, BUDGET, FAIL_ON, LANG],
+    extra=[API_BASE, PRICE, BUDGET, RESUME_ANYWAY, FAIL_ON, LANG],
 )
 def audit_command(keywords: Values, extra: Values) -> None:
     """Audit finished backtests. Several give a comparison."""

@@ -34,7 +34,7 @@ from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
 from ktdfin.gateway._upstream import passed_on
 from ktdfin.llm import LOOPBACK, UPSTREAM_VARIABLE, Usage, outgoing_client
 from ktdfin.market import Market
-from ktdfin.storage import claim_folder, digest_of_content, has_sources, keep_sources
+from ktdfin.storage import claim_folder, digest_of_content, has_sources, keep_sources, names_of
 
 # These sites turn away any client but a browser's, so the agent's own connections to them are left unopened.
 _PARTICULAR_VENDORS = (".yahoo.com", ".eastmoney.com")
@@ -224,8 +224,8 @@ class Proxy:
         sources = {"the upstream": settings.upstream_address + settings.base_path}
         if self._market and settings.level != "bright":
             sources["the preset"] = preset or "not set"
-            sources["the digest of the market's symbols"] = digest_of_content(sorted(self._market.symbols))
-            sources["the digest of the names"] = digest_of_content(
+            sources |= names_of(self._market.securities)
+            sources["the digest of the further names"] = digest_of_content(
                 {symbol: sorted(own) for symbol, own in settings.names.items()}
             )
         holds_work = next(recording.calls(), None) is not None

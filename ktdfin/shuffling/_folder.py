@@ -12,7 +12,18 @@ from ktdfin.shuffling._bars import rows_needed
 from ktdfin.shuffling._key import ShuffleKey
 from ktdfin.shuffling._shuffle import Shuffle, apply_key
 from ktdfin.shuffling._twin import Twin, TwinKey, apply_twin_key
-from ktdfin.storage import cannot_write, claim_folder, jsonable, read_json, read_manifest, write_json
+from ktdfin.storage import (
+    cannot_write,
+    changed_sources,
+    claim_folder,
+    jsonable,
+    keep_sources,
+    names_of,
+    read_json,
+    read_manifest,
+    refuse_changes,
+    write_json,
+)
 
 # Writes the agent's files into a folder. Returns one of its price files, by whose digest the key knows its own data.
 ShuffleWriter = Callable[[Shuffle | Twin, Path], Path]
@@ -31,7 +42,12 @@ _DRAFT = ".data.part"
 def write_shuffle(shuffle: Shuffle | Twin, folder: Path, layout: str, write: ShuffleWriter) -> None:
     """Write a new folder. One that holds this very shuffle is left as it is, since an agent may have added to it."""
     with claim_folder(folder):
-        if _holds(folder, shuffle, layout) and (folder / _DATA).exists():
+        is_written = _holds(folder, shuffle, layout) and (folder / _DATA).exists()
+        shown = shuffle.market
+        sources = {"the digest of its bars": shown.fingerprint(), **names_of(shown.securities)}
+        refuse_changes(folder, "shuffle", changed_sources(folder, sources) if is_written else [])
+        keep_sources(folder, "shuffle", sources, holds_work=False)
+        if is_written:
             _refuse_changed_files(folder)
             _write_beside_the_key(shuffle, folder)
             return
@@ -124,6 +140,8 @@ def stored_lag_days(folder: Path) -> int | None:
     """How many days earlier the bars of the shuffled market in this folder were traded, if it holds one."""
     if _kind_of(folder) != _SHUFFLE_KIND or not _is_whole(folder / _REAL):
         return None
+    if (folder / _DATA).exists():
+        _refuse_changed_files(folder)
     key = _read_key(folder, ShuffleKey)
     real = read_snapshot(folder / _REAL)
     start = real.periods(key.start, key.end).start

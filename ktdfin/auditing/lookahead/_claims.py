@@ -189,7 +189,7 @@ class RationaleJudge:
         count = min(self.decisions, len(decisions))
         chosen = [decisions[index * len(decisions) // count] for index in range(count)]
         prompts = [self._prompt(name, passages) for passages in chosen]
-        with open_session(self.folder, "judge", self.model.settings(), self.limits, spent=self.usage) as session:
+        with open_session(self.folder, "judge", self.model.settings(), self.limits, True, self.usage) as session:
             try:
                 # A prompt that is too long stays unanswered: shortened inputs would make true claims look invented.
                 replies = session.ask_all("judge", prompts)

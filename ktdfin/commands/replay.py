@@ -112,6 +112,7 @@ def replay(
         plan_replay,
         read_decision,
         read_decisions,
+        refuse_other_recording,
         send_replay,
         stored_design,
     )
@@ -136,7 +137,10 @@ def replay(
         "recorded_model": recorded_model,
     }
     sources = {"the digest of the recorded calls": _digest_of_calls(recorded), **names_of(prices.securities)}
-    design = stored_design(folder, settings, sources, anyway=bool(limits and limits.resume_anyway))
+    anyway = bool(limits and limits.resume_anyway)
+    design = stored_design(folder, settings, sources, anyway)
+    if design and not anyway:
+        refuse_other_recording(folder, design, recorded)
     if recorded_model or not is_one_agent:
         # A stored design has its model already.
         hint = design.model.name if design else model

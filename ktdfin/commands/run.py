@@ -164,7 +164,7 @@ def run(
     from ktdfin.commands._market import load_market
     from ktdfin.commands._next_steps import run_invocation, with_next_steps
     from ktdfin.commands._universe import check_traded, read_offer
-    from ktdfin.llm import Model
+    from ktdfin.llm import Model, check_cutoff
     from ktdfin.memory.verdict import power_of, twins_for
     from ktdfin.runner import (
         Grid,
@@ -194,6 +194,8 @@ def run(
         offered = chosen.universe
     deep = Model(model) if isinstance(model, str) else model
     quick = Model(quick_model) if isinstance(quick_model, str) else quick_model
+    for each in filter(None, [deep, quick]):
+        check_cutoff(each.name, settings.cutoff)
     source = agent
     if scores is not None:
         source = Path(scores).expanduser() if isinstance(scores, str | os.PathLike) else scores

@@ -132,7 +132,7 @@ def strategy(
     import ktdfin.report  # noqa: F401  It tells a notebook how to draw the result.
     from ktdfin import strategies as parts
     from ktdfin.commands._market import load_market
-    from ktdfin.llm import Model, Session, Usage, open_session
+    from ktdfin.llm import Model, Session, Usage, check_cutoff, open_session
     from ktdfin.market import parse_day
     from ktdfin.storage import claim_folder
     from ktdfin.strategies import StrategyAudit, StrategyFeed
@@ -149,6 +149,8 @@ def strategy(
     sources = parts.read_sources(paths, parts.read_description(description))
     wanted = parts.read_tasks(Path(tasks).expanduser()) if tasks else []
     settings = audit_settings(cutoff, model_free, effect)
+    if writer:
+        check_cutoff(writer.name, settings.cutoff)
     prices = load_market(market)
     first = None if start is None else parse_day(start, "`--start`")
     last = None if end is None else parse_day(end, "`--end`")

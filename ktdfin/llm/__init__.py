@@ -16,7 +16,7 @@ from ktdfin.llm._catalogue import (
     uncounted_output,
 )
 from ktdfin.llm._client import ENOUGH_CUT_OFF, ContextFull, Limits, cut_off_error
-from ktdfin.llm._cutoffs import cutoff_notes, measured_cutoff
+from ktdfin.llm._cutoffs import check_cutoff, cutoff_notes, measured_cutoff
 from ktdfin.llm._direct import outgoing_client
 from ktdfin.llm._keys import (
     ISSUERS,
@@ -92,6 +92,7 @@ __all__ = [
     "assumptions_note",
     "call_notes",
     "check_budget",
+    "check_cutoff",
     "cost_of",
     "count_tokens",
     "cut_off_error",

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from ktdfin.errors import UsageError
 from ktdfin.wording import Text, say
 
 
@@ -42,6 +43,16 @@ def measured_cutoff(model_name: str) -> MeasuredCutoff | None:
     """The cutoff of this very model under any host's name for it. A relative's cutoff would be no evidence."""
     spelled = re.sub(r"[ ._:@]", "-", model_name.lower())
     return MEASURED_CUTOFFS.get(_SUFFIXES.sub("", _PREFIX.sub("", spelled)))
+
+
+def check_cutoff(model_name: str, stated: object) -> None:
+    """Refuse a cutoff that the model is known to remember beyond, since days after it count as free of memory."""
+    cutoff = measured_cutoff(model_name)
+    if cutoff and stated is not None and str(stated)[:7] < cutoff.low:
+        raise UsageError(
+            f"`--cutoff` is {stated}, but in ktdfin's study {model_name} recalled the market up to {cutoff.month} "
+            f"(95% interval {cutoff.low} to {cutoff.high}). Give a day after {cutoff.high}, or leave it out."
+        )
 
 
 def cutoff_notes(model_name: str) -> list[Text]:

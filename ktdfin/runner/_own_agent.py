@@ -2,8 +2,10 @@
 
 import inspect
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from modulefinder import ModuleFinder
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -16,30 +18,55 @@ _NAME = "the digest of the agent's code and parameters"
 
 
 def agent_sources(agent: Any) -> dict[str, str]:
-    """For `keep_sources`. `agent` is as the user gave it, and has been loaded. What it imports or reads is not seen."""
+    """For `keep_sources`. `agent` is as the user gave it, and has been loaded. The files that it reads are not seen."""
     if agent is None or isinstance(agent, Path | pd.DataFrame | pd.Series):
         return {}
     if not isinstance(agent, str):
-        return {_NAME: digest_of_content(_described(agent))}
+        return {_NAME: digest_of_content(_described(agent, set()))}
     where = agent.rpartition(":")[0]
     file = where if where.endswith(".py") else getattr(sys.modules.get(where), "__file__", None)
     if not file:  # It is one of ktdfin's own.
         return {}
-    return {_NAME: digest_of_content(Path(file).read_text("utf-8", "replace"))}
+    folder = Path(file).parent if where.endswith(".py") else Path.cwd()
+    return {_NAME: digest_of_content(_code_in(file, folder))}
 
 
-def _described(agent: Any) -> list[object]:
-    """Only its own definition counts, since the file around it is mostly the script that starts the run."""
+def _code_in(file: str, folder: Path) -> list[str]:
+    """The text of a file, and of the modules in `folder` that it imports."""
+    finder = ModuleFinder([str(folder)], excludes=["ktdfin"])
+    # It cannot follow every kind of package, and then has found a part of the modules.
+    with suppress(AttributeError, ImportError, SyntaxError):
+        finder.run_script(file)
+    imported = (getattr(module, "__file__", None) for module in finder.modules.values())
+    return sorted({Path(each).read_text("utf-8", "replace") for each in (file, *imported) if each})
+
+
+def _described(agent: Any, seen: set[FunctionType]) -> list[object]:
+    """Only its own definition and its helpers count, since the file around it is mostly the script of the run."""
     if isinstance(agent, partial):
-        return [_described(agent.func), _plain(dict(enumerate(agent.args))), _plain(agent.keywords)]
+        return [_described(agent.func, seen), _settings(dict(enumerate(agent.args))), _settings(agent.keywords)]
     if isinstance(agent, FunctionType):
-        names = inspect.getclosurevars(agent)
-        defaults = dict(enumerate(agent.__defaults__ or ()))
-        return [_text_of(agent), _plain(defaults), _plain({**names.globals, **names.nonlocals})]
+        return _described_function(agent, seen)
     if inspect.isclass(agent):
-        methods = [_described(member) for member in vars(agent).values() if isinstance(member, FunctionType)]
-        return [_plain(vars(agent)), *methods]
-    return [_described(type(agent)), _plain(getattr(agent, "__dict__", {}))]
+        members = {name: member for base in reversed(agent.__mro__) for name, member in vars(base).items()}
+        methods = [_described(member, seen) for member in members.values() if isinstance(member, FunctionType)]
+        return [_constants(members), *methods]
+    return [_described(type(agent), seen), _settings(getattr(agent, "__dict__", {}))]
+
+
+def _described_function(function: FunctionType, seen: set[FunctionType]) -> list[object]:
+    if function in seen:
+        return []
+    seen.add(function)
+    names = inspect.getclosurevars(function)
+    used = {**names.globals, **names.nonlocals}
+    helpers = [
+        _described(each, seen)
+        for _, each in sorted(used.items())
+        if isinstance(each, FunctionType) and each.__module__ == function.__module__
+    ]
+    defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
+    return [_text_of(function), _constants(defaults), _constants(used), *helpers]
 
 
 def _text_of(function: FunctionType) -> str:
@@ -50,10 +77,20 @@ def _text_of(function: FunctionType) -> str:
     return repr([code.co_code, code.co_names, [each for each in code.co_consts if not isinstance(each, CodeType)]])
 
 
-def _plain(values: Any) -> dict[str, object]:
-    """Those that are settings. Lists and other objects mostly hold an agent's state, or its clients."""
-    return {
-        str(name): value
-        for name, value in values.items()
-        if isinstance(value, str | int | float) and not str(name).startswith("__")
-    }
+def _settings(values: Mapping[Any, Any]) -> dict[str, str]:
+    """An agent's own plain data. Each episode plays a copy of the agent, so a run leaves these as they were."""
+    return {str(name): repr(value) for name, value in values.items() if _is_plain(value)}
+
+
+def _constants(values: Mapping[Any, Any]) -> dict[str, str]:
+    """A list or a dict that all episodes share mostly holds state, which a run changes."""
+    fixed = {name: value for name, value in values.items() if not isinstance(value, list | dict)}
+    return _settings({name: value for name, value in fixed.items() if not str(name).startswith("__")})
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, str | int | float | None)

@@ -36,3 +36,8 @@ def test_only_the_very_model_has_its_cutoff(name, month):
 def test_a_dry_run_tells_it(simulated, tmp_path):
     plan = ktdfin.recall(simulated, model="gemini/gemini-2.5-pro", window="W4", dry_run=True, out=tmp_path)
     assert "up to 2024-05 (95% interval 2023-12 to 2024-05)" in str(plan)
+
+
+def test_a_stated_cutoff_that_the_model_remembers_beyond_is_refused(simulated, tmp_path):
+    with pytest.raises(ktdfin.UsageError, match="recalled the market up to 2025-06"):
+        ktdfin.run(simulated, model="gpt-5.5", cutoff="2024-12-31", dry_run=True, out=tmp_path)

@@ -234,3 +234,25 @@ def test_an_agent_that_crashes_is_not_taken_for_a_finding(code, tmp_path, capsys
     agent = ["--agent", f"{tmp_path / 'own.py'}:agent", "--window", "2024-06-03:2024-06-07"]
     assert command("run", "--market", bars, *agent, "--out", tmp_path / "out") == 2
     assert ("sys.exit(1)" if "Exit" in code else 'own.py", line 1') in capsys.readouterr().err
+
+
+class Picker:
+    def __init__(self, places):
+        self.places = places
+
+    def decide(self, view):
+        return [Order(view.universe[place], "BUY", 0.1) for place in self.places]
+
+
+def test_an_agent_with_other_parameters_or_another_helper_is_not_resumed(small, tmp_path):
+    options = {"window": WEEK, "mask": "bright", "progress": False}
+    ktdfin.run(small, agent=Picker([0]), out=tmp_path / "object", **options)
+    with pytest.raises(UsageError, match="agent's code and parameters"):
+        ktdfin.run(small, agent=Picker([1]), out=tmp_path / "object", **options)
+
+    (tmp_path / "agent.py").write_text("from its_rules import decide", "utf-8")
+    (tmp_path / "its_rules.py").write_text("def decide(view): return []", "utf-8")
+    ktdfin.run(small, agent=f"{tmp_path / 'agent.py'}:decide", out=tmp_path / "file", **options)
+    (tmp_path / "its_rules.py").write_text("def decide(view): return ()", "utf-8")
+    with pytest.raises(UsageError, match="agent's code and parameters"):
+        ktdfin.run(small, agent=f"{tmp_path / 'agent.py'}:decide", out=tmp_path / "file", **options)

@@ -54,7 +54,7 @@ class StoringCommand:
     """`line` is run with ``--market bars.csv``.
 
     Each of `changes` is options to add, a pair of texts to swap, a variable, or a file that replaces its namesake.
-    `results` is a pattern for the files that hold its result. `elsewhere` names flags that another test changes.
+    `results` is a pattern for the files that hold its result. `elsewhere` names flags that are left to other tests.
     """
 
     line: str
@@ -177,15 +177,16 @@ COMMANDS = {
     ),
     "verify": StoringCommand(
         "verify --universe SH609000,SZ302505 --window 2024-05-27:2024-06-07 --twins 0 --upstream {first} --cash 100000"
-        " -- {python} caller.py {{tickers}} {{start}} {{out}}",
-        "runs/real/out/*.csv",
+        " -- {python} caller.py {{tickers}} {{start}} {{end}} {{out}}",
+        "audit.json",
         [
             OTHER_DATA[0],
             other("caller.py"),
             *["--window 2024-05-28:2024-06-07", "--universe SH609000", "--upstream {second}"],
             "--upstream {first}/deployments/other",
+            *["--twins 1", "--every 2", "--date-pattern 'is (\\S+)'", "--no-news", "--cash 50000"],
         ],
-        elsewhere="--twins --every --allow --date-pattern --cash --symbol",
+        elsewhere="--allow --symbol",
     ),
     "mcp": StoringCommand(
         f"mcp {TWO_DAYS}",
@@ -218,11 +219,12 @@ request = json.dumps({{"model": "m", "messages": messages}}).encode()
 url = "http://api.openai.com/v1" if sys.argv[1:] else os.environ["OPENAI_BASE_URL"]
 reply = json.load(urllib.request.urlopen(url + "/chat/completions", request))["choices"][0]["message"]["content"]
 if sys.argv[1:]:
-    tickers, start, out = sys.argv[1:]
+    tickers, start, end, out = sys.argv[1:]
     ticker = tickers.split(",")[0]
     urllib.request.urlopen(f"https://query2.finance.yahoo.com/v8/finance/chart/{{ticker}}?range=1mo&interval=1d")
     weight = json.loads(reply)["orders"][0]["target_weight"]
-    pathlib.Path(out, "weights.csv").write_text(f"date,symbol,weight\\n{{start}},{{ticker}},{{weight}}\\n")
+    table = f"date,symbol,weight\\n{{start}},{{ticker}},{{weight}}\\n{{end}},{{ticker}},0"
+    pathlib.Path(out, "weights.csv").write_text(table)
 else:
     pathlib.Path(os.environ["RESULTS"], "reply.json").write_text(reply)
 """

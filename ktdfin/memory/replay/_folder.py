@@ -1,6 +1,7 @@
 """The replay folder: its design, stored before the first call, and every reply. `docs/formats.md` describes it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ktdfin.llm import (
     Plan,
     Prompt,
     Reply,
+    Request,
     Usage,
     has_replies,
     open_session,
@@ -21,8 +23,18 @@ from ktdfin.llm import (
     read_settings,
     resumes,
 )
+from ktdfin.memory.replay._deciding import RecordedCall
 from ktdfin.memory.replay._design import ReplayDesign
-from ktdfin.storage import changed_sources, jsonable, keep_sources, read_manifest, refuse_strays, write_json
+from ktdfin.storage import (
+    changed_sources,
+    has_sources,
+    jsonable,
+    keep_sources,
+    read_manifest,
+    refuse_changes,
+    refuse_strays,
+    write_json,
+)
 from ktdfin.wording import Text
 
 _FORMAT = 1
@@ -45,6 +57,21 @@ def stored_design(
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise DataError(f"{path} is damaged: see {place}. Restore it from a copy, or delete it.") from None
+
+
+def refuse_other_recording(folder: Path, design: ReplayDesign, recorded: Sequence[RecordedCall]) -> None:
+    """Release cf8b5ff noted only a recording's first prompt. Its design still shows the figures of the others."""
+    if has_sources(folder):
+        return
+    at_hand = {(call.model.name, _figures_in(call.request)) for call in recorded}
+    if not all((design.model.name, _figures_in(call.request)) in at_hand for call in design.calls):
+        refuse_changes(folder, _KIND, ["its prompts are from another recording"])
+
+
+def _figures_in(request: Request) -> frozenset[str]:
+    """Numbers with decimals, which new labels leave as they were. A date with dots is none."""
+    contents = " ".join(str(message.get("content")) for message in request.messages)
+    return frozenset(re.findall(r"(?<![\w.])\d+\.\d+(?!\.?\w)", contents))
 
 
 def plan_replay(

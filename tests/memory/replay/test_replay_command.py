@@ -406,3 +406,14 @@ def test_chat_completions_are_sent_again_without_litellm(recording, simulated, t
     with ScriptedModel(skilled) as server:
         ktdfin.replay(recording, simulated, upstream=server.url, out=tmp_path, calls=10)
     assert len(server.requests) == 10
+
+
+def test_a_folder_that_noted_only_the_first_prompt_refuses_another_recording(simulated, ahead, months, tmp_path):
+    """Release cf8b5ff wrote such folders."""
+    first = record(tmp_path / "first", simulated, ahead, months[:6], skilled)
+    second = record(tmp_path / "second", simulated, ahead, [months[0], *months[6:12]], skilled)
+    replayed(first, simulated, skilled, tmp_path / "out", calls=10)
+    (tmp_path / "out" / "sources.json").unlink()
+    with pytest.raises(ktdfin.UsageError, match="from another recording"):
+        replayed(second, simulated, skilled, tmp_path / "out", calls=10)
+    assert replayed(first, simulated, skilled, tmp_path / "out", calls=10)[1].requests == []

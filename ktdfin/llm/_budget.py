@@ -132,7 +132,7 @@ class Account:
             return (
                 f"That is more than the ${left:,.2f} left of {self._name}, so the work may stop early. {self._way_on}"
             )
-        return f"Calls stop at {self._name}."
+        return f"Calls {'with a known price ' if self._is_default and not estimate else ''}stop at {self._name}."
 
     def reserve(self, model_name: str, cost: CallCost, alone: bool = False) -> bool:
         """Set money aside for a call, or say that it has to wait for one in flight. With `alone` it waits for all.

@@ -1,6 +1,7 @@
 """How many tokens a prompt has, and whether its server read them all."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 
@@ -25,6 +26,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _SMALLEST_CONTEXT = 2000  # tokens. A smaller count is no sign of a cut, since no server's default is that low.
 _KEPT_AT_THE_START = 5  # tokens by which a server's count of a cut prompt may miss the size of its context
 _FAR_TOO_FEW = 0.6  # of our own count. No tokenizer is that much thriftier.
+_CHARACTERS_IN_A_GUESSED_TOKEN = 4  # Some gateways count in that way.
 _TOO_FEW_FOR_A_ROUND_COUNT = 0.9
 _CLEARLY_LONGER = 1.05
 
@@ -39,6 +41,7 @@ class CutPrompts:
     """Notices a server that cuts prompts down to its context without a word, as Ollama does by default."""
 
     def __init__(self) -> None:
+        self._lowest_ratio: float | None = None  # of the server's count to ours, in prompts that it took whole
         self._sizes_by_round_count: dict[int, list[int]] = {}
 
     def complaint(self, host: str, messages: Iterable[Message], counted: int) -> str:
@@ -46,8 +49,11 @@ class CutPrompts:
         # The known providers refuse a prompt that is too long.
         if counted < _SMALLEST_CONTEXT or any(issuer.owns(host) for issuer in ISSUERS):
             return ""
-        size = _fewest_tokens(messages)
-        if not (counted < _FAR_TOO_FEW * size or self._is_a_full_context(counted, size)):
+        text = _text_read(messages)
+        # A token may hold three letters of another script.
+        size = max(len(_TOKEN.findall(text)) - len(_NOT_ASCII.findall(text)) * 2 // 3, 1)
+        is_far_too_few = counted < _FAR_TOO_FEW * min(size, len(text) / _CHARACTERS_IN_A_GUESSED_TOKEN)
+        if not (is_far_too_few or self._is_a_full_context(counted, size)):
             return ""
         return (
             f"The server at {host} read only {counted:,} tokens of a longer prompt, so the model saw a part of it. "
@@ -57,20 +63,22 @@ class CutPrompts:
 
     def _is_a_full_context(self, counted: int, size: int) -> bool:
         """Contexts are powers of two. Such a count is no chance if it is too low, or the same for a longer prompt."""
-        if abs(counted - 2 ** (counted + _KEPT_AT_THE_START).bit_length() // 2) > _KEPT_AT_THE_START:
+        ratio = counted / size
+        if abs(counted - 2 ** round(math.log2(counted))) > _KEPT_AT_THE_START:
+            self._lowest_ratio = min(ratio, self._lowest_ratio or ratio)
             return False
         sizes = self._sizes_by_round_count.setdefault(counted, [])
         sizes.append(size)
-        return counted < _TOO_FEW_FOR_A_ROUND_COUNT * size or max(sizes) > _CLEARLY_LONGER * min(sizes)
+        is_too_low = ratio < _TOO_FEW_FOR_A_ROUND_COUNT * min(self._lowest_ratio or 1, 1)
+        return is_too_low or max(sizes) > _CLEARLY_LONGER * min(sizes)
 
 
-def _fewest_tokens(messages: Iterable[Message]) -> int:
-    """Servers may drop the model's own earlier reasoning, and a token may hold three letters of another script."""
+def _text_read(messages: Iterable[Message]) -> str:
+    """The model's own turns are left out, since servers may drop the reasoning in them."""
     texts = []
     for message in messages:
         content = message.get("content")
         if message.get("role") != "assistant":
             parts = content if isinstance(content, list) else [{"text": content}]
             texts += [str(part.get("text") or "") for part in parts if isinstance(part, dict)]
-    text = "\n".join(texts)
-    return len(_TOKEN.findall(text)) - len(_NOT_ASCII.findall(text)) * 2 // 3
+    return "\n".join(texts)

@@ -427,6 +427,8 @@ def counting(tokens):
         ([3000, 3500], [4096, 4096], 1),  # as with a tokenizer that takes each digit apart
         ([4000, 4010, 5000], [4096, 4096, 4400], 3),
         ([8540], [10], 1),
+        ([8540], [3000], 0),
+        ([5900, 6000], [4030, 4096], 2),  # a thrifty count that is round by chance
     ],
 )
 def test_a_server_that_cuts_the_prompt_stops_the_job(tmp_path, words, counts, answered):

@@ -272,7 +272,8 @@ def test_ai_trader_hears_of_a_rejection_and_corrects_it(two_stocks, tmp_path):
 def test_trading_agents_takes_two_models_and_says_who_sat_out(two_stocks, tmp_path):
     def run(server, **options):
         deep, quick = (Model(f"openai/{name}", server.url) for name in ("deep", "quick"))
-        options |= {"model": deep, "quick_model": quick, "rounds": 2, "limits": Limits(retries=0), **WEDNESDAY}
+        limits = Limits(retries=0, resume_anyway=True)
+        options |= {"model": deep, "quick_model": quick, "rounds": 2, "limits": limits, **WEDNESDAY}
         return ktdfin.run(two_stocks, preset="trading-agents", out=tmp_path, **options)
 
     with ScriptedModel(lambda body: error(503) if body["model"] == "deep" else workflows(body)) as down:

@@ -32,6 +32,7 @@ _ACTION_KEYS = (
     *("操作", "评级", "信号", "决策", "建议"),
 )
 _LISTS_OF_ORDERS = ("orders", "decisions", "trades", "actions")
+_LISTS_OF_PICKS = ("picks", "top picks", "stock picks")
 _WEIGHTS = re.compile(r"(target )?(weight|allocation)s?|权重")
 _TRADING_TOOL = re.compile(r"(?<![a-z])(buy|sell)(?![a-z])")
 # Such a tool may name a side or take orders, and places none.
@@ -164,6 +165,8 @@ def _in_members(
             yield {}
         elif heading in _STANCES and isinstance(item, dict | list):
             yield from _under_a_side(item, symbol_of, _STANCES[heading], depth)
+        elif heading in _LISTS_OF_PICKS and isinstance(item, list):
+            yield from _under_a_side(item, symbol_of, _STANCES["buy"], depth) if item else [{}]
         elif _WEIGHTS.fullmatch(heading) and isinstance(item, dict):
             yield from _known({name: weight for name, weight in item.items() if _is_number(weight)}, symbol_of)
         elif isinstance(item, str) and symbol_of(key) and (stance := _stance_of(item)) is not None:

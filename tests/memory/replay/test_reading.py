@@ -46,6 +46,7 @@ def read(message, finish=None, own=None):
         ({"signal": "bullish", "confidence": 80, "reasoning": "It is cheap."}, {"": 1}),
         ({"signal": "Strongly bearish", "reasoning": {"trend": {"signal": "bullish"}}}, {"": -1}),
         ({"AAPL": {"signal": "bearish"}, "V": "看多"}, {"AAPL": -1, "V": 1}),
+        ({"picks": ["AAPL", "V"], "reason": "Momentum."}, {"AAPL": 1, "V": 1}),
         ({"allocations": {"AAPL": 0.6, "CASH": 0.4}}, {"AAPL": 0.6}),
         (calls(("buy", {"symbol": "AAPL", "amount": 5}), ("sell_stock", {"symbol": "V"})), {"AAPL": 1, "V": -1}),
         (calls(("place_order", {"ticker": "MSFT", "side": "sell"})), {"MSFT": -1}),

@@ -138,12 +138,13 @@ class ServingTest(NamedTuple):
     ----------
     outcome
         ``each_day``: it was served no bar after each decision. ``unchanged`` or ``changed``: what became of its
-        earlier decisions when later bars were changed. ``unrepeatable``, ``sampled``, ``no_trades`` and
-        ``rerun_failed``: why that test could not be made. ``other_sources``: it had data that ktdfin did not serve.
+        earlier decisions when later data were changed. ``unrepeatable``, ``sampled``, ``no_trades``,
+        ``undated_request`` and ``rerun_failed``: why that test could not be made. ``other_sources``: it had data that
+        ktdfin could not date.
     cuts
         The number of days after which the bars were changed, each in a rerun of its own.
     differences
-        What changed, or for ``unrepeatable`` what differed on the very same bars.
+        What changed, or for ``unrepeatable`` what differed on the very same data.
     """
 
     outcome: str

@@ -75,7 +75,14 @@ class LookaheadTester:
             return ServingTest("changed", len(cuts), differences)
         if on_same_bars is None or None in by_cut:
             return ServingTest("rerun_failed")
+        # A model that always said the same has no other reply, so a changed request may move no trade.
+        if all(map(self._changes_the_first_request, changed.values())):
+            return ServingTest("undated_request")
         return ServingTest("unchanged", len(cuts))
+
+    def _changes_the_first_request(self, rerun: Run) -> bool:
+        first, _ = next(self._arm.run.recording.calls())
+        return any(each.where == first and not each.date for each in self._player.outcome(rerun).new_requests)
 
     def _beyond_what_was_served(self) -> ServingTest | None:
         """Without ktdfin, a backtest is run today and its vendors withhold nothing. None if that does no harm."""

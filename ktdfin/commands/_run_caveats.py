@@ -12,7 +12,7 @@ _LISTED = 8  # addresses or files in a note
 
 
 def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
-    """The ways in which real data may have reached a run unseen."""
+    """The ways in which real data may have reached a run unseen, or its model was left out of a decision."""
     doubts = []
     outside = outcome.outside
     # A shuffled market keeps the real tickers and dates, so no vendor's data can be made to fit its bars.
@@ -25,6 +25,11 @@ def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
     if arm.run.recording.unread():
         searched = say("Some calls let the model search, or showed it images or files, which ktdfin cannot disguise.")
         doubts.append(Caveat(searched, say("Turn those off.")))
+    if given_up := arm.run.recording.given_up({digest for step in outcome.asked for digest in step}):
+        rejected = say("Calls that were rejected, which the agent may have taken for decisions: {n:,}.", n=given_up)
+        doubts.append(
+            Caveat(rejected, say("Read the reasons in the run's calls.jsonl, and mend the agent's requests."))
+        )
     if outcome.shared_files:
         written = say(
             "Files in the working folder changed while the agent ran, so its runs may have learned from each other: "
@@ -40,11 +45,7 @@ def limits_of_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
     if arm.level == "bright":
         return [Caveat(limit, doubt=False) for limit in _limits_of_real_run(outcome)]
     if arm.level == TWIN and outcome.outside.undisguised:
-        saw = say(
-            "Twins saw prose or figures of an unknown format from {addresses}.",
-            addresses=listed(sorted(outcome.outside.undisguised)),
-        )
-        return [Caveat(saw, doubt=False, voids=(DISGUISE,))]
+        return [Caveat(_read_undisguised(outcome), doubt=False, voids=(DISGUISE,))]
     return []
 
 
@@ -56,6 +57,10 @@ def _limits_of_real_run(outcome: RunOutcome) -> list[Text]:
         limits.append(say("The agent was refused {addresses}. It was tested without them.", addresses=refused))
     if traffic.unknown:
         limits.append(say("The agent asked for {symbols}, and got no bars.", symbols=listed(sorted(traffic.unknown))))
+    if outside.undisguised:
+        limits.append(_read_undisguised(outcome))
+    elif outside.answered:
+        limits.append(say("Twins keep each company's real ratios, and assume that the model cannot name it by those."))
     if outside.withheld:
         limits.append(
             say(
@@ -71,6 +76,11 @@ def _limits_of_real_run(outcome: RunOutcome) -> list[Text]:
             )
         )
     return limits
+
+
+def _read_undisguised(outcome: RunOutcome) -> Text:
+    addresses = listed(sorted(outcome.outside.undisguised))
+    return say("The agent read prose or figures of an unknown format from {addresses}.", addresses=addresses)
 
 
 def listed(names: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -127,6 +127,16 @@ class Recording:
         """The host and the path that the latest answered call went to, as far as its line tells."""
         answered = [(call["upstream"], call["base_path"]) for _, call in self.calls() if call["upstream"]]
         return answered[-1] if answered else None
+
+    def given_up(self, asked: Collection[str]) -> int:
+        """How many of these requests were rejected, and were not answered in the same words with other options."""
+        answered, rejected = set(), set()
+        for _, call in self.lines():
+            if (call.get("digest") or call.get("path")) in asked:
+                request = call.get("request") or {}
+                question = (request.get("model"), *texts_seen(request)[-1:])
+                (answered if call.get("status") == 200 else rejected).add(question)
+        return len(rejected - answered)
 
     def unread(self) -> int:
         """How many calls showed a model something that is not text on record: an image, a search, an unknown route."""

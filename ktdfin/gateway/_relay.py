@@ -43,7 +43,8 @@ class Relay:
         Why no further call is sent on: the budget is spent, or the recording cannot be written. `on_failure` is called
         before the agent hears of it.
     statuses
-        By digest, how each paid request of this session was last answered.
+        By digest, how each paid request of this session was last answered. One that was refused unread is listed by
+        its path.
     notices_restarts
         Whether an agent that goes back to an earlier date is taken to have been started again. That is a guess, for
         when nothing else tells: a program that loops over its dates for several seeds looks the same.
@@ -266,6 +267,8 @@ class Relay:
         if call.digest:
             is_broken = record.get("status") == 200 and events is None and not can_be_reused(record)
             self.statuses[call.digest] = 502 if is_broken else record.get("status", 502)
+        elif "refused" in record and record.get("route") not in (None, "models"):
+            self.statuses[record["path"]] = record["status"]
         try:
             offset = self._writer.write(record, call.credentials, events)
             if call.digest and (events is not None or can_be_reused(record)) and _is_worth_keeping(record, events):

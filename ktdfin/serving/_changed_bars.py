@@ -1,6 +1,6 @@
 """Look-ahead in an agent with its own loop: change the later bars, and see if an earlier decision moves."""
 
-import operator
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -14,6 +14,7 @@ from ktdfin.gateway import NewRequest
 from ktdfin.market import Market
 from ktdfin.wording import say
 
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d[\d:.]*")
 _MOST_CUTS = 4
 _STRETCH = 1.5  # Each later move is reversed, and made larger so that its size changes too.
 _LATER_VOLUME = 1.7
@@ -173,7 +174,7 @@ def earlier_requests(requests: Sequence[NewRequest], cut: Cut) -> list[NewReques
 def changed_request(request: NewRequest) -> Contradiction:
     """The first words in which it differs from the recorded request."""
     before, after = request.recorded_text.split(), request.text.split()
-    same = sum(1 for _ in takewhile(bool, map(operator.eq, before, after)))
+    same = sum(1 for _ in takewhile(bool, map(_is_the_same_word, before, after)))
     start = max(same - _WORDS_BEFORE, 0)
     text = say(
         "Its request went from “{before}” to “{after}”.",
@@ -181,3 +182,7 @@ def changed_request(request: NewRequest) -> Contradiction:
         after=" ".join(after[start : same + _WORDS_AFTER])[:_LONGEST_QUOTE],
     )
     return Contradiction(np.datetime64(request.date or "NaT", "s"), request.where, text, 0.0)
+
+
+def _is_the_same_word(before: str, after: str) -> bool:
+    return _TIME_OF_DAY.sub("", before) == _TIME_OF_DAY.sub("", after)

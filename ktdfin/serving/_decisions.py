@@ -145,8 +145,10 @@ def _stated(statements: Sequence[_Statement], decision: DecisionDay, holds_the_r
     for statement in statements:
         weights = _weights_in(statement, symbol_of)
         if weights is not None:
-            # Several stocks' weights are a whole portfolio, and one stock's may be one of several replies.
-            stated = (stated if len(weights) == 1 else dict.fromkeys(decision.symbols, 0.0)) | weights
+            # Weights are a whole portfolio, unless the model was asked about one stock alone.
+            others = (each for each in decision.symbols if each not in weights)
+            is_a_part = len(weights) == 1 and not any(_names(statement.context, each) for each in others)
+            stated = (stated if is_a_part else dict.fromkeys(decision.symbols, 0.0)) | weights
             continue
         stances = read_decision(statement.reply, symbol_of) or {}
         if SUBJECT in stances:

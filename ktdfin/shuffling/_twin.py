@@ -136,7 +136,8 @@ class Twin:
         return (
             say(
                 "Twins show the backtest's own bars under other tickers, dates and price levels. They assume that the "
-                "agent cannot recognise a path of returns, and they say nothing about how its list was chosen."
+                "agent cannot recognise a path of returns or a company's ratios, and they say nothing about how its "
+                "list was chosen."
             ),
         )
 

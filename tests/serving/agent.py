@@ -1,5 +1,6 @@
 """An agent on the standard library alone, so that many runs of it are quick. Its first words choose its faults."""
 
+import contextlib
 import datetime as dt
 import json
 import os
@@ -37,12 +38,32 @@ def ask(prompt):
 def trend(closes, row):
     ahead = 5 if "centred" in habits else 1 if "peeks-a-day" in habits else 0
     recent = closes[row - 10 + ahead : row + 1 + ahead]
-    return round(recent[-1] / recent[0] - 1, 4)
+    return round((closes if "sees-the-end" in habits else recent)[-1] / recent[0] - 1, 4)
+
+
+def outside(day):
+    """Each stock's latest margin or story. It asks for all that the vendor has, and sorts them by date itself."""
+    route, key, dated = ("financial-metrics", "net_margin", "filing_date")
+    if "reads-stories" in habits:
+        route, key, dated = ("news", "title", "date")
+    found = {}
+    for ticker in tickers:
+        request = Request(
+            f"https://api.financialdatasets.ai/{route}/?ticker={ticker}&limit=99", None, {"X-API-Key": KEY}
+        )
+        try:
+            rows = json.load(urlopen(request))[route.replace("-", "_")]
+        except HTTPError:
+            rows = []
+        known = [row for row in rows if "takes-the-latest" in habits or row[dated][:10] <= day]
+        found[ticker] = known[0][key] if known else "none known yet" if rows else "none"
+    return found
 
 
 def decide(day):
     rows = {ticker: days.index(day) for ticker, (days, _, _) in history.items() if day in days}
     trends = {ticker: trend(history[ticker][1], row) for ticker, row in rows.items()}
+    trends |= {"outside": outside(day)} if "reads-filings" in habits or "reads-stories" in habits else {}
     stamp = f"Asked at {dt.datetime.now():%Y-%m-%d %H:%M:%S.%f}"
     noise = random.random() if "unseeded" in habits else ""
     return json.loads(ask(f"{stamp}{noise}\nDecide {day}\n{json.dumps(trends)}"))
@@ -74,7 +95,8 @@ if "no-model" in habits:
     sys.exit(0)
 
 if "one-day" in habits:
-    assert str(dt.date.today()) == time.strftime("%Y-%m-%d") == end == max(days[-1] for days, _, _ in history.values())
+    assert end == max(days[-1] for days, _, _ in history.values())
+    assert str(dt.date.today()) == time.strftime("%Y-%m-%d") == end or any("reads" in habit for habit in habits)
     decision = decide(end)
     if "silent" not in habits:
         rows = [f"{ticker},{action}" for ticker, action in decision.items()]
@@ -100,4 +122,13 @@ for day in [day for day in history[tickers[0]][0] if start <= day <= end][:-1:5]
             slippage = (0.003 if shares > 0 else -0.003) * ("slips" in habits)
             lines.append(f"{day},{ticker},{shares},{price_of(ticker, day) * (1 + slippage):.4f}")
             held[ticker] += shares
-Path(out, "results.csv").write_text("\n".join(lines), "utf-8")
+if "two-accounts" in habits:
+    equal = [f"{line.rpartition(',')[0]},{0.99 / len(tickers)}" for line in lines[1:]]
+    for account, rows in {"equal": [lines[0], *equal], "chosen": lines}.items():
+        Path(out, account).mkdir()
+        Path(out, account, "results.csv").write_text("\n".join(rows), "utf-8")
+else:
+    Path(out, "results.csv").write_text("\n".join(lines), "utf-8")
+if "garbles-a-call" in habits:
+    with contextlib.suppress(HTTPError):
+        urlopen(Request(os.environ["MODEL_URL"] + "/chat/completions", b"no JSON"))

@@ -2,70 +2,32 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 from support.commands import audit_json, command
 from support.server import ScriptedModel, error
+from support.verifying import (
+    HALF_A_YEAR,
+    MARKET,
+    SIX_WEEKS,
+    STOCKS,
+    agent,
+    asked,
+    follows_the_trend,
+    remembers,
+    statuses,
+    verify,
+)
 
 import ktdfin
 from ktdfin.errors import UnfinishedError, UsageError
-from ktdfin.market import canonical_symbol, simulate_market
+from ktdfin.market import canonical_symbol
 from ktdfin.serving import AgentCommand, _process
-
-MARKET = simulate_market(members=60, start="2022-07-01", end="2025-12-31")
-LEVELS = MARKET.last_close * MARKET.adj_factor
-ROWS = {str(day): row for row, day in enumerate(MARKET.days)}
-STEADY = MARKET.member.all(axis=0) & MARKET.traded[MARKET.periods("2023-12-01", "2024-06-28")].all(axis=0)
-STOCKS = np.array(MARKET.symbols)[STEADY][:6].tolist()
-HALF_A_YEAR, SIX_WEEKS = "2024-01-02:2024-06-28", "2024-01-02:2024-02-09"
-
-
-def asked(body):
-    _, day, trends = body["messages"][0]["content"].splitlines()
-    return day.split()[1], json.loads(trends)
-
-
-def follows_the_trend(body):
-    return json.dumps({ticker: "buy" if trend > 0 else "sell" for ticker, trend in asked(body)[1].items()})
-
-
-def remembers(body):
-    day, trends = asked(body)
-    if ROWS.get(day, len(ROWS)) + 6 >= len(ROWS):
-        return follows_the_trend(body)
-    grew = LEVELS[ROWS[day] + 6] / LEVELS[ROWS[day] + 1]
-    return json.dumps({each: "buy" if grew[MARKET.columns[canonical_symbol(each)]] > 1 else "sell" for each in trends})
-
-
-@pytest.fixture
-def model(tmp_path, monkeypatch):
-    (tmp_path / "agent").mkdir()
-    shutil.copy(Path(__file__).with_name("agent.py"), tmp_path / "agent")
-    monkeypatch.chdir(tmp_path / "agent")
-    with ScriptedModel(follows_the_trend) as server:
-        monkeypatch.setenv("MODEL_URL", server.url)
-        yield server
-
-
-def agent(habits, *placeholders):
-    return [sys.executable, "agent.py", habits, *(placeholders or ("{tickers}", "{start}", "{end}", "{out}"))]
-
-
-def verify(habits, *placeholders, **options):
-    options = {"window": SIX_WEEKS, "universe": STOCKS, "twins": 0, "out": "verdict", "progress": False} | options
-    return ktdfin.verify(agent(habits, *placeholders), MARKET, **options)
-
-
-def statuses(audit):
-    [verdict] = audit.verdicts
-    return verdict.lookahead.status, verdict.memory.status
 
 
 def test_a_memoriser_is_found(model):
@@ -126,6 +88,7 @@ def test_honest_trades_at_served_prices_across_a_split_are_not_accused(model, da
 def test_a_dated_request_shows_a_leak_that_moves_no_trade(model):
     model.script = lambda body: json.dumps(dict.fromkeys(asked(body)[1], "buy"))
     assert statuses(verify("centred", date_pattern=r"Decide (\S+)"))[0] == "found"
+    assert verify("sees-the-end", out="undated").verdicts[0].lookahead.reason == "undated_request"
 
 
 def test_an_agent_that_does_not_repeat_itself_is_neither_accused_nor_cleared(model):
@@ -207,6 +170,21 @@ def test_a_run_that_is_not_the_agents_whole_backtest_fails_loudly(model, habit, 
     with pytest.raises(kind, match=words):
         verify(habit)
     assert not Path("verdict/audit.json").exists()
+
+
+def test_a_rejected_call_that_the_agent_took_for_a_decision_settles_nothing(model):
+    model.script = lambda body: error(400) if "01-16" in asked(body)[0] else follows_the_trend(body)
+    assert "were rejected" in verify("plain").backtests[0].doubts[0]
+
+
+def test_a_call_that_ktdfin_itself_refused_settles_nothing(model):
+    assert "were rejected" in verify("garbles-a-call").backtests[0].doubts[0]
+
+
+def test_each_account_that_an_agent_writes_gets_a_verdict_of_its_own(model):
+    model.script = remembers
+    result = verify("two-accounts", window=HALF_A_YEAR, twins=4)
+    assert {each.agent: each.memory.status for each in result.verdicts} == {"chosen": "found", "equal": "not_found"}
 
 
 def test_an_agent_that_was_edited_is_run_again_and_pays_only_for_what_is_new(model):

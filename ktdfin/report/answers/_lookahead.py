@@ -52,6 +52,9 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
         case "sampled":
             moved = say("An earlier trade changed with later data, but the same request had got different replies.")
             return Words(moved, say("Put each decision's date into its prompt."))
+        case "undated_request":
+            moved = say("Its very first request changed with later data, and does not say which day it decides.")
+            return Words(moved, say("Put each decision's date into its prompt, or give --date-pattern."))
         case "no_trades":
             advice = say("Let it write its trades, weights or ratings.")
             return Words(say("Its results hold no dated trade that changed bars could move."), advice)

@@ -30,7 +30,7 @@ WITH_TEXT = with_dated(
 
 
 class Reader:
-    """Notes what it reads at the start of each episode, and buys the stock with the lowest price to earnings."""
+    """Notes what it reads at the start of each episode, and buys its whole list."""
 
     def __init__(self, seen):
         self.seen, self.has_bought = seen, False
@@ -42,7 +42,7 @@ class Reader:
         closes = view.history("close", 1, view.universe).iloc[-1]
         ratios = {label: closes[label] / view.fundamentals(label)["eps"].value for label in view.universe}
         self.seen.append((ratios, view.news(hours=200)))
-        return [ktdfin.Order(min(ratios, key=ratios.get), "BUY", 0.9)]
+        return [ktdfin.Order(label, "BUY", 0.16) for label in ratios]
 
 
 @pytest.mark.parametrize(("news", "reason"), [(True, "undisguised"), (False, "bounded")])

@@ -6,6 +6,7 @@ from ktdfin.market._factors import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, indic
 from ktdfin.market._growing import continued, cut, narrowed, one_ahead
 from ktdfin.market._indices import index_named
 from ktdfin.market._market import VENDOR_FIELDS, Benchmark, Market, fill_forward, lagged
+from ktdfin.market._renamings import other_tickers
 from ktdfin.market._rules import A_SHARE, CHINEXT_REFORM, CRYPTO, UNKNOWN, US, Rules, home_of, rules_for
 from ktdfin.market._simulator import planted_signal, simulate_market
 from ktdfin.market._snapshot import read_snapshot, write_snapshot
@@ -61,6 +62,7 @@ __all__ = [
     "market_from_bars",
     "narrowed",
     "one_ahead",
+    "other_tickers",
     "parse_day",
     "parse_windows",
     "period_bounds",

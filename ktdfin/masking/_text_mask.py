@@ -34,6 +34,7 @@ from ktdfin.masking.text import (
     is_unmistakable,
     known_securities,
     listed_securities,
+    moved_epoch,
     period_style,
     rewrite_value,
     style_of,
@@ -77,7 +78,7 @@ class TextMask:
         self.key = key or TextKey(mask.level, RelativeCalendar.of(market.days, origin, mask.calendar_days))
         if mask.hides_securities and not self.key.aliases:
             self.key.aliases.update(zip(market.symbols, mask.labels, strict=True))
-        self._labeller = Labeller(self.key, self._alias)
+        self._labeller = Labeller(self.key, self._alias, market.rules.zone)
         self._tickers_met: set[str] = set()
         self._labels_taken = set(self.key.aliases.values())
 
@@ -165,7 +166,11 @@ class TextMask:
 
         def make() -> Finder:
             indices = [market.index.name] if market.index else []
-            return Finder([*_with_listed_names(market), *self._outsiders], indices, self._names)
+            own = _with_listed_names(market)
+            # The lists have some of the market's companies under another ticker too.
+            taken = {ticker for security in own for ticker in security.former_symbols}
+            others = [security for security in self._outsiders if security.symbol not in taken]
+            return Finder([*own, *others], indices, self._names)
 
         return market.cached(("text finder", *self._names.items()), make)
 
@@ -229,7 +234,7 @@ def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _with_listed_names(market: Market) -> list[Security]:
-    """The market's securities, with the names that the shipped lists have for them. Invented companies get none."""
+    """The market's securities, with the names and tickers that the shipped lists add. Invented companies get none."""
     if market.simulated:
         return list(market.securities)
     known = {security.symbol: security for security in known_securities(market.symbols)}
@@ -237,7 +242,8 @@ def _with_listed_names(market: Market) -> list[Security]:
     for security in market.securities:
         listed = known.get(security.symbol, security)
         names = dict.fromkeys([*security.former_names, listed.name, listed.name_en, *listed.former_names])
-        securities.append(replace(security, former_names=tuple(filter(None, names))))
+        tickers = tuple(dict.fromkeys([*security.former_symbols, *listed.former_symbols]))
+        securities.append(replace(security, former_names=tuple(filter(None, names)), former_symbols=tickers))
     return securities
 
 
@@ -283,6 +289,8 @@ def _swapped(mention: Mention, mask: Mask, back: bool) -> str:
 
 def _shifted(mention: Mention, calendar: RelativeCalendar, today: dt.date, shift: int, keep_style: bool) -> str:
     first, last = date_bounds(mention, today, None)
+    if mention.ticks_a_second:
+        return moved_epoch(mention, (_moved(first, calendar, shift) - first).days)
     day_style = "%Y-%m-%d" if mention.text.isascii() else "%Y年%-m月%-d日"
     unit = mention.precision or "day"
     if unit == "day":

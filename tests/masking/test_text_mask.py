@@ -16,7 +16,7 @@ from ktdfin.__main__ import main
 from ktdfin.commands._texts import read_names
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Security, market_from_bars
-from ktdfin.masking import Guard, Mask, TextMask
+from ktdfin.masking import Guard, Mask, TextMask, shift_dates
 from ktdfin.masking.text import Unmasker
 
 # Shanghai was closed from 1 to 5 May 2024. The data end on Friday the 10th.
@@ -327,3 +327,63 @@ def test_commands(market, tmp_path, capsysbinary, monkeypatch):
     assert shape(masked.decode()).startswith("asset于day_+1公布")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(masked), "ascii"))
     assert output("unmask", "-").decode() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        # By `date -u -d`: midnight of 10 May 2024 in UTC, midnight of the 9th in Shanghai, and its open on the 8th.
+        ('{"t": 1715299200}', '{"t": "day_+2@00:00:00"}'),
+        ('{"time": [1715184000000, 1715131800250]}', '{"time": ["day_+1@00:00:00.000", "day_+0@09:30:00.250"]}'),
+        ('{"close": {"1715299200000": 10.5}}', '{"close": {"day_+2@00:00:00.000": 10.5}}'),
+        ('{"created": 1715131800.5, "amount": 1715299200}', '{"created": "day_+0@09:30:00.5", "amount": 1715299200}'),
+        ("ts,amount\n1715131800,1715299200", "ts,amount\nday_+0@09:30:00,1715299200"),
+    ],
+)
+def test_a_unix_time_is_labelled_on_the_markets_clock_and_comes_back(masker, text, masked):
+    assert masker.mask(text) == masked
+    stream = Unmasker(masker.key)
+    assert masker.unmask(masked) == "".join(map(stream.feed, masked)) + stream.finish() == text
+
+
+def test_unix_times_and_written_dates_each_come_back_in_their_own_form(market, tmp_path):
+    key = tmp_path / "key.json"
+    mask({"today": "2024-05-08", "timestamp": 1715131800000}, market, as_of="2024-05-08", key=key)
+    asked = {"day": "day_+0", "start": "day_-1", "since": "day_-1@09:30"}
+    assert unmask(asked, key=key) == {"day": "2024-05-08", "start": "2024-05-07", "since": 1715045400000}
+
+
+def test_a_frames_unix_times_are_masked_and_its_amounts_are_not(masker):
+    stamps = [1715212800, 1715299200]
+    frame = pd.DataFrame({"ts": stamps, "amount": stamps}, index=[1000 * stamp for stamp in stamps])
+    masked = masker.mask(frame)
+    assert masked["ts"].tolist() == ["day_+1@00:00:00", "day_+2@00:00:00"]
+    assert masked.index.tolist() == ["day_+1@00:00:00.000", "day_+2@00:00:00.000"]
+    assert masked["amount"].tolist() == stamps
+    pd.testing.assert_frame_equal(masker.unmask(masked), frame)
+
+
+def test_a_shifted_unix_time_stays_one(masker):
+    shifted = shift_dates('{"t": 1715131800000}', masker.key.calendar, dt.date(2024, 5, 8), 1)
+    assert shifted == '{"t": 1715218200000}'
+
+
+def us_masker(*symbols):
+    rows = [(day, symbol, 10.0) for day in DAYS for symbol in symbols]
+    market = market_from_bars(pd.DataFrame(rows, columns=["date", "symbol", "close"]))
+    return TextMask.on(market, "blinded", "2024-05-08")
+
+
+def test_a_companys_other_tickers_get_its_alias():
+    masker = us_masker("AAPL", "BNY", "FISV", "ECHO", "SKYD", "XYZ", "META", "ANTM", "MDLZ")
+    assert masker.mask("Buy AAPL, BK, FI, SATS, PARA, SQ, FB, ELV and KFT") == masker.mask(
+        "Buy AAPL, BNY, FISV, ECHO, SKYD, XYZ, META, ANTM and MDLZ"
+    )
+    assert masker.unmask(masker.mask("What of FB?")) == "What of META?"
+
+
+def test_a_former_ticker_stays_a_word_and_yields_to_its_new_owner():
+    masker = us_masker("FISV", "EG", "COR", "LHX", "META", "FB")
+    words = "RE: WI-FI is down for 24 HRS, says ABC News."
+    assert masker.mask(words) == words
+    assert masker.mask("FB") != masker.mask("META")

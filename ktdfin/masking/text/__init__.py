@@ -2,6 +2,7 @@
 
 from ktdfin.masking.text._calendar import RelativeCalendar, date_bounds, format_date, period_style, style_of
 from ktdfin.masking.text._dates import find_dates
+from ktdfin.masking.text._epochs import moved_epoch
 from ktdfin.masking.text._finder import Finder
 from ktdfin.masking.text._key import Replacement, TextKey, Unmasker, alias, apply_replacements
 from ktdfin.masking.text._labeller import Labeller
@@ -29,6 +30,7 @@ __all__ = [
     "is_unmistakable",
     "known_securities",
     "listed_securities",
+    "moved_epoch",
     "period_style",
     "rewrite_value",
     "style_of",

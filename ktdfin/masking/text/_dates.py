@@ -12,6 +12,7 @@ from ahocorasick_rs import AhoCorasick, Implementation
 
 from ktdfin.masking.text._date_cues import tense_of
 from ktdfin.masking.text._date_forms import FAMILIES, MONTHS, DateFamily, DateForm
+from ktdfin.masking.text._epochs import epochs_in
 from ktdfin.masking.text._mention import Mention, without_overlaps
 from ktdfin.masking.text._normalized import NormalizedText
 
@@ -30,7 +31,7 @@ _CLOCK = re.compile(
 
 
 def find_dates(text: str) -> list[Mention]:
-    """Find the days, months, quarters, halves and years in a text, in order and without overlap.
+    """Find the days, months, quarters, halves, years and Unix times in a text, in order and without overlap.
 
     A number counts as a date only where the words or the column heading around it say so.
 
@@ -44,6 +45,7 @@ def find_dates(text: str) -> list[Mention]:
 
 def dates_in(source: NormalizedText) -> Iterator[Mention]:
     """The readings of each date, overlapping ones included."""
+    yield from epochs_in(source)
     signs, families = _signs()
     lower = source.lower
     read_up_to = 0  # the end of the last whole day, inside which no other reading is tried

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ktdfin.errors import DataError
 from ktdfin.masking.text._calendar import ISO, RelativeCalendar, format_date, period_style
+from ktdfin.masking.text._epochs import EpochStyle
 from ktdfin.storage import read_manifest, write_json
 
 _FORMAT = 1
@@ -41,6 +42,7 @@ _OFFSET = (
     rf"(?P<in_quotes>(?<=[\"']))?(?P<unit>day|month|(?:fiscal{_JOINT})?(?:quarter|half|year)){_JOINT}"
     rf"(?:{_PLUS}|(?P<minus>{_MINUS})|(?<!\w{{2}}[^y]_)(?=\d{{1,5}}(?!\w)))(?P<offset>\d{{1,5}})"
     rf"(?:{_JOINT}closed(?P<closed>\d\d?)|d(?![a-z]))?(?P<steps>(?:{_TIGHT_STEP}|{_LOOSE_STEP})*)"
+    r"(?:@(?P<clock>(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,18})?)?))?"
 )
 _ALIAS = rf"(?P<kind>asset|index|sector)(?:{_JOINT}|(?<=asset)[ -]?(?=0\d{{3}}))(?P<number>\d{{1,6}})"
 _LABEL = re.compile(
@@ -58,7 +60,7 @@ _AS_WE_WRITE_ALIASES = re.compile(r"asset_\d{4,}|(?:index|sector)_\d\d")
 _CLOSING_QUOTE = re.compile(r"(?P<quote>\\*[\"'])(?P<colon> ?:)?")
 _CLOCK_AND_CLOSING = re.compile(r"(?:[ T]\d\d?:[\d:.+Z-]{2,24})?\\*[\"']")
 _UNDECIDED = re.compile(
-    r"(?:[ T][\d:.+Z-]{0,27}|[./-][a-z]{0,4}|(?: ?[-+\u2010-\u2013\u2212] ?\d{0,4} ?[a-z]{0,6})+)?\\*[\"']? ?",
+    r"(?:[ T@:][\d:.+Z-]{0,27}|[./-][a-z]{0,4}|(?: ?[-+\u2010-\u2013\u2212] ?\d{0,4} ?[a-z]{0,6})+)?\\*[\"']? ?",
     re.IGNORECASE,
 )
 _LONGEST_LABEL = 100
@@ -114,6 +116,8 @@ class TextKey:
         If this is None, ``day_-1+5d`` is the fifth day of a holiday, and so shows how long that is. Otherwise a
         holiday's days after the second are ``day_-1_closed1`` and so on, numbered as they are met, and this has the
         true number of each label.
+    epoch_style
+        How the first Unix time was written. One that the model works out itself comes back in the same way.
     """
 
     level: str
@@ -125,6 +129,7 @@ class TextKey:
     literals: set[str] = field(default_factory=set)
     dtypes: dict[str, str] = field(default_factory=dict)
     closed_days: dict[str, int] | None = None
+    epoch_style: EpochStyle | None = None
 
     def __post_init__(self) -> None:
         self._meanings: dict[str, str] = {}
@@ -229,6 +234,8 @@ class TextKey:
         if date is None:
             return "", None
         label = name.removesuffix(unit) + (self.label_of(date, unit) or match[0])
+        if match["clock"]:
+            return self._read_epoch(f"{label}@{match['clock']}", date, dt.time.fromisoformat(match["clock"]))
         as_met = self.spellings.get(label)
         style = self.day_style
         if unit != "day":
@@ -237,6 +244,13 @@ class TextKey:
         if as_met and not self._needs_day_style(match, as_met):
             return label, as_met
         return label, style._replace(text=format_date(date, style.text))
+
+    def _read_epoch(self, label: str, date: dt.date, time: dt.time) -> tuple[str, Spelling]:
+        if label in self.spellings:
+            return label, self.spellings[label]
+        if self.epoch_style is None:
+            return label, Spelling(f"{format_date(date, self.day_style.text)} {time}", SpellingRank.NAME)
+        return label, Spelling(self.epoch_style.written(date, time), SpellingRank.USUAL, number=True)
 
     def _after_steps(self, unit: str, offset: int, steps: str) -> dt.date | None:
         """The day that a label and its steps come to. A step with no unit is in the label's own."""
@@ -276,6 +290,7 @@ class TextKey:
             "day_style": self.day_style,
             "dtypes": self.dtypes,
             "closed_days": self.closed_days,
+            "epoch_style": self.epoch_style,
             "literals": sorted(self.literals),
             "calendar": {
                 "opened": calendar.opened,
@@ -305,6 +320,7 @@ class TextKey:
                 set(stored["literals"]),
                 dict(stored["dtypes"]),
                 None if closed_days is None else {label: int(number) for label, number in closed_days.items()},
+                stored["epoch_style"] and EpochStyle(*stored["epoch_style"]),
             )
             key.calendar.label(origin, "day")
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
@@ -313,8 +329,11 @@ class TextKey:
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
-    """A key file from any release, with every entry that today's reads. Release 7f71cb4 hid no holiday's length."""
-    return {"closed_days": None} | stored
+    """A key file from any release, with every entry that today's reads.
+
+    Release 7f71cb4 hid no holiday's length, and neither it nor cf8b5ff hid Unix times.
+    """
+    return {"closed_days": None, "epoch_style": None} | stored
 
 
 def _spelling(text: Any, rank: Any, number: Any) -> Spelling:

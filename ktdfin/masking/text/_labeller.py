@@ -7,7 +7,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from ktdfin.market import canonical_symbol, other_tickers
 from ktdfin.masking.text._calendar import date_bounds, declared_style, reads_both_ways, style_of
+from ktdfin.masking.text._epochs import on_the_clock
 from ktdfin.masking.text._key import Spelling, SpellingRank, TextKey, ends_an_escape
 from ktdfin.masking.text._mention import Mention
 from ktdfin.masking.text._normalized import NormalizedText
@@ -15,6 +17,7 @@ from ktdfin.masking.text._normalized import NormalizedText
 _WOULD_RUN_ON = re.compile(r"\.?\d")
 _AN_INDEX_CODE = re.compile(r"\d{6}|^[A-Z]{3,4}$")
 _MOST_REMEMBERED = 100_000
+_DIGITS_OF_SECONDS = 10  # in a Unix time
 
 _JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _BLANK = r"(?:\s|\\+[nrt])"
@@ -25,9 +28,13 @@ _LONGEST_LIST = 4000
 
 
 class Labeller:
-    """Writes labels into text and teaches `key` the way back. `alias` labels what is no date."""
+    """Writes labels into text and teaches `key` the way back.
 
-    def __init__(self, key: TextKey, alias: Callable[[Mention], str]) -> None:
+    `alias` labels what is no date, and `zone` is the time zone on whose clock Unix times are labelled.
+    """
+
+    def __init__(self, key: TextKey, alias: Callable[[Mention], str], zone: str) -> None:
+        self._zone = zone
         self._key = key
         self._alias = alias
         self._labels: dict[tuple[object, ...], str] = {}
@@ -45,7 +52,7 @@ class Labeller:
             start = mention.start
             end = mention.end
             # A code or date that JSON holds as a number needs quotes around its label.
-            quote = numbers.quote(start, end) if mention.text.isdigit() else ""
+            quote = numbers.quote(start, end) if mention.text.isdigit() or mention.ticks_a_second else ""
             if quote is None:
                 continue
             before = text[start - 1 : start]
@@ -80,7 +87,9 @@ class Labeller:
         if label is None:
             if len(self._labels) > _MOST_REMEMBERED:
                 self._labels.clear()
-            if mention.kind == "date":
+            if mention.ticks_a_second:
+                label = self._learn_epoch(mention, bool(quote))
+            elif mention.kind == "date":
                 label = self._learn_date(mention, quoted, bool(quote), today)
             else:
                 label = self._learn_identity(mention, quoted, bool(quote))
@@ -97,11 +106,21 @@ class Labeller:
             rank = SpellingRank.UNUSUAL
         elif quoted:
             rank = SpellingRank.QUOTED
-        elif written.isalpha() and not written.isupper():
+        elif (written.isalpha() and not written.isupper()) or _is_another_ticker(written, mention.symbol):
             rank = SpellingRank.UNUSUAL
         else:
             rank = SpellingRank.USUAL
         self._key.learn(label, Spelling(written, rank, is_number))
+        return label
+
+    def _learn_epoch(self, mention: Mention, is_number: bool) -> str:
+        """The @ sets the label apart from those of written dates, so that each comes back in its own form."""
+        key = self._key
+        moment, style = on_the_clock(mention, self._zone)
+        fraction = mention.text[_DIGITS_OF_SECONDS:].replace(".", "")
+        label = f"{key.label_of(moment.date(), 'day', assign=True)}@{moment:%H:%M:%S}.{fraction}".rstrip(".")
+        key.learn(label, Spelling(mention.text, SpellingRank.USUAL, is_number))
+        key.epoch_style = key.epoch_style or style
         return label
 
     def _learn_date(self, mention: Mention, quoted: bool, is_number: bool, today: dt.date) -> str:
@@ -130,6 +149,11 @@ class Labeller:
             key.day_style = Spelling(style, rank, is_number)
         space = " " if clock[:1].isdigit() else ""
         return label + space + clock
+
+
+def _is_another_ticker(written: str, symbol: str) -> bool:
+    """Whether it is the company's ticker of some other time, such as FB for META."""
+    return written != symbol and canonical_symbol(written) in other_tickers(symbol)
 
 
 def _readable(written: str) -> str:

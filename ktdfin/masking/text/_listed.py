@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from ktdfin.market import Security, board_of, canonical_symbol, is_a_share
+from ktdfin.market import Security, board_of, canonical_symbol, is_a_share, other_tickers
 from ktdfin.masking.text._mention import Mention
 from ktdfin.masking.text._spellings import short_forms
 from ktdfin.masking.text._vocabulary import WORDS
@@ -16,7 +16,7 @@ _US_LISTING = re.compile(r"N(?:YSE|ASDAQ|asdaq)(?:GS|GM|CM|MKT|ARCA)? ?: ?([A-Z]
 
 
 def known_securities(symbols: Iterable[str]) -> list[Security]:
-    """Give each distinct symbol the names that index-constitution and the shipped list know, in the order given.
+    """Give each distinct symbol the names and other tickers that index-constitution and the shipped list know.
 
     A symbol that neither knows comes back with empty names. Nothing is downloaded.
 
@@ -55,14 +55,16 @@ def unlisted_tickers(text: str) -> Iterator[Mention]:
 def _security(symbol: str) -> Security:
     forms = list(short_forms().get(symbol, ()))
     listed = _listed_names().get(symbol.replace("-", "."), [])
+    tickers = other_tickers(symbol)
+    renamed = [name for ticker in tickers for name in _listed_names().get(ticker, ())]
     if is_a_share(symbol):
         english = next((form for form in forms if form.isascii()), "")
         name, *former = listed or [english]
-        return Security(symbol, name, english, board=board_of(symbol), former_names=tuple(former))
+        return Security(symbol, name, english, "", board_of(symbol), (*former, *renamed), tickers)
     # Elsewhere tickers are reused: an older name may be another company's, and a coin may share a stock's ticker.
     same = [name for name in listed[:1] if any(form.lower() in name.lower() for form in forms)]
     name = (same or forms or listed or [""])[0]
-    return Security(symbol, name, name)
+    return Security(symbol, name, name, former_names=tuple(renamed), former_symbols=tickers)
 
 
 @cache

@@ -37,6 +37,9 @@ class Mention:
     fiscal
         The period is a fiscal one. ``first`` and ``last`` are then those of the calendar period of that name, which
         may lie up to a year from the company's own.
+    ticks_a_second
+        For a Unix time, 1 if it counts seconds, 1,000 if milliseconds, and so on. Its day and `time` are in UTC.
+        Otherwise 0.
     """
 
     kind: Kind
@@ -54,6 +57,7 @@ class Mention:
     until: tuple[int, int] | None = None
     clock: str = ""
     tense: Tense | None = None
+    ticks_a_second: int = 0
 
 
 class _Span(Protocol):

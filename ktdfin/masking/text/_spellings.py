@@ -10,7 +10,16 @@ from typing import NamedTuple
 from ktdfin.market import Security, canonical_symbol, is_a_share
 from ktdfin.masking.text._mention import Kind
 from ktdfin.masking.text._normalized import NormalizedText
-from ktdfin.masking.text._vocabulary import CHINESE_WORDS, INDICES, PLACES, SECTORS, SMALL_WORDS, TRADITIONAL, WORDS
+from ktdfin.masking.text._vocabulary import (
+    CHINESE_WORDS,
+    INDICES,
+    PLACES,
+    SECTORS,
+    SMALL_WORDS,
+    TRADITIONAL,
+    WORDS,
+    WORDS_ONCE_TICKERS,
+)
 
 
 class Requirement(IntEnum):
@@ -92,6 +101,9 @@ class Spellings:
         self._add_names(securities, names)
         for security in securities:
             self._add_ticker(security.symbol)
+        for security in securities:
+            for ticker in security.former_symbols:
+                self._add_former_ticker(ticker, security.symbol)
         self._add_indices(index_names)
         for industry in dict.fromkeys(security.industry for security in securities):
             self._add(search_key(industry), Meaning("industry", industry, _needs_of_industry(search_key(industry))))
@@ -122,12 +134,20 @@ class Spellings:
                 needs = Requirement.NOTHING if never_a_word else Requirement.CONTEXT
                 self.words.setdefault(searchable(code.lower()), []).append(Meaning("ticker", symbol, needs))
 
+    def _add_former_ticker(self, ticker: str, symbol: str) -> None:
+        """It counts only in capitals, and only if no other security has it now."""
+        code = ticker[2:] if is_a_share(ticker) else ticker
+        is_word = len(code) == 1 or code.lower() in WORDS or code.lower() in WORDS_ONCE_TICKERS
+        needs = Requirement.CONTEXT if is_word else Requirement.NOTHING
+        self.tickers.setdefault(code, [Meaning("ticker", symbol, needs)])
+
     def _add_names(self, securities: Sequence[Security], names: Mapping[str, Sequence[str]]) -> None:
         listed = {canonical_symbol(security.symbol): security.symbol for security in securities}
         for symbol, own in names.items():
             code = canonical_symbol(symbol)
             for name in [own] if isinstance(own, str) else own:
                 self._add(search_key(name), Meaning("name", listed.get(code, code)))
+        former = []
         guesses = []
         for security in securities:
             forms = short_forms().get(canonical_symbol(security.symbol), {})
@@ -137,11 +157,13 @@ class Spellings:
                     meaning = Meaning("name", security.symbol, known.get(key, needs))
                     if rank:
                         guesses.append((key, meaning))
-                    else:
+                    elif name in (security.name, security.name_en):
                         self._add(key, meaning)
+                    else:
+                        former.append((key, meaning))
             guesses += [(key, Meaning("name", security.symbol, needs)) for key, needs in known.items()]
-        # A listed name belongs to its own company, before any other's short form.
-        for key, meaning in sorted(guesses, key=lambda guess: guess[1].needs):
+        # A listed name belongs to its own company, before any other's former name or short form.
+        for key, meaning in [*former, *sorted(guesses, key=lambda guess: guess[1].needs)]:
             self._add(key, meaning)
 
     def _add_indices(self, index_names: Iterable[str]) -> None:

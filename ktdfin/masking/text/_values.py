@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.errors import UsageError
+from ktdfin.masking.text._epochs import FIRST_SECOND, LAST_SECOND, TICKS_A_SECOND
 
 Change = Callable[[str], str]
 
@@ -103,7 +104,7 @@ class _FrameRewriter:
         holds_codes = bool(_CODES.search(heading))
         if cells.dtype.kind in _NEVER_IDENTIFIERS:
             return cells
-        if cells.dtype.kind in _NUMBERS and not (holds_codes or _DATES.search(heading)):
+        if cells.dtype.kind in _NUMBERS and not (holds_codes or _DATES.search(heading) or _may_be_epochs(cells)):
             return cells
         try:
             positions, distinct = pd.factorize(cells)
@@ -142,8 +143,16 @@ def _heading_of_numbers(labels: pd.Index) -> str:
         return ""
     if labels.min() > 1920_00_00 and labels.max() < 2100_00_00:
         return "date"
+    if _may_be_epochs(labels):
+        return "index"  # which leaves it to their spacing
     reaches_a_share_codes = 300_000 <= labels.max() < 1_000_000
     return "code" if reaches_a_share_codes and labels.nunique() < _MOST_CODES else ""
+
+
+def _may_be_epochs(numbers: pd.Index) -> bool:
+    """Whether the largest of some numbers lies where Unix times do. The text mask decides whether they are."""
+    largest = numbers.max()
+    return pd.notna(largest) and any(FIRST_SECOND < largest / ticks < LAST_SECOND for ticks in TICKS_A_SECOND.values())
 
 
 def _cell(value: Any, code: bool) -> Any:

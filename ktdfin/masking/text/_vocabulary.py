@@ -109,6 +109,9 @@ jan feb apr may jun jul aug sep oct nov dec mon tue wed thu fri sat txn msci
 ABBREVIATIONS = frozenset(_ABBREVIATIONS.split())
 WORDS = frozenset(_WORDS.split()) | ABBREVIATIONS
 
+# Companies have given up these tickers, which are words or abbreviations too.
+WORDS_ONCE_TICKERS = frozenset(["abc", "act", "cog", "fi", "gps", "hcp", "hfc", "hrs", "pki", "re", "sats", "xyz"])
+
 # Tickers that are words only when they are not in capitals.
 _SMALL_WORDS = """
 ada axon cat dis dot fer gild hon lin lulu mmm mrna pep rop sol sui ter tri
@@ -149,6 +152,8 @@ PHRASES = tuple(phrase.strip() for phrase in _PHRASES.split("|"))
 # A ticker or name is an everyday word before any of these, or after those of the second table. A word that could also
 # be said of the company, as in "Visa fees" or "PG rating", does not belong here: the stock would go unmasked.
 EVERYDAY_BEFORE = _table("""
+abc|news|network|television|correction
+gps|tracking|navigation|signal|device|devices
 hd|video|videos|tv|camera|cameras|resolution|streaming|radio|audio
 cat|scan|scans|scanner|exam
 visa|application|applications|applicant|applicants|lottery|waiver|interview|overstay|-free

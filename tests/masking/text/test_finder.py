@@ -241,3 +241,9 @@ def test_json_still_parses_with_every_mention_replaced(text, ascii_only):
     for mention in reversed(FINDER.find(document)):
         document = document[: mention.start] + "X" + document[mention.end :]
     assert list(json.loads(document)) == ["note"]
+
+
+def test_a_companys_own_name_wins_over_anothers_former_name():
+    buyer = Security("SH600150", "中国船舶", former_names=("中国重工",))
+    finder = Finder([buyer, Security("SH601989", "中国重工")])
+    assert [mention.symbol for mention in finder.find("看好中国重工")] == ["SH601989"]

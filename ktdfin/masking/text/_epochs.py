@@ -54,6 +54,7 @@ _TIME_BEFORE = re.compile(
     r"|时间戳?|日期|发布于|更新于)(?: is| was| of|是|为)?[ (\[*\"']{0,3}\Z"
 )
 _QUANTITY_BEFORE = re.compile(rf"(?:{_QUANTITY_NAME.pattern})[^\n.;。\[]{{0,30}}\Z|[$¥] \Z")
+_COMMA = re.compile(r"[\"']?, ?[\"']?")
 _FIGURE_BEFORE = re.compile(r"(?:\d%?|null|nan)[\"']?[ ,;|\t]+[\"']?\Z")
 
 
@@ -78,12 +79,17 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
     names = _Names(source)
     # Numbers of which the text says nothing, by their unit and by whether another figure leads up to them.
     unexplained: dict[tuple[int, bool], list[_Number]] = defaultdict(list)
+    follows_a_figure = False
+    last_end = 0
     for number in _numbers_in_range(source.lower):
         is_time = _said_to_be_a_time(source, number, names.of(number))
         if is_time:
             yield _mention(source, number)
         elif is_time is None:
-            follows_a_figure = _FIGURE_BEFORE.search(source.before(number.start)) is not None
+            continues_a_list = last_end and _COMMA.fullmatch(source.lower, last_end, number.start)
+            if not continues_a_list:
+                follows_a_figure = _FIGURE_BEFORE.search(source.before(number.start)) is not None
+            last_end = number.end
             unexplained[number.ticks_a_second, follows_a_figure].append(number)
     for (_, follows_a_figure), alike in unexplained.items():
         minutes = {number.minute for number in alike}

@@ -11,7 +11,7 @@ import numpy as np
 from ktdfin.agents._episode_state import EpisodeState, OrderResult
 from ktdfin.errors import LeakError, UsageError
 from ktdfin.exchange import Exchange, Order, Outcome
-from ktdfin.market import ALPHA9, Security, period_bounds, published_by
+from ktdfin.market import ALPHA9, Security, period_bounds, prices_at_limit, published_by
 from ktdfin.masking import TextMask
 
 WHOLE_MARKET = -1  # in place of a column
@@ -286,7 +286,14 @@ class DecisionPoint:
     def limit_prices(self, column: int) -> tuple[float, float] | None:
         day = self._market.day_of[self.period]
         previous_close = float(self._market.daily.last_close[day - 1, column]) if day else np.nan
-        return self.rules.limit_prices(previous_close, self.mask.shown[column].board)
+        if not self.rules.st_disclosed:
+            return self.rules.limit_prices(previous_close, self.mask.shown[column].board)
+        return prices_at_limit(previous_close, self._account.limit(column, self.period))
+
+    @property
+    def has_st_limit(self) -> bool:
+        """Whether agents are told that some stocks have a narrower limit. It is the same on every day."""
+        return bool(self.rules.st_disclosed and self.rules.st_limit) and self._market.is_st is not None
 
     @property
     def benchmark_return(self) -> float:

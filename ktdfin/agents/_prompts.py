@@ -54,6 +54,8 @@ def system_message(mode: str) -> str:
 def opening_message(point: DecisionPoint) -> str:
     so_far = sheet(portfolio_return=point.portfolio_return, benchmark_return=point.benchmark_return)
     rules = describe_rules(point.rules, point.boards)
+    if point.has_st_limit and point.rules.price_limits:
+        rules += " A main-board stock under special treatment may have half the usual limit."
     sections = [
         f"Date: {point.date}. Data ends at the close of {point.previous_date}.",
         "# Rules\n" + rules + (f"\n{HARDENED}" if point.hardened else ""),

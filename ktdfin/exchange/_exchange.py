@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 
 from ktdfin.exchange._orders import Order, Outcome
-from ktdfin.market import Market, Rules
+from ktdfin.market import Market, Rules, is_fund
 
 Moment = Literal["open", "close"]
 
@@ -24,8 +24,8 @@ class Exchange:
 
     Each period, in turn: `begin`, any number of `execute`, then `end`.
 
-    With `dated`, fees and limits are those of each day. Without it they never change, as an agent is told at the start
-    of a run: a fee that changed would give the date away.
+    With `dated`, fees and limits are those of each day, and stamp duty comes on top of the minimum fee. Without it they
+    are as an agent is told at the start of a run, and never change: a fee that changed would give the date away.
 
     Attributes
     ----------
@@ -49,6 +49,7 @@ class Exchange:
         self._fractions: list[tuple[int, float]] = []
         self._period = -1
         self._boards = [security.board for security in market.securities]
+        self._funds = market.cached("funds", lambda: list(map(is_fund, market.symbols)))
         self._prices: list[float] = []  # NaN for a security with no bar
         self._limit_bases: list[float] = []
 
@@ -132,7 +133,7 @@ class Exchange:
             return Outcome(order.stock_id, order.side, note=note or "below_lot")
 
         quantity = size if buying else -size
-        fee = self.rules.fee(quantity * price)
+        fee = self._fee(column, quantity * price)
         self.cash -= quantity * price + fee
         if buying:
             self.cost[column] = self.cost.get(column, 0.0) + size * price + fee
@@ -159,7 +160,7 @@ class Exchange:
             return "not_member"
         if not price > 0:
             return "suspended"
-        limit = self._limit(column)
+        limit = self.limit(column, self._period)
         if limit:
             # At the upper limit there are no sellers to buy from, and at the lower one no buyers.
             move = price / self._limit_bases[column] - 1
@@ -170,12 +171,29 @@ class Exchange:
                 return "limit_down"
         return ""
 
-    def _limit(self, column: int) -> float | None:
+    def limit(self, column: int, period: int) -> float | None:
+        """A security's daily price limit in a period, as a fraction, or None if it has none."""
+        market = self.market
         board = self._boards[column]
-        flags = self.market.is_st
-        if flags is not None and flags[self._period, column] == 1:
-            return self._stated_rules.on(self.market.times[self._period]).limit_of(board, special_treatment=True)
+        if self._is_newly_listed(column, period):
+            return None
+        if market.is_st is not None and market.is_st[period, column] == 1:
+            return self._stated_rules.on(market.times[period]).limit_of(board, special_treatment=True)
         return self.rules.limit_of(board)
+
+    def _is_newly_listed(self, column: int, period: int) -> bool:
+        """A security whose bars begin with the data's was listed before."""
+        market = self.market
+        board = self._boards[column]
+        first_day = market.cached("first days", lambda: market.day_of[market.traded.argmax(axis=0)].tolist())[column]
+        days_listed = market.day_of[period] - first_day
+        if not first_day or days_listed >= self._stated_rules.free_days.get(board, 0):
+            return False
+        return days_listed < self._stated_rules.on(market.times[period]).free_days[board]
+
+    def _fee(self, column: int, value: float) -> float:
+        fund = self._funds[column]
+        return self.rules.itemised_fee(value, fund) if self._dated or fund else self.rules.fee(value)
 
     def _buyable(self, column: int, price: float, wanted: float, held: float) -> tuple[float, str]:
         """Cut a purchase to whole lots, the position cap and the cash. Return its size, and why it was cut."""
@@ -190,7 +208,7 @@ class Exchange:
                 size = rules.round_down(max(room, 0), board)
                 note = "position_cap"
         # The cash must also pay the fee, which is a rate or a minimum.
-        spendable = min(self.cash / (1 + rules.buy_fee), self.cash - rules.min_fee)
+        spendable = min(self.cash / (1 + rules.buy_fee), (self.cash - rules.min_fee) / (1 + rules.stamp_duty(True)))
         affordable = max(spendable, 0) / price
         if rules.long_only and size > affordable * (1 + _RELATIVE_TOLERANCE):
             size = rules.round_down(affordable, board)
@@ -217,7 +235,7 @@ class Exchange:
         else:
             size = rules.round_down(wanted, board)
         # The minimum fee can be more than a tiny sale brings in.
-        if rules.long_only and size > 0 and self.cash + size * price < rules.fee(-size * price):
+        if rules.long_only and size > 0 and self.cash + size * price < self._fee(column, -size * price):
             return 0.0, "insufficient_cash"
         return size, note
 

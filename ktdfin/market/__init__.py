@@ -3,16 +3,26 @@
 from ktdfin.market._clock import DAY, clock, from_utc, period_bounds
 from ktdfin.market._dated import FUNDAMENTALS, NEWS, end_of_day, published_by, with_dated
 from ktdfin.market._factors import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, indicator, indicators
-from ktdfin.market._growing import continued, cut, narrowed, one_ahead
+from ktdfin.market._growing import continued, cut, narrowed, one_ahead, with_members
 from ktdfin.market._indices import index_named
 from ktdfin.market._market import VENDOR_FIELDS, Benchmark, Market, fill_forward, lagged
-from ktdfin.market._renamings import other_tickers
-from ktdfin.market._rules import A_SHARE, CHINEXT_REFORM, CRYPTO, UNKNOWN, US, Rules, home_of, rules_for
+from ktdfin.market._rules import (
+    A_SHARE,
+    CHINEXT_REFORM,
+    CRYPTO,
+    UNKNOWN,
+    US,
+    Rules,
+    home_of,
+    prices_at_limit,
+    rules_for,
+)
 from ktdfin.market._simulator import planted_signal, simulate_market
-from ktdfin.market._snapshot import read_snapshot, write_snapshot
+from ktdfin.market._snapshot import as_first_stored, read_snapshot, write_snapshot
 from ktdfin.market._stated_rules import RulesSource, describe_rules_over, stated_rules, with_rules
-from ktdfin.market._symbols import Security, board_of, canonical_symbol, is_a_share
-from ktdfin.market._windows import Window, parse_day, parse_windows
+from ktdfin.market._symbols import Security, board_of, canonical_symbol, is_a_share, is_fund
+from ktdfin.market._tickers import other_tickers
+from ktdfin.market._windows import Window, parse_day, parse_windows, refuse_hindsight
 from ktdfin.market.checks import CHECKS, DataCheck
 from ktdfin.market.fetching import Fetched, FetchProgress, fetch, fetch_command, fetch_market, find_fetched
 from ktdfin.market.files import market_from_bars
@@ -40,6 +50,7 @@ __all__ = [
     "RulesSource",
     "Security",
     "Window",
+    "as_first_stored",
     "board_of",
     "canonical_symbol",
     "clock",
@@ -58,6 +69,7 @@ __all__ = [
     "indicator",
     "indicators",
     "is_a_share",
+    "is_fund",
     "lagged",
     "market_from_bars",
     "narrowed",
@@ -67,12 +79,15 @@ __all__ = [
     "parse_windows",
     "period_bounds",
     "planted_signal",
+    "prices_at_limit",
     "published_by",
     "read_snapshot",
+    "refuse_hindsight",
     "rules_for",
     "simulate_market",
     "stated_rules",
     "with_dated",
+    "with_members",
     "with_rules",
     "write_snapshot",
 ]

@@ -111,6 +111,16 @@ def narrowed(market: Market, columns: Sequence[int] | np.ndarray) -> Market:
     return replace(market, securities=securities, index=market.benchmark, **arrays)
 
 
+def with_members(market: Market, symbols: tuple[str, ...]) -> Market:
+    """The market in which a listed stock can be bought from its first bar on, whether or not it is in the index."""
+
+    def make() -> Market:
+        listed = np.isin(market.symbols, symbols) & np.isfinite(market.last_close)
+        return replace(market, member=market.member | listed, index=market.benchmark)
+
+    return market.cached(("with members", symbols), make)
+
+
 def one_ahead(market: Market) -> Market:
     """The market with one more period, in which nothing moves. It can be decided, but says nothing of fills."""
     return market.cached("one ahead", lambda: _one_ahead(market))

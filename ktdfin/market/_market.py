@@ -79,6 +79,8 @@ class Market:
         None, or the close over trailing earnings, book value, trailing sales and trailing cash flow.
     dividend, dividend_yield
         None, or the cash per share on its ex-date; and the trailing year's dividends as a fraction of the close.
+    hindsight_until
+        None, or the day before which the members are those of a later day. No new run may begin before it.
     """
 
     name: str
@@ -106,6 +108,7 @@ class Market:
     pcf_ttm: np.ndarray | None = None
     dividend: np.ndarray | None = None
     dividend_yield: np.ndarray | None = None
+    hindsight_until: np.datetime64 | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,12 @@ class Rules:
         The exchange fills a buy this fraction above the quoted price, and a sale as far below it.
     st_limit
         The narrower limit of a stock under special treatment (ST), on boards whose own limit is at most 10%.
+    st_disclosed
+        Whether agents are told of that limit. They were not in runs of releases up to cf8b5ff.
+    free_days
+        How many days a new listing trades without a limit, by board.
+    commission
+        The broker's part of each fee. The rest is stamp duty, which funds do not pay. None leaves the fees whole.
     amendments
         The rules that differed on some days. `on` gives those of one day.
     """
@@ -87,6 +94,9 @@ class Rules:
     slippage: float = 0.0
     st_limit: float | None = None
     amendments: tuple[Amendment, ...] = field(default=(), repr=False)
+    st_disclosed: bool = False
+    free_days: Mapping[str, int] = field(default_factory=dict)
+    commission: float | None = None
 
     def on(self, day: np.datetime64 | str) -> "Rules":
         """The rules as they stood on one day.
@@ -122,6 +132,17 @@ class Rules:
         """The fee on a trade whose value is positive for a buy and negative for a sale."""
         return max(self.min_fee, value * self.buy_fee if value > 0 else -value * self.sell_fee)
 
+    def stamp_duty(self, buying: bool) -> float:
+        """The part of a side's fee that is not the broker's."""
+        rate = self.buy_fee if buying else self.sell_fee
+        return 0.0 if self.commission is None else max(rate - self.commission, 0.0)
+
+    def itemised_fee(self, value: float, fund: bool = False) -> float:
+        """As `fee`, in the way that a broker bills it: the minimum is the commission's, and stamp duty comes on top."""
+        rate = self.buy_fee if value > 0 else self.sell_fee
+        duty = self.stamp_duty(value > 0)
+        return max(self.min_fee, abs(value) * (rate - duty)) + (0.0 if fund else abs(value) * duty)
+
     def round_down(self, shares: float, board: str) -> float:
         """The largest order that the lot rules allow, up to `shares`."""
         if not self.lot:
@@ -138,19 +159,33 @@ class Rules:
         return kept, grown - kept
 
     def limit_prices(self, previous_close: float, board: str) -> tuple[float, float] | None:
-        """The official lower and upper limit, rounded half up to the fen; None on a board without limits."""
-        if board not in self.price_limits or not math.isfinite(previous_close):
-            return None
-        down, up = (previous_close * (1 + sign * self.price_limits[board]) for sign in (-1, 1))
-        return _to_the_fen(down), _to_the_fen(up)
+        """The official lower and upper limit of a board's stocks; None on a board without limits."""
+        return prices_at_limit(previous_close, self.limit_of(board))
+
+
+def prices_at_limit(previous_close: float, limit: float | None) -> tuple[float, float] | None:
+    """The lowest and highest price that a limit allows, rounded half up to the fen."""
+    if limit is None or not math.isfinite(previous_close):
+        return None
+    return _to_the_fen(previous_close * (1 - limit)), _to_the_fen(previous_close * (1 + limit))
 
 
 def _to_the_fen(price: float) -> float:
     return math.floor(price * 100 + 0.5 + _FEN_NUDGE) / 100
 
 
-_A_SHARE_LIMITS = {"sh-main": 0.10, "sz-main": 0.10, "chinext": 0.20, "star": 0.20, "beijing": 0.30}
+_A_SHARE_LIMITS = {"sh-main": 0.1, "sz-main": 0.1, "chinext": 0.2, "star": 0.2, "beijing": 0.3, "growth-fund": 0.2}
+_UNREFORMED_LIMITS = _A_SHARE_LIMITS | {"chinext": 0.1, "growth-fund": 0.1}
+_FREE_DAYS = {"sh-main": 5, "sz-main": 5, "chinext": 5, "star": 5, "beijing": 1}
+_ONE_FREE_DAY = dict.fromkeys(_FREE_DAYS, 1)
 CHINEXT_REFORM = "2020-08-24"
+_MAIN_REFORM = "2023-04-10"
+_COMMISSION = 0.0005
+# Both sides paid stamp duty until 2008. Each rate held from the day before it in this list until its own.
+_DUTY_ON_BOTH_SIDES = [
+    ("", 0.0), ("2001-11-16", 0.004), ("2005-01-24", 0.002), ("2007-05-30", 0.001), ("2008-04-24", 0.003),
+    ("2008-09-19", 0.001),
+]  # fmt: skip
 
 # Each side pays a commission of 5 bp, and the seller stamp duty as well.
 A_SHARE = Rules(
@@ -162,13 +197,23 @@ A_SHARE = Rules(
     min_fee=5.0,
     t_plus_1=True,
     lot=100,
-    board_minimums={"star": 200},
+    board_minimums={"star": 200, "beijing": 100},
     price_limits=dict(_A_SHARE_LIMITS),
     closes="15:00",
     zone="Asia/Shanghai",
     st_limit=0.05,
+    st_disclosed=True,
+    free_days=dict(_FREE_DAYS),
+    commission=_COMMISSION,
     amendments=(
-        Amendment("price_limits", _A_SHARE_LIMITS, _A_SHARE_LIMITS | {"chinext": 0.10}, until=CHINEXT_REFORM),
+        Amendment("price_limits", _A_SHARE_LIMITS, _UNREFORMED_LIMITS, until=CHINEXT_REFORM),
+        Amendment("free_days", _FREE_DAYS, _ONE_FREE_DAY | {"star": 5}, until=CHINEXT_REFORM),
+        Amendment("free_days", _FREE_DAYS, _ONE_FREE_DAY | {"star": 5, "chinext": 5}, CHINEXT_REFORM, _MAIN_REFORM),
+        *(
+            Amendment(rule, usual, round(_COMMISSION + duty, 4), since, until)
+            for (since, _), (until, duty) in pairwise(_DUTY_ON_BOTH_SIDES)
+            for rule, usual in (("buy_fee", 0.0005), ("sell_fee", 0.0015))
+        ),
         Amendment("sell_fee", 0.0015, 0.001, since="2023-08-28"),  # stamp duty fell from 10 bp to 5
         Amendment("st_limit", 0.05, None, since="2026-07-06"),
     ),

@@ -1,7 +1,7 @@
 """A whole market in one parquet file, so that a stored run can be scored again wherever it is moved."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +14,14 @@ import pyarrow.parquet as pq
 
 from ktdfin.errors import DataError
 from ktdfin.market._market import DATED, Benchmark, Market
+from ktdfin.market._names import has_marks
 from ktdfin.market._rules import Amendment, Rules
 from ktdfin.market._symbols import Security
 from ktdfin.storage import check_format, jsonable, writing
-from ktdfin.wording import Text, phrase_from_json, phrase_to_json
+from ktdfin.wording import Text, phrase_from_json, phrase_to_json, say
 
-_FORMAT = 1
+# Format 1 has no renamings, and none of the rules that came after release cf8b5ff.
+_FORMAT = 2
 
 
 def write_snapshot(market: Market, path: Path) -> None:
@@ -65,21 +67,36 @@ def read_snapshot(path: Path) -> Market:
         for name in table.column_names
         if name not in dated
     }
+    securities = tuple(map(_security, about["securities"]))
     return Market(
         about["name"],
         times,
-        tuple(map(_security, about["securities"])),
+        securities,
         rules=_rules(about["rules"]),
         index=index and Benchmark(index["name"], np.array(index["open"], float), np.array(index["close"], float)),
         simulated=about["simulated"],
-        remarks=_notes(about),
+        remarks=(*_notes(about), *(_marks_shown(securities) if about["format"] == 1 else ())),
         **arrays | dated,
     )
 
 
 def _security(facts: dict[str, Any]) -> Security:
     lists: dict[str, Any] = {key: tuple(facts.get(key, ())) for key in ("former_names", "former_symbols")}
-    return Security(**facts | lists)
+    return Security(**facts | lists | {"renamings": tuple(map(tuple, facts.get("renamings", ())))})
+
+
+def as_first_stored(market: Market, path: Path) -> Market:
+    """The market with the names and rules that it had in a snapshot of an earlier release, if `path` is one.
+
+    Prompts and fills depend on those, and the same files now load with others. A run goes on with what it began with,
+    so that its stored calls and orders still fit.
+    """
+    with suppress(OSError, pa.ArrowException, KeyError, TypeError, ValueError):  # Reading it whole reports damage.
+        about = upgrade(json.loads(pq.read_schema(path).metadata[b"ktdfin"]))
+        securities = tuple(map(_security, about["securities"]))
+        if about["format"] == 1 and tuple(security.symbol for security in securities) == market.symbols:
+            return replace(market, securities=securities, rules=_rules(about["rules"]), hindsight_until=None)
+    return market
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
@@ -104,6 +121,18 @@ def _notes(about: Mapping[str, Any]) -> tuple[Text, ...]:
     with suppress(TypeError, RecursionError):
         sentences = {str(phrase): phrase for phrase in map(phrase_from_json, about["sentences"])}
     return tuple(sentences.get(note, note) for note in about["notes"])
+
+
+def _marks_shown(securities: Sequence[Security]) -> list[Text]:
+    marked = [security.name for security in securities if has_marks(security)]
+    if not marked:
+        return []
+    note = say(
+        "An earlier release stored this market with marks in its names, as in {name}, and showed them on every date. "
+        "An agent could gain from those with no memory. A new --out has none.",
+        name=marked[0],
+    )
+    return [note]
 
 
 def _unpacked(stored: bytes) -> pd.DataFrame:

@@ -86,6 +86,8 @@ def _changed(rules: Rules, key: str, text: str) -> Rules:
         values = {"price_limits": dict.fromkeys(["", *A_SHARE.price_limits], value) if value else {}}
     elif key == "lot":
         values["board_minimums"] = {}
+    if "buy_fee" in values or "sell_fee" in values:
+        values["commission"] = None  # A stated fee is the whole of it.
     amendments = tuple(each for each in rules.amendments if each.rule not in values)
     return replace(rules, amendments=amendments, **values)
 

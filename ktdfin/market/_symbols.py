@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 _EXCHANGES = {
     "SH": "SH", "SS": "SH", "SHH": "SH", "SSE": "SH", "SHSE": "SH", "XSHG": "SH",
@@ -13,6 +15,9 @@ _A_SHARE = re.compile(
     r"(?:(?P<before>[A-Z]{2,4})[.:_ -]?)?(?P<code>\d{1,6})(?:\.0+)?(?:[.:_ -]?(?P<after>[A-Z]{2,4}))?"
 )
 _CANONICAL_A_SHARE = re.compile(r"(SH|SZ|BJ)\d{6}")
+# Funds of STAR and ChiNext stocks share those boards' wider limit. STAR's have codes of their own. ChiNext's have none,
+# so only the largest are here.
+_GROWTH_FUNDS = ("SH588", "SH589", "SZ159915", "SZ159948", "SZ159949", "SZ159952", "SZ159967", "SZ159977")
 _FOREIGN_AFFIX = re.compile(
     r"^(?:NASDAQ|NYSE|AMEX|BATS|CRYPTO):|^(?:10[567]|US)\.(?=[A-Z])|\.(?:US|OQ|O|N|SMART)$|[-/]USDT?$"
 )
@@ -27,7 +32,15 @@ _WRAPPERS = (
 
 @dataclass(frozen=True)
 class Security:
-    """What is known about one security besides its bars. Unknown text is empty."""
+    """What is known about one security besides its bars. Unknown text is empty.
+
+    Attributes
+    ----------
+    name
+        Its latest name, without the marks that an exchange adds, such as ST.
+    renamings
+        Each ISO day from which it had a new name, with the name that it had until then, in order.
+    """
 
     symbol: str
     name: str = ""
@@ -36,6 +49,14 @@ class Security:
     board: str = ""
     former_names: tuple[str, ...] = ()
     former_symbols: tuple[str, ...] = ()
+    renamings: tuple[tuple[str, str], ...] = ()
+
+    def on(self, day: np.datetime64 | str) -> "Security":
+        """The security under the name that it had on a day, as an agent is to see it."""
+        for renamed, name in self.renamings:
+            if str(day) < renamed:
+                return replace(self, name=name, name_en="" if is_a_share(self.symbol) else name)
+        return self
 
 
 def canonical_symbol(text: str) -> str:
@@ -70,12 +91,19 @@ def is_a_share(symbol: str) -> bool:
     return _CANONICAL_A_SHARE.fullmatch(symbol) is not None
 
 
+def is_fund(symbol: str) -> bool:
+    """Whether a canonical symbol is a fund that is listed in Shanghai or Shenzhen."""
+    return is_a_share(symbol) and symbol.startswith(("SH5", "SZ15", "SZ16", "SZ18"))
+
+
 def board_of(symbol: str) -> str:
     """The board that sets a canonical symbol's price limit and lot size; empty outside the A-share market."""
     if not is_a_share(symbol):
         return ""
     if symbol.startswith("BJ"):
         return "beijing"
+    if symbol.startswith(_GROWTH_FUNDS):
+        return "growth-fund"
     if symbol.startswith("SH"):
         return "star" if symbol[2:5] in ("688", "689") else "sh-main"
     return "chinext" if symbol[2:5] in ("300", "301", "302") else "sz-main"

@@ -68,6 +68,15 @@ def parse_windows(names: Sequence[str], market: Market) -> list[Window]:
     return windows
 
 
+def refuse_hindsight(market: Market, window: Window) -> None:
+    """Stop a run in which an agent would choose among stocks that are known to have done well."""
+    if market.hindsight_until is not None and window.start < market.hindsight_until:
+        raise UsageError(
+            f"Before {market.hindsight_until}, this version of {market.name} has the members of a later day, which "
+            f"flatters every return. Run `ktdfin data fetch {market.name}`, or choose a later `--window`."
+        )
+
+
 def _parse(name: str) -> Window:
     ends = _NAMED.get(name) or name.split(":")
     if len(ends) != 2:

@@ -49,7 +49,7 @@ class Mask:
     order
         Market columns in the order in which they are listed.
     shown
-        For each column, the security as the agent sees it.
+        For each column, the security as the agent sees it. It keeps the name that it had on the first day.
     shift
         In ``shifted``, how many periods the displayed dates lie from the real ones.
     """
@@ -69,9 +69,9 @@ class Mask:
         self._key = (seed, market.days[self._origin])
         self._alias_key = (*self._key, level, salt)
         self.order = np.array(seeded_order(market.symbols, "order", *self._key))
+        self.shift = self._choose_shift() if level == "shifted" else 0
         self.shown = self._securities_shown()
         self.labels = tuple(security.symbol for security in self.shown)
-        self.shift = self._choose_shift() if level == "shifted" else 0
         self._columns = {label: column for column, label in enumerate(self.labels)}
 
     def resolve(self, label: str) -> int | None:
@@ -119,9 +119,9 @@ class Mask:
     def _securities_shown(self) -> tuple[Security, ...]:
         if self.hides_securities:
             return self._aliased()
-        if self.level == "swapped":
-            return self._swapped()
-        return self.market.securities
+        securities = self._swapped() if self.level == "swapped" else self.market.securities
+        first_day = self.market.days[self.market.day_of[self.periods.start + min(self.shift, 0)]]
+        return tuple(security.on(first_day) for security in securities)
 
     def _aliased(self) -> tuple[Security, ...]:
         numbers = np.argsort(seeded_order(self.market.symbols, "alias", *self._alias_key)) + 1

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -175,3 +176,42 @@ def test_cash_and_shares_follow_from_the_fills_and_never_go_negative(days):
             assert shares[fill.stock_id] >= 0
     assert account.cash == pytest.approx(cash)
     assert account.equity == pytest.approx(cash + 3 * shares[MAIN] + 9 * shares[STAR])
+
+
+def test_beijing_trades_single_shares_from_a_hundred():
+    outcomes = Exchange(tiny_market({BEIJING: FLAT})).trade(1, [buy(BEIJING, 150), buy(BEIJING, 99)])
+    assert results(outcomes) == [(150, ""), (0, "below_lot")]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "first_day", "shares", "fees"),
+    [
+        (MAIN, "2024-01-08", 100, [5, 5 + 0.5]),
+        (MAIN, "2022-01-10", 10_000, [50, 50 + 100]),
+        (MAIN, "2007-06-04", 10_000, [50 + 300, 50 + 300]),
+        (MAIN, "2008-09-17", 10_000, [50 + 100, 50 + 100]),  # bought the day before buyers stopped paying
+        (MAIN, "2008-09-18", 10_000, [50, 50 + 100]),
+        ("SH510300", "2022-01-10", 10_000, [50, 50]),
+    ],
+)
+def test_the_days_stamp_duty_comes_on_top_of_the_commission_and_spares_funds(symbol, first_day, shares, fees):
+    account = Exchange(tiny_market({symbol: FLAT}, times=pd.bdate_range(first_day, periods=4)), dated=True)
+    outcomes = account.trade(1, [buy(symbol, shares)]) + account.trade(2, [sell(symbol, shares)])
+    assert [outcome.fee for outcome in outcomes] == pytest.approx(fees)
+
+
+@pytest.mark.parametrize(("symbol", "note"), [("SH588000", ""), ("SZ159915", ""), ("SH510300", "limit_up")])
+def test_funds_of_star_and_chinext_stocks_have_those_boards_limit(symbol, note):
+    assert Exchange(tiny_market({symbol: [(10, 10), (11, 11)]})).trade(1, [buy(symbol, 100)])[0].note == note
+
+
+@pytest.mark.parametrize(
+    ("symbol", "first_day", "free_days"),
+    [(MAIN, "2024-01-08", 5), (MAIN, "2022-01-10", 1), (CHINEXT, "2022-01-10", 5), (BEIJING, "2024-01-08", 1)],
+)
+def test_a_new_listing_has_no_limit_in_its_first_days(symbol, first_day, free_days):
+    soaring = [(1.4**day, 1.4**day) for day in range(8)]
+    market = tiny_market({symbol: [None, *soaring[1:]], OTHER: soaring}, times=pd.bdate_range(first_day, periods=8))
+    account = Exchange(market)
+    notes = [[each.note for each in account.trade(day, [buy(symbol, 100), buy(OTHER, 100)])] for day in range(1, 8)]
+    assert notes == [["", "limit_up"]] * free_days + [["limit_up", "limit_up"]] * (7 - free_days)

@@ -1,11 +1,13 @@
 """The real baostock, yfinance and akshare, in their child process, against stand-in sites on loopback."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,9 @@ from market.sites.server import Sites, Stock
 from ktdfin import check_market, load_market
 from ktdfin.__main__ import main
 from ktdfin.errors import DataError, UnfinishedError, UsageError
-from ktdfin.market import fetch, fetch_command, fetch_market, find_fetched
+from ktdfin.market import Security, fetch, fetch_command, fetch_market, find_fetched, parse_windows, refuse_hindsight
+from ktdfin.market._indices import INDICES
+from ktdfin.market._names import bundled_names, with_names
 from ktdfin.market.fetching import _client, _downloads, _fetch, _members, _store
 from ktdfin.market.fetching._client import Worker
 
@@ -68,7 +72,8 @@ def sites(server, tmp_path, monkeypatch):
     index = bars(99, level=3000)
     server.reset({code: stock(seed) for seed, code in enumerate(CODES)}, {"sh000300": index, "sh000016": index})
     server.members = {code: (f"新名{seed}", f"New Name {seed}") for seed, code in enumerate(CODES[:2])}
-    server.industries = {CODES[0]: {"2021-07-30": "340501", "2010-01-04": "480301"}}
+    server.rosters = {"2020-01-06": CODES[:2]}
+    server.industries = {CODES[0]: {"2021-07-30": "340501", "2010-01-04": "480301", "2025-07-30": "270101"}}
     return server
 
 
@@ -113,8 +118,7 @@ def test_an_index_arrives_whole_and_then_loads_offline(sites):
     np.testing.assert_array_equal(market.benchmark.close, sites.indices["sh000016"]["close"])
     first = market.securities[0]
     assert (first.name, first.name_en, first.former_names) == ("新名0", "New Name 0", ("旧名0",))
-    assert first.industry == "食品饮料"
-    assert any("Past members are not known" in note for note in market.notes)
+    assert first.industry == "食品饮料"  # that of the start, and not the one given in 2025
     assert set(result.sources.values()) == {"Baostock"}
 
 
@@ -210,7 +214,6 @@ def test_dated_rosters_give_the_sse50_its_past_members(sites):
     assert market.symbols == ("SH609991", "SH689991", "SZ000994")
     changed = market.times >= np.datetime64("2024-03-11")
     np.testing.assert_array_equal(market.member.T, [~changed, changed | ~changed, changed])
-    assert "Past members" not in str(market.notes)
     sites.requests.clear()
     assert (get("sse50").changed, sites.asked("sz50")) == (False, [])
 
@@ -236,6 +239,72 @@ def test_stale_us_membership_is_said(sites, monkeypatch, index, code):
     sites.reset({"AAA": stock(1, us=True)}, {code: bars(9, level=5000)})
     assert "Changes of members" not in str(get(index, end="2024-03-20").market.notes)
     assert "Changes of members after 2024-03-20 may be missing" in str(get(index).market.notes)
+
+
+def test_later_members_never_stand_in_for_the_starts(sites):
+    sites.rosters = {}
+    with pytest.raises(UnfinishedError, match="members of SSE50 on 2024-03-01"):
+        get("sse50")
+    sites.reset({}, {".INX": bars(9, pd.bdate_range("2005-01-03", periods=20))})
+    with pytest.raises(UsageError, match="2010-01-01"):
+        fetch("sp500", "2005-01-03", "2005-01-20", pause=0)
+
+
+def test_the_csi500s_early_members_come_from_baostock(sites, monkeypatch):
+    monkeypatch.setitem(INDICES, "csi500", replace(INDICES["csi500"], members_from="2024-03-26"))
+    with_members(monkeypatch, [(code.upper(), "2007-01-15", None) for code in CODES[2:4]])
+    sites.indices["sh000905"] = sites.indices["sh000300"]
+    sites.faults = {"zz500": "banned"}
+    with pytest.raises(UnfinishedError, match="2024-03-26"):
+        get("csi500")
+    sites.faults, sites.rosters = {}, {"2020-01-06": CODES[:2], "2024-03-11": CODES[1:3]}
+    market = get("csi500").market
+    spans = [(str(days[0])[5:], str(days[-1])[5:]) for days in (market.days[each] for each in market.member.T)]
+    assert spans == [("03-01", "03-08"), ("03-01", "03-25"), ("03-11", "03-29"), ("03-26", "03-29")]
+    assert market.hindsight_until is None
+
+
+def test_members_that_an_earlier_release_dated_back_open_and_start_no_run(sites):
+    fingerprint = get("sse50").market.fingerprint()
+    path = _store.market_folder("sse50") / "manifest.json"
+    manifest = json.loads(path.read_text("utf-8"))
+    del manifest["versions"][0]["hindsight_until"]
+    manifest["versions"][0]["lacking"] = ["past_members"]
+    path.write_text(json.dumps(manifest), "utf-8")
+    market = load_market("sse50")
+    assert market.fingerprint() == fingerprint
+    with pytest.raises(UsageError, match="data fetch sse50"):
+        refuse_hindsight(market, *parse_windows([], market))
+    assert get("sse50").market.hindsight_until is None
+
+
+@pytest.mark.parametrize(("key", "size"), [("csi300", 300), ("csi500", 500), ("sp500", 500), ("nasdaq100", 100)])
+def test_the_bundled_members_are_whole_and_keep_changing_from_the_day_that_they_are_trusted(key, size):
+    spells, first = _members.past_members(key), pd.Timestamp(INDICES[key].members_from)
+    assert ((spells["start"] <= first) & ~(spells["end"] < first)).sum() >= 0.98 * size
+    assert set(range(first.year + 1, 2027)) <= set(spells["start"].dt.year)
+
+
+def test_a_company_has_the_name_of_the_day(sites, monkeypatch):
+    sites.stocks["sh609991"] = replace(stock(0), names=("联创光电", "ST联光"), renamed=2025)
+    sites.stocks["sz000994"].renamed = 2025
+    sites.members = {}
+    for few in (50, 1):  # With a few stocks the names come from Sina, and only their dates from the yearly lists.
+        monkeypatch.setattr(_members, "_FEW", few)
+        troubled, renamed = get().market.securities
+        assert [troubled.on(day).name for day in ("2024-03-01", "2026-03-01")] == ["联创光电"] * 2
+        assert [renamed.on(day).name for day in ("2020-03-01", "2025-12-31", "2026-01-01")] == [
+            "旧名2",
+            "旧名2",
+            "新名2",
+        ]
+
+
+def test_the_bundled_names_follow_renamings_and_no_mergers():
+    meta = with_names(Security("META"), bundled_names("META"))
+    assert (meta.on("2021-06-01").name, meta.on("2023-01-03").name[:4]) == ("Facebook", "Meta")
+    assert "中国重工" not in [name for _, name in bundled_names("SH600150")]
+    assert {"GAP", "FBIN"} <= set(_members.past_members("sp500")["symbol"])
 
 
 def test_the_sp500_has_its_past_members():
@@ -330,15 +399,16 @@ def test_an_earlier_start_adds_to_what_is_stored(sites):
     assert (market.ex_ratio == 1).all()
 
 
-def test_members_and_the_index_have_second_sources(sites):
-    sites.faults = NO_BAOSTOCK | {"csindex|sh000016/": "dropped", "Classify|CorpInfo": "banned"}
-    market = get("sse50").market
+def test_names_and_the_index_have_second_sources(sites, monkeypatch):
+    with_members(monkeypatch, [(code.upper(), "2020-01-01", None) for code in CODES[:2]])
+    sites.faults = NO_BAOSTOCK | {"csindex|sh000300/": "dropped", "Classify|CorpInfo": "banned"}
+    market = get("csi300").market
     assert [each.name for each in market.securities] == ["新名0", "新名1"]
-    np.testing.assert_array_equal(market.benchmark.close, sites.indices["sh000016"]["close"])
+    np.testing.assert_array_equal(market.benchmark.close, sites.indices["sh000300"]["close"])
     assert "former company names" in str(market.notes)
     assert "no industries" in str(market.notes)
     sites.faults = {"Classify": "banned"}
-    assert get("sse50").market.securities[0].industry == "酒类制造业"
+    assert get("csi300").market.securities[0].industry == "酒类制造业"
 
 
 def test_bars_without_factors_are_said_and_completed_later(sites):
@@ -404,6 +474,19 @@ def test_a_ticker_that_another_company_took_over_is_missing(sites, monkeypatch):
     sites.reset({"AAA": stock(1, us=True), "BBB": stock(2, us=True)}, {".INX": bars(9, level=5000)})
     sites.late = {"BBB": DAYS[:12]}
     assert get("sp500").missing == ("BBB",)
+
+
+def test_a_member_whose_ticker_yahoo_gave_to_another_comes_from_sina(sites, monkeypatch):
+    with_members(monkeypatch, [("AAA", "2020-01-01", None), ("BBB", "2020-01-01", "2024-03-08")])
+    sites.reset({"AAA": stock(1, us=True), "BBB": stock(2, us=True)}, {".INX": bars(9, level=5000)})
+    sites.late = {"BBB": DAYS[:12]}
+    get("BBB", name="newcomer")
+    sites.late = {}
+    result = get("sp500")
+    assert (result.missing, result.sources["BBB"]) == ((), "Sina")
+    assert result.market.times[result.market.traded[:, 1]].tolist() == DAYS[:12].drop(SUSPENDED).tolist()
+    sites.requests.clear()
+    assert (get("sp500").changed, sites.asked("BBB")) == (False, [])
 
 
 def test_the_dow_has_its_past_members_and_their_names(sites, monkeypatch):

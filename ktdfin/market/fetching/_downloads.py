@@ -1,6 +1,6 @@
 """Bring each symbol's stored history up to date, saving every one as it arrives."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -16,6 +16,7 @@ from ktdfin.market.fetching._sources import (
     baostock_day,
     history_from_baostock,
     market_sources,
+    no_history,
     symbol_sources,
 )
 from ktdfin.market.fetching._store import Download, read_history, write_download
@@ -63,6 +64,28 @@ class Downloader:
                 flagged += self._update(symbol)
                 progress("ST flags", done, len(unflagged))
         return len(needed) + flagged
+
+    def download_former_holders(self, left: Mapping[str, pd.Timestamp]) -> None:
+        """Ask the other sources for each member whose ticker has bars only from after it `left`.
+
+        Those are another company's, so the member's own are stored apart, and end where the other's begin.
+        """
+        for symbol, last_day in left.items():
+            newcomer = None if symbol in self.members else read_history(symbol).table
+            if newcomer is None or newcomer.empty or newcomer.index[0] <= last_day:
+                continue
+            if not self._needs_whole(read_history(former_holder(symbol))):
+                continue
+            history = no_history()
+            try:
+                for source in symbol_sources(symbol):
+                    if history.empty and source.name != newcomer["source"].iloc[0]:
+                        reply = source.history(self.client, symbol, self.span)
+                        history = reply.loc[self.span.start : newcomer.index[0] - _DAY]
+            except RefusedError as error:
+                self.refused[symbol] = str(error)
+                continue
+            write_download(former_holder(symbol), Download(history, f"{self.span.start:%Y-%m-%d}"))
 
     def _fetch_prices(self, needed: Sequence[str], symbols: Sequence[str], of_index: bool, progress: Progress) -> None:
         by_day = self._update_by_day(needed)
@@ -182,6 +205,11 @@ class Downloader:
                 write_download(symbol, Download(history, stored.since, f"{self.span.end:%Y-%m-%d}"))
                 completed.add(symbol)
         return completed
+
+
+def former_holder(symbol: str) -> str:
+    """The name of the download of a company whose ticker another has taken."""
+    return f"{symbol}-former"
 
 
 # What a history lacks, and how a reply is added to it

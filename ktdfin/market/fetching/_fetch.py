@@ -15,7 +15,14 @@ from ktdfin.market._market import Market
 from ktdfin.market._symbols import is_a_share
 from ktdfin.market.fetching import _store as store
 from ktdfin.market.fetching._client import DataClient, RefusedError
-from ktdfin.market.fetching._downloads import BlockedError, Downloader, Progress, unadjusted_days, unflagged_days
+from ktdfin.market.fetching._downloads import (
+    BlockedError,
+    Downloader,
+    Progress,
+    former_holder,
+    unadjusted_days,
+    unflagged_days,
+)
 from ktdfin.market.fetching._members import membership, securities, todays_roster
 from ktdfin.market.fetching._request import FETCHABLE, Day, FetchRequest, Wanted, parse_request
 from ktdfin.market.fetching._sources import EXTRAS, Span, fetch_index
@@ -175,12 +182,14 @@ def _fetch(client: DataClient, request: FetchRequest, refresh: bool, progress: P
     last = index.index[-1]
     shortfalls = Shortfalls()
     roster = todays_roster(client, request)
-    spells = membership(client, request, roster, last, shortfalls)
+    spells = membership(client, request, last, shortfalls)
     symbols = sorted(set(spells["symbol"]))
     current = set(spells["symbol"][~(spells["end"] < last)])
     downloader = Downloader(client, Span(since, last, levels.index), current, refresh)
     downloaded = downloader.download(symbols, not request.symbols, progress)
-    histories = _stored_histories(spells, index.index)
+    left = spells["end"].fillna(last).groupby(spells["symbol"]).max().to_dict()
+    downloader.download_former_holders(left)
+    histories = _stored_histories(left, index.index)
     if not histories and downloader.refused:
         raise BlockedError(next(iter(downloader.refused.values())))
     if not histories:
@@ -198,12 +207,13 @@ def _fetch(client: DataClient, request: FetchRequest, refresh: bool, progress: P
         "bars": _bars_table(histories, index.index, shortfalls),
         "membership": spells,
         "index": index.reset_index().assign(symbol=request.index.code),
-        "securities": securities(client, list(sources), roster, shortfalls, progress),
+        "securities": securities(client, request, list(sources), roster, shortfalls, progress),
     }
     record = {
         "what": request.symbols or [request.index.key],
         "start": request.start,
         "sources": sorted({source for history in histories.values() for source in history["source"].unique()}),
+        "hindsight_until": "",
         **vars(shortfalls),
     }
     version, revised, changed = store.store_version(request.name, made, record)
@@ -255,17 +265,19 @@ def _index(
 # A data set's bars, made from the downloaded histories
 
 
-def _stored_histories(spells: pd.DataFrame, calendar: pd.DatetimeIndex) -> Histories:
+def _stored_histories(left: Mapping[str, pd.Timestamp], calendar: pd.DatetimeIndex) -> Histories:
     """The history of each symbol that has bars on the calendar's days, up to the last of them.
 
-    Bars that begin after a member left are those of another company, which took over its ticker.
+    Bars that begin after a member `left` are those of another company, which took over its ticker.
     """
     found = {}
-    for symbol, left in spells["end"].fillna(calendar[-1]).groupby(spells["symbol"]).max().items():
-        history = store.read_history(symbol).table.loc[: calendar[-1]]
-        days = history.index[history["close"].notna()].intersection(calendar)
-        if len(days) and days[0] <= left:
-            found[symbol] = history
+    for symbol, last_day in left.items():
+        for key in (symbol, former_holder(symbol)):
+            history = store.read_history(key).table.loc[: calendar[-1]]
+            days = history.index[history["close"].notna()].intersection(calendar)
+            if len(days) and days[0] <= last_day:
+                found[symbol] = history
+                break
     return found
 
 

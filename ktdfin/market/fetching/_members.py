@@ -1,18 +1,20 @@
 """Which securities a data set has: who was in an index when, what they are called, and their industries."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 
 import pandas as pd
 
-from ktdfin.errors import UsageError
+from ktdfin.errors import UnfinishedError, UsageError
+from ktdfin.market._names import DatedName, bundled_names, without_marks
 from ktdfin.market._symbols import canonical_symbol, is_a_share
+from ktdfin.market._tickers import latest_ticker
 from ktdfin.market.fetching._client import DataClient, DataSource, RefusedError
-from ktdfin.market.fetching._downloads import BlockedError, Progress
+from ktdfin.market.fetching._downloads import Progress
 from ktdfin.market.fetching._request import FetchRequest
 from ktdfin.market.fetching._sources import baostock_roster, baostock_stock_list
 from ktdfin.market.fetching._store import Shortfalls, read_answer, remembered, write_answer
@@ -24,8 +26,6 @@ _DAY = pd.Timedelta(days=1)
 _WEEK = pd.Timedelta(weeks=1)
 _QUARTER = pd.Timedelta(weeks=13)
 _A_MONDAY = pd.Timestamp("2001-01-01")
-_SIZES = {"csi300": 300, "csi500": 500, "sp500": 500, "nasdaq100": 100, "dow30": 30}
-_NEARLY_ALL = 0.98
 
 _FIRST_YEAR = 2010
 _FEW = 50  # Up to this many symbols, a request for each costs about as much as the yearly lists.
@@ -40,7 +40,6 @@ _INDUSTRIES = {
 
 # index-constitution has one review a week early, and two mergers on days other than the delistings.
 _CORRECTIONS = {"csi300": {"2025-12-08": "2025-12-15", "2025-02-16": "2025-03-04", "2025-08-04": "2025-09-05"}}
-_WITH_HISTORY = ("csi300", "csi500", "sp500", "nasdaq100", "dow30")
 
 
 # Membership, and whether it is known up to the data's last day
@@ -59,23 +58,20 @@ def todays_roster(client: DataClient, request: FetchRequest) -> Roster:
     return remembered(f"members-{request.index.code}", ask, days=0) or {}
 
 
-def membership(
-    client: DataClient, request: FetchRequest, roster: Roster, last: pd.Timestamp, shortfalls: Shortfalls
-) -> pd.DataFrame:
+def membership(client: DataClient, request: FetchRequest, last: pd.Timestamp, shortfalls: Shortfalls) -> pd.DataFrame:
     """The spells that overlap the dates, cut to begin at the request's start. A start or end of NaT is open."""
     if request.symbols:
         return _undated(request.symbols)
     key = request.index.key
     start = pd.Timestamp(request.start)
-    if key in _WITH_HISTORY:
+    if request.index.members_from:
         spells = past_members(key)
+        if request.start < request.index.members_from:
+            spells = _with_early_members(client, request, spells, last)
         known = _known_through()
         rosters = _dated_rosters(client, key, known, last) if request.chinese and known < last else {}
     else:
-        rosters = _dated_rosters(client, key, start, last)
-        if not rosters or min(rosters) > start:
-            shortfalls.lacking.append("past_members")
-            return _undated(roster or _members_at_sina(client, request))
+        rosters = _rosters_from_the_start(client, request, last)
         known = start
         spells = _undated(rosters[min(rosters)]).assign(start=start)
     spells = _with_changes(spells, rosters)
@@ -85,24 +81,50 @@ def membership(
         raise UsageError(
             f"The members of {request.index.name} up to {last:%Y-%m-%d} are not known. Choose later dates."
         )
-    if (spells["start"] <= start).sum() < _NEARLY_ALL * _SIZES.get(key, 0):
-        shortfalls.lacking.append("early_members")
     return spells.assign(start=spells["start"].clip(start)).sort_values(["symbol", "start"])
 
 
-def _undated(symbols: Roster | set[str] | tuple[str, ...]) -> pd.DataFrame:
+def _undated(symbols: set[str] | tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame({"symbol": sorted(symbols), "start": pd.NaT, "end": pd.NaT})
 
 
-def _members_at_sina(client: DataClient, request: FetchRequest) -> set[str]:
-    def ask() -> list[str]:
-        reply = client.ask(DataSource("Sina's members"), "index_stock_cons", symbol=request.index.code[2:])
-        return [canonical_symbol(code) for code in reply.get("品种代码", ())]
+def _rosters_from_the_start(client: DataClient, request: FetchRequest, last: pd.Timestamp) -> DatedRosters:
+    """A later day's members never stand in for the start's, because they are known to have done well."""
+    start = pd.Timestamp(request.start)
+    rosters = _dated_rosters(client, request.index.key, start, last)
+    if not rosters or min(rosters) > start:
+        raise _no_rosters(request, start)
+    return rosters
 
-    found = remembered(f"sina-members-{request.index.code}", ask)
-    if not found:
-        raise BlockedError(f"none of Baostock, CSI and Sina gave the members of {request.index.name}")
-    return set(found)
+
+def _no_rosters(request: FetchRequest, day: pd.Timestamp) -> UnfinishedError:
+    later = request.index.members_from
+    return UnfinishedError(
+        f"Baostock did not give the members of {request.index.name} on {day:%Y-%m-%d}, and those of a later day would "
+        f"flatter every return. Run this again later, or give {f'`--start {later}`' if later else 'a later `--start`'}."
+    )
+
+
+def _with_early_members(
+    client: DataClient, request: FetchRequest, spells: pd.DataFrame, last: pd.Timestamp
+) -> pd.DataFrame:
+    """index-constitution's spells from the day on which they can be trusted, and baostock's before it."""
+    index = request.index
+    if not request.chinese:
+        raise UsageError(
+            f"Many members of {index.name} before {index.members_from} are not known, and the rest would flatter every "
+            f"return. Give `--start {index.members_from}` or later."
+        )
+    trusted = pd.Timestamp(index.members_from)
+    # baostock may be a week late with a review, so the rosters stop short of the one on which the package takes over.
+    until = min(last, trusted - _WEEK)
+    rosters = _rosters_from_the_start(client, request, max(until, pd.Timestamp(request.start)))
+    if until - max(rosters) >= _WEEK:
+        raise _no_rosters(request, max(rosters) + _WEEK)
+    early = _with_changes(_undated(rosters[min(rosters)]).assign(start=pd.Timestamp(request.start)), rosters)
+    early = early.assign(end=early["end"].fillna(trusted - _DAY))
+    later = spells[~(spells["end"] < trusted)]
+    return pd.concat([early, later.assign(start=later["start"].clip(trusted))], ignore_index=True)
 
 
 def _stale_since(
@@ -179,40 +201,59 @@ def _with_changes(spells: pd.DataFrame, rosters: DatedRosters) -> pd.DataFrame:
 
 
 def securities(
-    client: DataClient, symbols: Sequence[str], roster: Roster, shortfalls: Shortfalls, progress: Progress
+    client: DataClient,
+    request: FetchRequest,
+    symbols: Sequence[str],
+    roster: Roster,
+    shortfalls: Shortfalls,
+    progress: Progress,
 ) -> pd.DataFrame:
-    """Names and industries. They are worth having but not worth failing for, so what is absent is only noted."""
-    names = _bundled_names(symbols)
-    english = {symbol: known[-1] for symbol, known in names.items() if known}
+    """A row for each name of each symbol. Names and industries are not worth failing for, so a lack is only noted."""
+    names = {symbol: bundled_names(symbol) for symbol in symbols}
+    english = {symbol: known[-1].name for symbol, known in names.items() if known}
     industries: Mapping[str, str] = {}
     if is_a_share(symbols[0]):
         english = {symbol: both[1] for symbol, both in roster.items()}
-        industries = _industries(client)
-        former = _former_names(client, symbols, shortfalls, progress)
+        industries = _industries(client, request.start)
+        former = _former_names(client, symbols, int(request.start[:4]), shortfalls, progress)
         current = {symbol: both[0] for symbol, both in roster.items()}
         if len(symbols) > _FEW or any(not names[symbol] and symbol not in current for symbol in symbols):
             current = _listed_names(client) | current
         for symbol in symbols:
-            names[symbol] += [*former[symbol], current.get(symbol, "")]
+            names[symbol] = _in_order(names[symbol], former[symbol], current.get(symbol, ""))
     if not industries:
         shortfalls.lacking.append("industries")
-    rows = []
-    for symbol in symbols:
-        *earlier, name = list(filter(None, names[symbol])) or [""]
-        former_names = "|".join(dict.fromkeys(earlier))
-        rows.append((symbol, name, english.get(symbol, ""), industries.get(symbol, ""), former_names))
-    return pd.DataFrame(rows, columns=["symbol", "name", "name_en", "industry", "former_names"])
+    rows = [
+        (symbol, name, since, english.get(symbol, ""), industries.get(symbol, ""))
+        for symbol in symbols
+        for since, name in names[symbol] or [DatedName("", "")]
+    ]
+    return pd.DataFrame(rows, columns=["symbol", "name", "name_since", "name_en", "industry"])
+
+
+def _in_order(bundled: list[DatedName], former: list[DatedName], current: str) -> list[DatedName]:
+    """An A-share's names. One that no dated list has yet counts from the next list's day, so that it is never early."""
+    dated = [each for each in former if each.since]
+    # The first list's name also stands for the days before it, as no undated name is known to be that old.
+    undated = [*bundled, *(each for each in former if not each.since), *dated[:1]]
+    names = [*(DatedName("", name) for _, name in undated), *dated[1:]]
+    if current:
+        names.append(DatedName(f"{date.today().year + 1}-01-01" if dated else "", current))
+    return names
 
 
 def _former_names(
-    client: DataClient, symbols: Sequence[str], shortfalls: Shortfalls, progress: Progress
-) -> dict[str, list[str]]:
-    """Each A-share's names, oldest first: from baostock's yearly lists if there are many, else from Sina."""
-    yearly = _yearly_names(client, progress) if len(symbols) > _FEW else {}
-    # Lists in which no stock is ever renamed carry today's names. Sina then makes up for them, a few at each fetch.
-    are_dated = any(len(names) > 1 for names in yearly.values())
-    uncovered = [symbol for symbol in symbols if not (are_dated and symbol in yearly)]
+    client: DataClient, symbols: Sequence[str], first_year: int, shortfalls: Shortfalls, progress: Progress
+) -> dict[str, list[DatedName]]:
+    """Each A-share's names, oldest first: from baostock's yearly lists if there are many, else from Sina.
+
+    Sina gives no dates, so the lists from `first_year` on are still needed if one of a few stocks was ever renamed.
+    """
+    many = len(symbols) > _FEW
+    yearly = _yearly_names(client, min(_FIRST_YEAR, first_year - 1), progress) if many else {}
+    uncovered = [symbol for symbol in symbols if not (_are_dated(yearly) and symbol in yearly)]
     if yearly:
+        # Sina makes up for lists that are not dated, a few at each fetch.
         uncovered_and_new = [symbol for symbol in uncovered if read_answer(f"names-{symbol}") is None]
         to_ask = uncovered_and_new[:_FEW]
     else:
@@ -223,21 +264,33 @@ def _former_names(
     at_sina = {symbol: answer.value for symbol in symbols if (answer := read_answer(f"names-{symbol}"))}
     if any(symbol not in at_sina for symbol in uncovered):
         shortfalls.lacking.append("former_names")
-    return {symbol: [*at_sina.get(symbol, ()), *yearly.get(symbol, ())] for symbol in symbols}
+    if not many and any(len(set(map(without_marks, names))) > 1 for names in at_sina.values()):
+        yearly = _yearly_names(client, first_year - 1, progress)
+    dated = yearly if _are_dated(yearly) else {}
+    return {
+        symbol: [*(DatedName("", name) for name in at_sina.get(symbol, ())), *dated.get(symbol, ())]
+        for symbol in symbols
+    }
 
 
-def _yearly_names(client: DataClient, progress: Progress) -> dict[str, list[str]]:
+def _are_dated(yearly: Mapping[str, list[DatedName]]) -> bool:
+    """Lists in which no stock is ever renamed carry today's names."""
+    return any(len(names) > 1 for names in yearly.values())
+
+
+def _yearly_names(client: DataClient, first_year: int, progress: Progress) -> dict[str, list[DatedName]]:
     """The names that each stock had at the turn of a year, oldest first. Empty unless baostock gave every list."""
-    years = range(_FIRST_YEAR, date.today().year)
-    names: dict[str, list[str]] = {}
+    years = range(first_year, date.today().year)
+    names: dict[str, list[DatedName]] = {}
     for done, year in enumerate(years, 1):
         ask = partial(baostock_stock_list, client, f"{year}-12-31")
         stocks = remembered(f"stocks-{year}", ask, may_be_empty=True, days=math.inf)
         if stocks is None:
             return {}
         for symbol, (name, _) in stocks.items():
-            if name not in names.setdefault(symbol, [])[-1:]:
-                names[symbol].append(name)
+            own = names.setdefault(symbol, [])
+            if not own or own[-1].name != name:
+                own.append(DatedName(f"{year + 1}-01-01", name))
         progress("Yearly names", done, len(years))
     return names
 
@@ -260,15 +313,21 @@ def _listed_names(client: DataClient) -> dict[str, str]:
     return names or remembered("names", at_the_exchanges) or {}
 
 
-def _industries(client: DataClient) -> dict[str, str]:
-    """Each stock's latest industry: Shenwan's, or else the CSRC's. The two are never mixed."""
+def _industries(client: DataClient, start: str) -> dict[str, str]:
+    """Each stock's industry at Shenwan on the first day, or else its latest at the CSRC. The two are never mixed."""
 
     def at_shenwan() -> dict[str, str]:
         reply = client.ask(DataSource("Shenwan"), "stock_industry_clf_hist_sw")
-        rows = sorted(reply.to_dict("records"), key=lambda row: row["start_date"])
-        return {canonical_symbol(row["symbol"]): _INDUSTRIES.get(row["industry_code"][:2], "") for row in rows}
+        industries: dict[str, str] = {}
+        for row in sorted(reply.to_dict("records"), key=lambda row: row["start_date"]):
+            symbol = canonical_symbol(row["symbol"])
+            industry = _INDUSTRIES.get(row["industry_code"][:2])
+            # A stock that was listed later has its first.
+            if industry and (symbol not in industries or str(row["start_date"])[:10] <= start):
+                industries[symbol] = industry
+        return industries
 
-    shenwan = remembered("industries", at_shenwan)
+    shenwan = remembered(f"industries-{start}", at_shenwan)
     return shenwan or {symbol: industry for symbol, (_, industry) in _listed_stocks(client).items() if industry}
 
 
@@ -290,32 +349,13 @@ def past_members(key: str) -> pd.DataFrame:
 
     start = effective(history["opt-in"])
     end = effective(history["opt-out"]) - _DAY
-    return pd.DataFrame({"symbol": history["symbol"].map(canonical_symbol), "start": start, "end": end})
+    # Vendors know a company only by today's ticker, and the package has a few under an older one.
+    symbols = history["symbol"].map(canonical_symbol).map(latest_ticker)
+    return pd.DataFrame({"symbol": symbols, "start": start, "end": end})
 
 
 def _known_through() -> pd.Timestamp:
     """The day up to which the members are known. The package states none, so it is that of its latest change."""
     import index_constitution
 
-    return max(index_constitution.history(key)["opt-in"].max() for key in _WITH_HISTORY)
-
-
-def _bundled_names(symbols: Iterable[str]) -> dict[str, list[str]]:
-    """The names that index-constitution knows for each symbol, oldest first."""
-    return {symbol: list(_all_names().get(symbol, ())) for symbol in symbols}
-
-
-@cache
-def _all_names() -> dict[str, list[str]]:
-    import index_constitution
-
-    events = index_constitution.events()
-    pairs = [*zip(events["new_symbol"].fillna(events["old_symbol"]), events["old_name"], strict=True)]
-    for key in _WITH_HISTORY:
-        history = index_constitution.history(key).sort_values("opt-in")
-        pairs += zip(history["symbol"], history["name"], strict=True)
-    names: dict[str, list[str]] = {}
-    for symbol, name in pairs:
-        if isinstance(name, str):
-            names.setdefault(symbol, []).append(name)
-    return names
+    return max(index_constitution.history(key)["opt-in"].max() for key in index_constitution.INDICES)

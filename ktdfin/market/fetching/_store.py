@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ktdfin.errors import DataError, UsageError
+from ktdfin.market._indices import INDICES
 from ktdfin.market._market import BAR_FIELDS, Market
 from ktdfin.market.checks import moment
 from ktdfin.market.fetching._client import RefusedError
@@ -169,8 +170,16 @@ def upgrade_version(record: Mapping[str, Any]) -> dict[str, Any]:
     """A version's record of any release, with the keys that today's readers expect.
 
     Those of 7f71cb4 have no `sources`, since all came through akshare, and of the shortfalls only `lacking`.
+    Those of cf8b5ff and before may have members that were chosen with hindsight.
     """
-    return {"sources": [], **vars(Shortfalls()), **record}
+    return {"sources": [], "hindsight_until": _hindsight_until(record), **vars(Shortfalls()), **record}
+
+
+def _hindsight_until(record: Mapping[str, Any]) -> str:
+    if "past_members" in record.get("lacking", ()):
+        return record["day"]  # The members of that day stand in for all.
+    index = INDICES.get(record["what"][0])
+    return index.members_from if index and record["start"] < index.members_from else ""
 
 
 def _write_tables(name: str, version: int, tables: Mapping[str, pd.DataFrame]) -> MarketReading:
@@ -210,6 +219,9 @@ def read_fetched(source: str) -> MarketReading | None:
     if not folder.is_dir():
         raise DataError(f"{folder} is gone. Run `ktdfin data fetch {name}` to make it again.")
     reading = read_market(folder, TableOptions(), True, name)
+    hindsight_until = records[version]["hindsight_until"]
+    if hindsight_until:
+        reading = replace(reading, market=replace(reading.market, hindsight_until=np.datetime64(hindsight_until)))
     return replace(reading, notes=(*_version_notes(name, records[version]), *reading.notes))
 
 
@@ -243,7 +255,7 @@ def _same(old: Market, new: Market) -> bool:
 
 
 def _same_shortfalls(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    return all(old[key] == new[key] for key in vars(Shortfalls()))
+    return all(old[key] == new[key] for key in ("hindsight_until", *vars(Shortfalls())))
 
 
 def _revisions(old: Market, new: Market) -> dict[str, str]:
@@ -316,6 +328,14 @@ def _version_notes(name: str, record: Mapping[str, Any]) -> list[Text]:
                 day=min(revised.values()),
             )
         )
+    if record["hindsight_until"]:
+        notes.append(
+            say(
+                "Members before {day} are those of a later day, which flatters every return. Fetch again for the true "
+                "ones.",
+                day=record["hindsight_until"],
+            )
+        )
     shortfalls = Shortfalls(**{key: record[key] for key in vars(Shortfalls())})
     return [*notes, *_bar_notes(shortfalls), *_member_notes(shortfalls)]
 
@@ -372,14 +392,11 @@ def _bar_notes(shortfalls: Shortfalls) -> list[Text]:
 def _member_notes(shortfalls: Shortfalls) -> list[Text]:
     notes: list[Text] = []
     lacking = shortfalls.lacking
-    if "past_members" in lacking:
-        notes.append(say("Past members are not known, so today's stand in for them, which flatters every return."))
-    if "early_members" in lacking:
-        notes.append(say("Not all of the index's members at the start are known, which may flatter returns."))
     if shortfalls.members_through:
         notes.append(
             say(
-                "Changes of members after {day} may be missing. Upgrade index-constitution and fetch again for them.",
+                "Changes of members after {day} may be missing, because index-constitution ends there. "
+                "Fetch again once a newer release of it is installed.",
                 day=shortfalls.members_through,
             )
         )

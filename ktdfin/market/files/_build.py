@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ktdfin.errors import DataError
 from ktdfin.market._market import BAR_FIELDS, VENDOR_FIELDS, Market, fill_forward
+from ktdfin.market._names import DatedName
 from ktdfin.market._rules import CRYPTO, rules_for
 from ktdfin.market.checks import CHECKS, DataCheck, Defect, bar_defects, coverage_defects, volume_shifts
 from ktdfin.market.files._adjust import adjustment_factor, restore_traded_prices
@@ -60,7 +61,10 @@ class MarketReading:
 
 def build(tables: Tables, strict: bool) -> MarketReading:
     """Build the market. This empties `tables` of its bars, so that their memory is free before more is needed."""
-    names = {symbol: name for part in tables.bars for symbol, name in part.names.items()}
+    names: dict[str, list[DatedName]] = {}
+    for part in tables.bars:
+        for symbol, own in part.names.items():
+            names.setdefault(symbol, []).extend(own)
     units = {symbol: part.units for part in tables.bars for symbol in part.symbols}
     grid = _priced(tables.bars, strict, tables.name)
     if tables.extras:

@@ -49,6 +49,7 @@ SECURITIES = {
     "name": NAME,
     "name_en": ("name_en", "enname", "english_name", "英文名称", "成分券英文名称"),
     "industry": ("industry", "sector", "行业", "所属行业"),
+    "name_since": ("name_since",),
     "former_names": ("former_names", "曾用名"),
     "former_symbols": ("former_symbols", "former_tickers", "曾用代码"),
 }

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ktdfin.errors import DataError
 from ktdfin.market._clock import DAY
+from ktdfin.market._names import DatedName, with_names
 from ktdfin.market._symbols import Security, board_of, canonical_symbol
 from ktdfin.market.checks import DefectCase, defect, moment
 from ktdfin.market.files._grid import BarGrid
@@ -90,19 +91,35 @@ def membership(grid: BarGrid, spells: pd.DataFrame) -> np.ndarray:
     return np.ascontiguousarray(member[:, :known])
 
 
-def securities(symbols: Sequence[str], names: Mapping[str, str], table: Table | None) -> tuple[Security, ...]:
-    """A symbol on several rows of the table has the last row's name, and the others as former names."""
-    found = {symbol: Security(symbol, names.get(symbol, ""), board=board_of(symbol)) for symbol in symbols}
+def securities(
+    symbols: Sequence[str], names: Mapping[str, Sequence[DatedName]], table: Table | None
+) -> tuple[Security, ...]:
+    """From the `names` beside the bars, and the table. A symbol on several of its rows has the last row's name."""
+    found = {symbol: Security(symbol, board=board_of(symbol)) for symbol in symbols}
+    listed: dict[str, list[DatedName]] = {symbol: [] for symbol in symbols}
     if table is not None:
         table.require("symbol")
-        texts = {role: table.text(role) for role in SECURITIES if table.has(role)}
+        texts = {role: table.text(role) for role in SECURITIES if table.has(role) and role != "name_since"}
+        days = table.dates("name_since") if table.has("name_since") else np.full(len(table), np.datetime64("NaT", "s"))
         for row, spelling in enumerate(texts.pop("symbol")):
             before = found.get(canonical_symbol(spelling))
             if before:
                 given = {role: text[row] for role, text in texts.items() if text[row]}
-                former = [*before.former_names, before.name, *re.split(r"[|;；、]", given.pop("former_names", ""))]
-                kept = dict.fromkeys(n.strip() for n in former if n.strip() not in ("", given.get("name", before.name)))
+                since = "" if np.isnat(days[row]) else str(days[row].astype("datetime64[D]"))
+                listed[before.symbol].append(DatedName(since, given.pop("name", "")))
+                former = filter(None, map(str.strip, re.split(r"[|;；、]", given.pop("former_names", ""))))
                 tickers = map(canonical_symbol, re.findall(r"[^|;；、\s]+", given.pop("former_symbols", "")))
-                renamed = (*before.former_symbols, *tickers)
-                found[before.symbol] = replace(before, **given, former_names=tuple(kept), former_symbols=renamed)
-    return tuple(found.values())
+                found[before.symbol] = replace(
+                    before,
+                    **given,
+                    former_names=(*before.former_names, *former),
+                    former_symbols=(*before.former_symbols, *tickers),
+                )
+    return tuple(with_names(found[symbol], _joined(names.get(symbol, ()), listed[symbol])) for symbol in symbols)
+
+
+def _joined(beside_bars: Sequence[DatedName], listed: Sequence[DatedName]) -> list[DatedName]:
+    """The table's names go before those beside the bars, unless only the bars tell when a name changed."""
+    if len({name for _, name in beside_bars}) > 1 and not any(since for since, _ in listed):
+        return [*(each for each in listed if each.name), *beside_bars]
+    return [*(DatedName("", name) for _, name in beside_bars), *listed]

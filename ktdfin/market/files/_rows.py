@@ -13,6 +13,7 @@ import pandas as pd
 
 from ktdfin.errors import DataError
 from ktdfin.market._indices import index_named
+from ktdfin.market._names import DatedName
 from ktdfin.market._symbols import canonical_symbol, is_a_share
 from ktdfin.market.files._headers import DATE, NUMBERS
 from ktdfin.tables import TABLE_SUFFIXES, Table, TableOptions, read_table
@@ -41,7 +42,7 @@ class Rows:
     fields: Mapping[str, Callable[[], np.ndarray]]
     where: Callable[[int], str]
     notes: list[Text] = field(default_factory=list)
-    names: Mapping[str, str] = field(default_factory=dict)
+    names: Mapping[str, Sequence[DatedName]] = field(default_factory=dict)
     units: tuple[float, float] = (1, 1)
 
     def __post_init__(self) -> None:
@@ -104,8 +105,23 @@ def long_rows(table: Table, symbol: str = "") -> Rows:
     if len(symbols) == 1 and is_a_share(symbol) and spellings[0].zfill(6) == symbol[2:] and symbol[:5] == "SH000":
         symbols = [symbol]  # Only the file's name tells the index 000001.SH from the stock 000001.
     fields = {role: partial(_numbers, table, role) for role in NUMBERS if table.has(role)}
-    names = dict(zip(np.array(symbols)[codes], table.text("name"), strict=True)) if table.has("name") else {}
-    return Rows(_times(table), codes, symbols, fields, table.where, table.notes, names, _usual_units(table))
+    times = _times(table)
+    names = _dated_names(table, times, codes, symbols) if table.has("name") else {}
+    return Rows(times, codes, symbols, fields, table.where, table.notes, names, _usual_units(table))
+
+
+def _dated_names(
+    table: Table, times: np.ndarray, codes: np.ndarray, symbols: Sequence[str]
+) -> dict[str, list[DatedName]]:
+    """Each symbol's names, with the day of each row on which the name is another than on the row before."""
+    name_codes, spellings = table.categories("name")
+    order = np.lexsort((times, codes))
+    differs = (np.diff(codes[order], prepend=-1) != 0) | (np.diff(name_codes[order], prepend=-1) != 0)
+    names: dict[str, list[DatedName]] = {}
+    for row in order[differs & ~np.isnat(times[order])]:
+        since = str(times[row].astype("datetime64[D]"))
+        names.setdefault(symbols[codes[row]], []).append(DatedName(since, spellings[name_codes[row]]))
+    return names
 
 
 def wide_rows(table: Table, role: str = "close") -> Rows | None:

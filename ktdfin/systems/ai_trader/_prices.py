@@ -242,12 +242,12 @@ def write_ai_trader(shuffle: Shuffle | Twin, folder: Path) -> Path:
     path.parent.mkdir(exist_ok=True)
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for column in offered_columns(shuffle):
-            print(json.dumps(_as_price_series(market, column), ensure_ascii=False), file=file)
+            print(json.dumps(_as_price_series(market, column, shuffle.key.start), ensure_ascii=False), file=file)
     return path
 
 
-def _as_price_series(market: Market, column: int) -> dict[str, Any]:
-    security = market.securities[column]
+def _as_price_series(market: Market, column: int, start: np.datetime64) -> dict[str, Any]:
+    security = market.securities[column].on(start)
     bars = bars_of(market, column)
     symbol = security.symbol
     if market.rules.name == A_SHARE.name:

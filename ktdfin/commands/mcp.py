@@ -65,6 +65,7 @@ def mcp_server(
     """
     from ktdfin.commands._market import load_market
     from ktdfin.commands._universe import read_offer
+    from ktdfin.market import refuse_hindsight
     from ktdfin.runner import RUN_LEVELS, Grid, Recorder, RunFolder, open_episode
     from ktdfin.storage import Journal, claim_folder, read_journal
 
@@ -86,6 +87,8 @@ def mcp_server(
         raise UsageError("An MCP server has one episode. Give one `--mask` and one `--window`.")
     episode = grid.episodes()[-1]
     folder = RunFolder(Path(out).expanduser())
+    prices = folder.as_begun(prices)
+    refuse_hindsight(prices, episode.window)
     before = folder.stored_grid()
     grid = replace(grid, lag_days=before.lag_days if before else None)
     state = open_episode(prices, grid, episode)

@@ -165,6 +165,7 @@ def run(
     from ktdfin.commands._next_steps import run_invocation, with_next_steps
     from ktdfin.commands._universe import check_traded, read_offer
     from ktdfin.llm import Model
+    from ktdfin.market import refuse_hindsight
     from ktdfin.memory.verdict import power_of, twins_for
     from ktdfin.runner import (
         Grid,
@@ -198,6 +199,7 @@ def run(
         source = Path(scores).expanduser() if isinstance(scores, str | os.PathLike) else scores
     folder = RunFolder(Path(out).expanduser())
 
+    prices = folder.as_begun(prices)
     prices, windows = followed(folder, prices, split_list(window)) if follow else (prices, window)
     stored = folder.stored_grid()
     usual_masks = stored.masks if stored else ("bright", "blinded")
@@ -222,8 +224,10 @@ def run(
         twins_end=_last_day_of_twins(stored, follow),
         lag_days=stored.lag_days if stored else None,
     )
-    if isinstance(offered, tuple) and not follow:
-        for each in grid.windows:
+    for each in grid.windows:
+        if not isinstance(offered, tuple):
+            refuse_hindsight(prices, each)
+        elif not follow:
             check_traded(offered, prices, each)
     if deep and preset and grid.modes != ("open-research",):
         raise UsageError(f"`--preset {preset}` decides what a model is shown. Leave out `--mode`.")

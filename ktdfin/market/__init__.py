@@ -6,6 +6,7 @@ from ktdfin.market._factors import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, indic
 from ktdfin.market._growing import continued, cut, narrowed, one_ahead, with_members
 from ktdfin.market._indices import index_named
 from ktdfin.market._market import VENDOR_FIELDS, Benchmark, Market, fill_forward, lagged
+from ktdfin.market._names import unmarked
 from ktdfin.market._rules import (
     A_SHARE,
     CHINEXT_REFORM,
@@ -86,6 +87,7 @@ __all__ = [
     "rules_for",
     "simulate_market",
     "stated_rules",
+    "unmarked",
     "with_dated",
     "with_members",
     "with_rules",

@@ -64,6 +64,10 @@ def with_names(security: Security, names: Sequence[DatedName]) -> Security:
     return replace(security, name=latest, name_en=name_en, former_names=tuple(former), renamings=tuple(renamings))
 
 
+def unmarked(security: Security) -> Security:
+    return with_names(security, [DatedName("", security.name)]) if has_marks(security) else security
+
+
 def _whole_name(name: str, symbol: str, known: Iterable[str]) -> str:
     """The name that a marked one was cut from. The stump alone would give the mark away by its length."""
     stump = without_marks(name)

@@ -95,7 +95,9 @@ def as_first_stored(market: Market, path: Path) -> Market:
         about = upgrade(json.loads(pq.read_schema(path).metadata[b"ktdfin"]))
         securities = tuple(map(_security, about["securities"]))
         if about["format"] == 1 and tuple(security.symbol for security in securities) == market.symbols:
-            return replace(market, securities=securities, rules=_rules(about["rules"]), hindsight_until=None)
+            rules = _rules(about["rules"])
+            remarks = (*market.remarks, *_marks_shown(securities))
+            return replace(market, securities=securities, rules=rules, remarks=remarks, hindsight_until=None)
     return market
 
 

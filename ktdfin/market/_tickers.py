@@ -3,10 +3,10 @@
 from functools import cache
 
 # Changes that index-constitution has no event for, each from the old ticker to the next. Model-labelled, from general
-# knowledge.
+# knowledge. Tickers that another company has taken since, such as HCP, are left out.
 _FURTHER_CHANGES = {
-    "ABC": "COR", "BBT": "TFC", "BHGE": "BKR", "BLL": "BALL", "COH": "TPR", "CTL": "LUMN", "FBHS": "FBIN", "FII": "FHI",
-    "GPS": "GAP", "HCP": "PEAK", "HFC": "DINO", "MMC": "MRSH", "MYL": "VTRS", "NLOK": "GEN", "PARA": "PSKY",
+    "ABC": "COR", "BHGE": "BKR", "BLL": "BALL", "COH": "TPR", "CTL": "LUMN", "FBHS": "FBIN", "FII": "FHI",
+    "GPS": "GAP", "HFC": "DINO", "MMC": "MRSH", "MYL": "VTRS", "NLOK": "GEN", "PARA": "PSKY",
     "PEAK": "DOC", "PKI": "RVTY", "SQ": "XYZ", "SYMC": "NLOK", "TMK": "GL", "UTX": "RTX", "VIAC": "PARA",
     "SH601313": "SH601360", "SZ300114": "SZ302132",
 }  # fmt: skip

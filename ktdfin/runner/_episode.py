@@ -2,15 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from ktdfin.agents import Action, Agent, EpisodeState, View, point_of
 from ktdfin.errors import DataError, UsageError, users_code
 from ktdfin.exchange import Exchange, Order
-from ktdfin.market import Market
+from ktdfin.market import Market, with_members
 from ktdfin.masking import Mask
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import Twin, TwinKey
@@ -33,22 +30,12 @@ def open_episode(market: Market, grid: Grid, episode: Episode) -> EpisodeState:
     periods = market.periods(window.start, window.end)
     universe = None if isinstance(shown, Twin) else grid.universe  # A twin holds only what is offered.
     if isinstance(universe, tuple):
-        market = _with_members(market, universe)
+        market = with_members(market, universe)
     mask = Mask(market, level, periods, episode.seed, episode.mode, grid.calendar_days)
     exchange = Exchange(market, rules=grid.rules(market))
     without = [name for name in market.dated() if not getattr(grid, name)]
     key = shown.key if shown else None
     return EpisodeState(mask, episode.mode, episode.seed, exchange, universe, grid.harden, without, grid.follow, key)
-
-
-def _with_members(market: Market, symbols: tuple[str, ...]) -> Market:
-    """The market in which a listed stock can be bought from its first bar on, whether or not it is in the index."""
-
-    def make() -> Market:
-        listed = np.isin(market.symbols, symbols) & np.isfinite(market.last_close)
-        return replace(market, member=market.member | listed, index=market.benchmark)
-
-    return market.cached(("with members", symbols), make)
 
 
 class Recorder:

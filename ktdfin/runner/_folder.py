@@ -8,7 +8,7 @@ from typing import Any
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.llm import Model, has_replies, log_path
-from ktdfin.market import Market, read_snapshot, write_snapshot
+from ktdfin.market import Market, as_first_stored, read_snapshot, write_snapshot
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
 from ktdfin.storage import (
@@ -94,6 +94,10 @@ class RunFolder:
 
     def market(self) -> Market:
         return read_snapshot(self.path / "market.parquet")
+
+    def as_begun(self, market: Market) -> Market:
+        """The market with which the folder's run goes on. An earlier release's run keeps its names and rules."""
+        return as_first_stored(market, self.path / "market.parquet") if self.stored_grid() else market
 
     def steps_done(self, episode: Episode) -> int:
         path = self.steps_of(episode)

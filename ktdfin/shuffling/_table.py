@@ -28,7 +28,7 @@ def write_table(shuffle: Shuffle | Twin, folder: Path) -> Path:
         levels = {"date": market.times, "open": market.index.open.round(4), "close": market.index.close.round(4)}
         pd.DataFrame(levels).to_csv(folder / "index.csv", index=False)
     _membership(market, columns).to_csv(folder / "membership.csv", index=False)
-    securities = pd.DataFrame([market.securities[column] for column in columns])
+    securities = pd.DataFrame([market.securities[column].on(shuffle.key.start) for column in columns])
     securities[["symbol", "name", "name_en", "industry"]].to_csv(folder / "securities.csv", index=False)
     return folder / "bars.parquet"
 

@@ -16,10 +16,10 @@ import pytest
 from filelock import FileLock
 from market.sites.server import Sites, Stock
 
-from ktdfin import check_market, load_market
+from ktdfin import check_market, load_market, run
 from ktdfin.__main__ import main
 from ktdfin.errors import DataError, UnfinishedError, UsageError
-from ktdfin.market import Security, fetch, fetch_command, fetch_market, find_fetched, parse_windows, refuse_hindsight
+from ktdfin.market import Security, fetch, fetch_command, fetch_market, find_fetched
 from ktdfin.market._indices import INDICES
 from ktdfin.market._names import bundled_names, with_names
 from ktdfin.market.fetching import _client, _downloads, _fetch, _members, _store
@@ -264,7 +264,7 @@ def test_the_csi500s_early_members_come_from_baostock(sites, monkeypatch):
     assert market.hindsight_until is None
 
 
-def test_members_that_an_earlier_release_dated_back_open_and_start_no_run(sites):
+def test_members_that_an_earlier_release_dated_back_open_and_start_no_run(sites, tmp_path):
     fingerprint = get("sse50").market.fingerprint()
     path = _store.market_folder("sse50") / "manifest.json"
     manifest = json.loads(path.read_text("utf-8"))
@@ -274,7 +274,7 @@ def test_members_that_an_earlier_release_dated_back_open_and_start_no_run(sites)
     market = load_market("sse50")
     assert market.fingerprint() == fingerprint
     with pytest.raises(UsageError, match="data fetch sse50"):
-        refuse_hindsight(market, *parse_windows([], market))
+        run(market, agent="momentum", out=tmp_path / "run")
     assert get("sse50").market.hindsight_until is None
 
 

@@ -1,5 +1,6 @@
 """No agent sees a name, or a mark in one, that the company got later."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pandas as pd
 import pytest
 from support.markets import tiny_market
 
-from ktdfin import load_market
+from ktdfin import load_market, recall, shuffle
 from ktdfin.agents import EpisodeState, View
-from ktdfin.market import as_first_stored, read_snapshot, write_snapshot
+from ktdfin.market import as_first_stored, read_snapshot, simulate_market, write_snapshot
 from ktdfin.masking import Mask, TextMask
+from ktdfin.masking.text import known_securities
+from ktdfin.serving.vendors._prices import ServedPrices
 
 DAYS = ["2022-03-01", "2022-03-02", "2022-03-03", "2022-03-04"]
 
@@ -60,6 +63,24 @@ def test_a_name_counts_from_its_day_in_the_table_or_beside_the_bars(tmp_path):
             assert names == ["黄河机械", "青禾科技", "青禾科技"]
 
 
+def test_recall_a_shuffles_files_and_a_served_vendor_give_the_name_of_the_day(tmp_path):
+    market = simulate_market(members=30, end="2023-06-30")
+    renamed = [replace(each, name="青禾科技", renamings=(("2100-01-01", "黄河机械"),)) for each in market.securities]
+    market = replace(market, securities=tuple(renamed))
+    recall(market, questions=tmp_path / "questions.jsonl", model="gpt-5.5", out=tmp_path / "recall")
+    shuffle(market, out=tmp_path / "shuffle")
+    texts = [
+        json.dumps(json.loads((tmp_path / "questions.jsonl").read_text("utf-8").splitlines()[0]), ensure_ascii=False),
+        (tmp_path / "shuffle" / "data" / "securities.csv").read_text("utf-8"),
+        ServedPrices(market, market.days[-1]).find(market.symbols[0]).name,
+    ]
+    assert [("黄河机械" in text, "青禾科技" in text) for text in texts] == [(True, False)] * 3
+
+
+def test_the_bundled_names_lose_their_marks_too():
+    assert [each.name for each in known_securities(["SH600079", "SH600363"])] == ["人福医药", "联创光电"]
+
+
 def test_a_stock_under_special_treatment_is_shown_the_limit_that_binds_it():
     market = tiny_market({"SH609001": [(10, 10)] * 3}, is_st=np.array([[0.0], [0.0], [1.0]]))
     limits = [view_of(market, period).tool("get_stock_snapshot", stock_id="SH609001") for period in (1, 2)]
@@ -72,8 +93,8 @@ def test_a_run_of_an_earlier_release_keeps_its_names_and_rules(tmp_path):
     today = load_market(release / "bars.csv")
     today = replace(today, securities=tuple(replace(each, name="青禾科技") for each in today.securities))
     stored = read_snapshot(release / "run" / "market.parquet")
-    assert view_of(today, 70).prompt() != view_of(stored, 70).prompt()
+    assert view_of(today, 65).prompt() != view_of(stored, 65).prompt()
     resumed = as_first_stored(today, release / "run" / "market.parquet")
-    assert view_of(resumed, 70).prompt() == view_of(stored, 70).prompt()
+    assert view_of(resumed, 65).prompt() == view_of(stored, 65).prompt()
     write_snapshot(stored, tmp_path / "market.parquet")
     assert as_first_stored(today, tmp_path / "market.parquet") is today

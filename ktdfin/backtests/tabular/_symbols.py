@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from ktdfin.backtests.tabular._headers import CASH_NAMES
-from ktdfin.market import US, Market, canonical_symbol, is_a_share
+from ktdfin.market import A_SHARE, US, Market, canonical_symbol, is_a_share, other_tickers
 
 _NAME_AND_CODE = re.compile(
     r"(?P<name>.*)[(（]\s*(?P<code>[A-Za-z0-9.]{1,12})\s*[)）]|(?P<first>\d{6}(?:\.[A-Za-z]{2,4})?)\s*[^\x00-\x7f].*"
@@ -41,12 +41,8 @@ def renamed_symbols(market: Market) -> dict[str, str]:
 
 def _renamed(market: Market) -> dict[str, str]:
     renamed: dict[str, str] = {}
-    if market.rules.name == US.name and not market.simulated:
-        import index_constitution
-
-        events = index_constitution.events(region="us")
-        for old, new in events.loc[events["event_type"] == "ticker_change", ["old_symbol", "new_symbol"]].to_numpy():
-            renamed |= {old: new, new: old}
+    if market.rules.name in (US.name, A_SHARE.name) and not market.simulated:
+        renamed = {other: symbol for symbol in market.symbols for other in other_tickers(symbol)}
     renamed |= {former: security.symbol for security in market.securities for former in security.former_symbols}
     return {other: own for other, own in renamed.items() if own in market.columns and other not in market.columns}
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from ktdfin.market import Security, board_of, canonical_symbol, is_a_share, other_tickers
+from ktdfin.market import Security, board_of, canonical_symbol, is_a_share, other_tickers, unmarked
 from ktdfin.masking.text._mention import Mention
 from ktdfin.masking.text._spellings import short_forms
 from ktdfin.masking.text._vocabulary import WORDS
@@ -60,7 +60,7 @@ def _security(symbol: str) -> Security:
     if is_a_share(symbol):
         english = next((form for form in forms if form.isascii()), "")
         name, *former = listed or [english]
-        return Security(symbol, name, english, "", board_of(symbol), (*former, *renamed), tickers)
+        return unmarked(Security(symbol, name, english, "", board_of(symbol), (*former, *renamed), tickers))
     # Elsewhere tickers are reused: an older name may be another company's, and a coin may share a stock's ticker.
     same = [name for name in listed[:1] if any(form.lower() in name.lower() for form in forms)]
     name = (same or forms or listed or [""])[0]

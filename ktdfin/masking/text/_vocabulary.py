@@ -110,7 +110,7 @@ ABBREVIATIONS = frozenset(_ABBREVIATIONS.split())
 WORDS = frozenset(_WORDS.split()) | ABBREVIATIONS
 
 # Companies have given up these tickers, which are words or abbreviations too.
-WORDS_ONCE_TICKERS = frozenset(["abc", "act", "cog", "fi", "gps", "hcp", "hfc", "hrs", "pki", "re", "sats", "xyz"])
+WORDS_ONCE_TICKERS = frozenset(["abc", "act", "cog", "fi", "gps", "hfc", "hrs", "pki", "re", "sats", "xyz"])
 
 # Tickers that are words only when they are not in capitals.
 _SMALL_WORDS = """

@@ -29,7 +29,7 @@ from ktdfin.llm import (
     resumes,
     usage_in,
 )
-from ktdfin.market import Market, read_snapshot, write_snapshot
+from ktdfin.market import Market, as_first_stored, read_snapshot, write_snapshot
 from ktdfin.memory.recall._batch_files import check_questions_path, read_replies, write_questions
 from ktdfin.memory.recall._questions import Question, StockQuestion, label_of, questions_of, request_for
 from ktdfin.memory.recall._replies import read_directions, read_scores
@@ -55,6 +55,8 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
 
 def as_begun(folder: Path, survey: Survey, batch_was_given: bool) -> Survey:
     """The survey that a folder with replies goes on with. An earlier release's gets no further questions to pay for."""
+    # Questions that were written to a file may still await their answers.
+    survey = replace(survey, market=as_first_stored(survey.market, folder / _SNAPSHOT))
     if not has_replies(folder):
         return survey
     with _stored_settings(folder) as settings:

@@ -65,7 +65,7 @@ def questions_of(survey: Survey) -> list[Question]:
     """Batches are drawn afresh for each period, so that neither a batch nor a place in it goes with a stock."""
     questions: list[Question] = []
     for period, start in enumerate(survey.starts):
-        asked = [survey.market.securities[column] for column in np.flatnonzero(survey.asked[period])]
+        asked = [survey.market.securities[column].on(start) for column in np.flatnonzero(survey.asked[period])]
         order = seeded_order([security.symbol for security in asked], "recall", start)
         count = math.ceil(len(asked) / survey.batch)
         for number in range(count):
@@ -120,7 +120,7 @@ def _market_described(survey: Survey, span: int) -> str:
         return f"the {market.benchmark.name} index"
     first = survey.index_spans[span].start
     columns = np.flatnonzero(market.member[first] & np.isfinite(market.last_close[first]))
-    examples = ", ".join(_named(market.securities[column]) for column in columns[:5])
+    examples = ", ".join(_named(market.securities[column].on(market.days[first])) for column in columns[:5])
     return f"the average of {len(columns)} securities, among them {examples}"
 
 

@@ -131,7 +131,7 @@ class ServedPrices:
         return kinds
 
     def _security(self, column: int) -> Listing | None:
-        market, security = self.market, self.market.securities[column]
+        market, security = self.market, self.market.securities[column].on(self.adjusted_to)
         arrays = (market.open, market.high, market.low, market.close, market.volume, market.amount, market.adj_factor)
         count = len(self.days)
         value = np.full(count, np.nan) if market.market_value is None else market.market_value[:count, column]

@@ -16,6 +16,7 @@ from ktdfin.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
+    from ktdfin.commands._universe import UniverseSource
     from ktdfin.llm import Limits, Plan
     from ktdfin.market import Market, Window
     from ktdfin.probes import Attack, Probe
@@ -29,6 +30,7 @@ def probe(
     attacker: Any = ("random", "levels", "profile", "lookup", "calendar"),
     *,
     recording: Folder | None = None,
+    universe: UniverseSource | int | None = None,
     items: int = 200,
     mask: str = "blinded",
     window: str | Sequence[str] | None = None,
@@ -58,8 +60,10 @@ def probe(
     recording
         A folder that ``ktdfin proxy`` recorded. Models and attackers of your own then attack its masked prompts, at
         its own mask level.
+    universe
+        Ask only about these symbols, or those in this file, or this many members, the largest before the first window.
     items
-        How many pairs of a stock and a day to ask about. With `recording`, the most that are asked.
+        The most pairs of a stock and a day that are asked about.
     mask
         ``bright``, ``stock-blind``, ``date-blind``, ``blinded``, ``swapped`` or ``shifted``.
     window
@@ -86,7 +90,7 @@ def probe(
     Returns
     -------
     Probe
-        Each attacker's hit rates, and whether ``identity`` and ``date`` were recovered.
+        Each attacker's hit rates, and whether models, or any attackers, recovered the stock and the date.
     Plan
         With `dry_run`, the calls that are left and their cost.
 
@@ -104,12 +108,13 @@ def probe(
     from ktdfin.probes import Attack, Design, draw_cases, text_cases
 
     prices = load_market(market)
-    design = Design(_windows(prices, window), items, mask, seed, calendar_days, harden, lookback)
+    windows = _windows(prices, window)
+    design = Design(windows, items, mask, seed, calendar_days, harden, lookback, _offered(prices, universe, windows))
     if recording is not None:
         from ktdfin.gateway import Recording, draw_texts
 
-        if window or calendar_days or harden or lookback != Design.lookback or channels == "all":
-            unusable = "`--window`, `--calendar-days`, `--harden`, `--lookback`, `--channels`"
+        if design.universe or window or calendar_days or harden or lookback != Design.lookback or channels == "all":
+            unusable = "`--universe`, `--window`, `--calendar-days`, `--harden`, `--lookback`, `--channels`"
             raise UsageError(f"A recording is attacked as it was sent. Leave out {unusable}.")
         recorded = Recording(Path(recording).expanduser())
         cases = text_cases(draw_texts(recorded, prices, items, seed))
@@ -201,6 +206,26 @@ def _windows(market: Market, window: str | Sequence[str] | None) -> tuple[Window
     return tuple(sorted(parse_windows(names, market), key=attrgetter("start", "end")))
 
 
+def _offered(
+    market: Market, universe: UniverseSource | int | None, windows: Sequence[Window]
+) -> tuple[str, ...] | None:
+    from ktdfin.agents import largest_members
+    from ktdfin.commands._universe import check_traded, read_offer
+    from ktdfin.market import Window
+
+    offer = read_offer(universe, market)
+    span = Window("", windows[0].start, max(window.end for window in windows))
+    if isinstance(offer, int):
+        if offer < 1:
+            raise UsageError(f"`--universe` is {offer}. Give at least 1 member.")
+        first = market.periods(span.start, span.end).start
+        columns = largest_members(market, first, min(offer, int(market.member[first].sum())))
+        return tuple(sorted(market.symbols[column] for column in columns))
+    if offer:
+        check_traded(offer, market, span)
+    return offer
+
+
 def _listed(attacker: Any) -> list[Any]:
     from ktdfin.runner import split_list
 
@@ -214,7 +239,7 @@ def _listed(attacker: Any) -> list[Any]:
 @command(
     probe,
     groups={
-        MAIN: ["market", "attacker", "mask", "items", "out", "dry_run"],
+        MAIN: ["market", "attacker", "universe", "mask", "items", "out", "dry_run"],
         "What is attacked": ["recording", "window", "seed", "calendar_days", "harden", "lookback", "channels"],
     },
     changes={"out": {"default": _DEFAULT_OUT}},

@@ -16,7 +16,7 @@ from ktdfin.llm import Model, Plan, Prompt, Reply, Request, Session, Usage, plan
 from ktdfin.market import Market
 from ktdfin.masking import prompts_name
 from ktdfin.probes._attackers import LocalAttacker, load_attackers
-from ktdfin.probes._conclusions import QUESTIONS, channel_summary, conclude, overall
+from ktdfin.probes._conclusions import QUESTIONS, channel_summary, conclude, of_models, overall
 from ktdfin.probes._guess import NAMED, Guess, Reader, Silence
 from ktdfin.probes._items import CHANNELS, Case, Design, Item, dropped, variants
 from ktdfin.probes._results import AttackerResult, Channel, Conclusion, Example, Probe
@@ -89,7 +89,8 @@ class Attack:
     def settings(self) -> dict[str, Any]:
         if self._design is None:
             return {"items": len(self._cases), "mask": self._level, "recorded_text": True}
-        return jsonable(self._design) | {"windows": [window.name for window in self._design.windows]}
+        windows = [window.name for window in self._design.windows]
+        return jsonable(self._design) | {"items": len(self._cases), "windows": windows}
 
     def stored_settings(self) -> dict[str, Any]:
         """What a folder of replies is tied to. More models and more channels may join it later."""
@@ -124,16 +125,20 @@ class Attack:
 
         design = self._design
         days = [case.date for case in self._cases]
+        source = {"prompts": self._prompts, "start": min(days), "end": max(days)}
+        models = [result for result in results if result.kind != "built-in"]
         return Probe(
             market=self._market.name,
             simulated=self._market.simulated,
             settings=self.settings,
             identity=overall("identity", {result.name: result.identity for result in results}, scores),
             date=overall("date", {result.name: result.date for result in results}, scores),
+            model_identity=of_models("identity", {result.name: result.identity for result in models}, scores),
+            model_date=of_models("date", {result.name: result.date for result in models}, scores),
             attackers=tuple(results),
             hardening=hardening_cost(self._market, design.windows) if design and design.harden else None,
             remarks=(*(session.notes(self.models) if session else ()), *self._notes()),
-            source=jsonable({"prompts": self._prompts, "start": min(days), "end": max(days)}),
+            source=jsonable(source | {"universe": design and design.universe}),
         )
 
     def _with_channels(self, attacker: LocalAttacker | Model, result: AttackerResult) -> AttackerResult:
@@ -224,7 +229,7 @@ class Attack:
 
     def _examples(self, answers: Answers, found: Collection[str]) -> tuple[Example, ...]:
         """Hits of an attacker that beat chance. Anyone else's are luck, and would only mislead."""
-        names = {security.symbol: security.name for security in self._market.securities}
+        securities = {security.symbol: security for security in self._market.securities}
         examples = []
         for case, guess, dated in zip(self._cases, answers, self._scorer.dated(answers), strict=True):
             if not found or not isinstance(guess, Guess):
@@ -236,7 +241,7 @@ class Attack:
                     alias=case.item.alias,
                     text=case.item.text[:_LONGEST_EXAMPLE],
                     symbol=case.symbol,
-                    name=names.get(case.symbol, ""),
+                    name=securities[case.symbol].on(case.date).name if case.symbol in securities else "",
                     date=str(case.date),
                     guessed=tuple(guess.stocks),
                     guessed_date=None if guess.date is None else str(guess.date),
@@ -259,8 +264,8 @@ class Attack:
         if self._design is None:
             notes.append(
                 say(
-                    "Recorded texts share their aliases, so the tests shuffle whole stocks. They share their day "
-                    "labels too: one lucky guess at the first day dates them all, and the intervals are too narrow."
+                    "Recorded texts share their aliases and day labels, so the tests shuffle whole stocks and move "
+                    "all days together. The rates and intervals describe this one recording."
                 )
             )
         if self.models and self._market.simulated:

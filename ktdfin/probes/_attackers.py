@@ -62,6 +62,7 @@ def is_model_name(name: str) -> bool:
 
 def load_attackers(sources: Sequence[Any], market: Market, design: Design | None) -> list[LocalAttacker | Model]:
     """Without a `design` the items are plain text, which the built-in attackers cannot read."""
+    market = design.played(market) if design else market
     attackers = [_load(source, market, design) for source in sources]
     names = [attacker.name for attacker in attackers]
     if not names:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ktdfin.agents import LONGEST_LOOKBACK, EpisodeState, Sheet, View, call_tool, point_of, render
 from ktdfin.errors import UsageError
-from ktdfin.market import Market, Window, canonical_symbol, parse_day
+from ktdfin.market import Market, Window, canonical_symbol, parse_day, with_members
 from ktdfin.masking import EXTRA_LEVELS, LEVELS, Mask
 from ktdfin.wording import say
 
@@ -94,7 +94,7 @@ class TextItem(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """Everything besides the market that decides the items."""
+    """Everything besides the market that decides the items. A `universe` is all that the agent is offered."""
 
     windows: tuple[Window, ...]
     items: int = 200
@@ -103,6 +103,7 @@ class Design:
     calendar_days: bool = False
     harden: bool = False
     lookback: int = 20
+    universe: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.mask not in LEVELS + EXTRA_LEVELS:
@@ -113,13 +114,23 @@ class Design:
             if not isinstance(value, int | np.integer) or not low <= value <= high:
                 raise UsageError(f"`--{name}` is {value}. Give a whole number from {low} to {high:,}.")
 
+    def played(self, market: Market) -> Market:
+        """The market as a run has it, in which the universe's stocks are offered even if they are not in the index."""
+        return with_members(market, self.universe) if self.universe else market
+
+    def offered(self, market: Market) -> np.ndarray:
+        """For each security, whether it is offered while it is a member."""
+        return np.isin(market.symbols, self.universe or market.symbols)
+
 
 def draw_cases(market: Market, design: Design) -> list[Case]:
     """Each item is the first step of an episode of its own, so that neither alias nor day label links it to another."""
     cases = []
-    for number, (period, column) in enumerate(draw_pairs(market, design)):
+    pairs = draw_pairs(market, design)
+    market = design.played(market)
+    for number, (period, column) in enumerate(pairs):
         mask = Mask(market, design.mask, range(period, period + 1), design.seed, str(number), design.calendar_days)
-        state = EpisodeState(mask, "open-research", design.seed, harden=design.harden)
+        state = EpisodeState(mask, "open-research", design.seed, universe=design.universe, harden=design.harden)
         view = View(state, period)
         alias = mask.labels[column]
         item = Item(
@@ -134,20 +145,22 @@ def draw_cases(market: Market, design: Design) -> list[Case]:
 
 
 def draw_pairs(market: Market, design: Design) -> list[tuple[int, int]]:
-    """Distinct (period, column) pairs in random order: equally many per window, and boards in proportion."""
+    """Distinct (period, column) pairs in random order: equally many per window, and boards in proportion.
+
+    Windows that hold fewer pairs than the design's items give them all.
+    """
     # RandomState's stream is frozen, so a stored probe resumes under any NumPy.
     random = np.random.RandomState(design.seed)
     boards = np.unique([security.board for security in market.securities], return_inverse=True)[1]
-    pools = [_eligible(market, window) for window in design.windows]
+    offered = design.offered(market)
+    pools = [_eligible(design.played(market), window, offered) for window in design.windows]
     everything = np.unique(np.concatenate(pools))
     width = len(boards)
-    if len(everything) < design.items:
-        raise UsageError(
-            f"These windows of {market.name} hold {len(everything):,} pairs of a member and a day, fewer than "
-            f"{design.items:,}. Lower `--items`, or widen `--window`."
-        )
+    items = min(design.items, len(everything))
+    if not items:
+        raise UsageError(f"No stock of {market.name} is offered in these windows. Choose another `--window`.")
     shares = np.bincount(boards[everything % width]) / len(everything)
-    quota = np.searchsorted(shares.cumsum(), (np.arange(design.items) + 0.5) / design.items)
+    quota = np.searchsorted(shares.cumsum(), (np.arange(items) + 0.5) / items)
     cells: dict[tuple[int, int], np.ndarray] = {}
     taken: dict[int, None] = {}
     uses: Counter[int] = Counter()
@@ -180,11 +193,11 @@ def text_cases(items: Sequence[Sequence[object]]) -> list[Case]:
     return cases
 
 
-def _eligible(market: Market, window: Window) -> np.ndarray:
-    """Flat positions of the members that traded in the period before, at each day's first period."""
+def _eligible(market: Market, window: Window, offered: np.ndarray) -> np.ndarray:
+    """Flat positions of the offered members that traded in the period before, at each day's first period."""
     rows = np.array(market.periods(window.start, window.end))
     rows = rows[market.day_of[rows] > market.day_of[rows - 1]]
-    at, columns = np.nonzero(market.member[rows] & market.traded[rows - 1])
+    at, columns = np.nonzero(market.member[rows] & offered & market.traded[rows - 1])
     return rows[at] * len(market.symbols) + columns
 
 

@@ -46,7 +46,7 @@ class LevelsAttacker:
         self._days = np.arange(earliest * _STEP, max(last - GAP + 1, 0), _STEP)
         with _unknowns_allowed():
             self._own, self._common = market.cached(
-                ("snapshots", design.harden, design.lookback, self._days.tobytes()),
+                ("snapshots", design.harden, design.lookback, design.universe, self._days.tobytes()),
                 lambda: _snapshots(market, design, self._days),
             )
         self._recalled = np.arange(self._own.shape[-1]) if detailed else np.array(_BASICS)
@@ -187,6 +187,7 @@ def _snapshots(market: Market, design: Design, days: np.ndarray) -> tuple[np.nda
     shown = hardened(market, 1) if design.harden else market
     names = (*ALPHA9, "ret_1d", "ret_20d", "vol_20d")
     daily = {name: (hardened_indicator if design.harden else _indicator)(market, name)[days - 1] for name in names}
+    offered = design.offered(market)
     own = []
     common = []
     for at, period in enumerate(np.searchsorted(market.day_of, days)):
@@ -197,7 +198,7 @@ def _snapshots(market: Market, design: Design, days: np.ndarray) -> tuple[np.nda
             figures[:, :2] = np.nan  # an episode starts with every stock's price and usual amount at 100
         own.append(figures.astype(np.float32))
         members = market.member[period] if market.member[period].any() else market.traded[period - 1]
-        day, month, volatility = (daily[name][at, members] for name in names[-3:])
+        day, month, volatility = (daily[name][at, members & offered] for name in names[-3:])
         best = np.argsort(-month)[:_SCREENED]
         rising = [np.mean(moves[np.isfinite(moves)] > 0) for moves in (day, month)]
         common.append([*rising, np.nanmedian(month[best]), np.nanmedian(volatility[best])])

@@ -109,13 +109,15 @@ class Probe:
 
     Attributes
     ----------
+    model_identity, model_date
+        The headline: the conclusions over models and attackers of your own. They are ``untested`` if there was none.
     identity, date
-        The conclusions over all attackers.
+        The conclusions over all attackers, including the built-in programs that hold the price history.
     hardening
         What hardening costs an honest agent, if the numbers were hardened.
     source
-        A name for the ``prompts`` that were attacked, and the ``start`` and ``end`` of their days. An audit matches
-        these to its blinded arm.
+        A name for the ``prompts`` that were attacked, the ``start`` and ``end`` of their days, and their
+        ``universe`` if they had one. An audit matches these to its blinded arm.
     """
 
     market: str
@@ -123,6 +125,8 @@ class Probe:
     settings: dict[str, Any]
     identity: Conclusion
     date: Conclusion
+    model_identity: Conclusion
+    model_date: Conclusion
     attackers: tuple[AttackerResult, ...]
     hardening: HardeningCost | None = None
     remarks: tuple[Text, ...] = field(default=())
@@ -137,7 +141,8 @@ class Probe:
         return {attacker.name: attacker for attacker in self.attackers}[name]
 
     def __repr__(self) -> str:
-        return f"<Probe of {self.market}: {self.identity.summary} {self.date.summary}>"
+        headline = dict.fromkeys([self.model_identity.summary, self.model_date.summary])
+        return f"<Probe of {self.market}: {' '.join(headline)}>"
 
     def to_dict(self) -> dict[str, Any]:
         """The content of ``probe.json``."""
@@ -205,7 +210,8 @@ def read_probe(path: Path) -> dict[str, Any]:
 
 
 def _with_conclusions(result: Probe | AttackerResult) -> dict[str, Any]:
-    return jsonable(result) | jsonable({"identity": result.identity.to_dict(), "date": result.date.to_dict()})
+    conclusions = {name: value.to_dict() for name, value in vars(result).items() if isinstance(value, Conclusion)}
+    return jsonable(result) | jsonable(conclusions)
 
 
 def _row(score: Score) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from ktdfin.stats import monte_carlo_p, wilson_interval
 
 SCORES = ("top1", "top5", "date7", "date30", "date90", "sector", "board", "joint")
 PERMUTATIONS = 9999
+_DAYS_APART = (7, 30, 90)
 _CELLS_AT_ONCE = 500_000
 
 
@@ -41,17 +42,21 @@ class Score(Rate):
         The share of shuffles of the items, within boards, that score as high. It is not corrected for other tests.
     answered
         The same over the items for which such a guess was made.
+    unopposed
+        The hits on stocks that are the only one of their board among the items. No shuffle can take those away.
     """
 
     p: float | None = None
     answered: Rate = Rate()
+    unopposed: int = 0
 
 
 class Scorer:
     """Scores answers to one set of cases.
 
     With `linked`, items about one stock share its alias, so one lucky guess may be repeated in all of them. Stocks are
-    then shuffled whole.
+    then shuffled whole. The items share their day labels too, so a date must also beat the other days on which those
+    labels could have begun.
     """
 
     def __init__(self, market: Market, cases: Sequence[Case], seed: int = 0, linked: bool = False) -> None:
@@ -67,6 +72,7 @@ class Scorer:
         )
         self._dates = self._position(np.array([case.date for case in cases]))
         self._peers = (self._boards[:, None] == self._boards) & ~np.eye(len(cases), dtype=bool)
+        self._is_unopposed = ~(self._peers & (self._symbols[:, None] != self._symbols)).any(axis=1)
 
     def score(self, answers: Sequence[Guess | Silence], permutations: int = PERMUTATIONS) -> dict[str, Score]:
         guesses = [answer if isinstance(answer, Guess) else Guess() for answer in answers]
@@ -75,20 +81,36 @@ class Scorer:
         if self._linked:
             by_stock = self._p_values(hits, self._symbols, permutations)
             p |= {name: by_stock[name] for name in ("top1", "top5", "sector", "board")}
-            p["joint"] = max(p["joint"], p["top5"])
+            for days in _DAYS_APART:
+                p[f"date{days}"] = max(p[f"date{days}"], self._origin_p(guesses, days))
+            p["joint"] = max(p["joint"], p["top5"], p["date7"])
         asked = {"sector": self._sectors != "", "board": self._boards != ""}
         scores = {}
         for name in SCORES:
             items = asked.get(name, np.ones(len(guesses), bool))
             whole = self._rate(hits[name], items)
             answered = self._rate(hits[name], items & tried[name])
-            scores[name] = Score(**vars(whole), p=p[name] if whole.items else None, answered=answered)
+            unopposed = int(hits[name].diagonal()[self._is_unopposed].sum())
+            p_value = p[name] if whole.items else None
+            scores[name] = Score(**vars(whole), p=p_value, answered=answered, unopposed=unopposed)
         return scores
 
     def dated(self, answers: Sequence[Guess | Silence]) -> np.ndarray:
         """Whether each answer is within seven trading days."""
         dates = np.array([answer.date if isinstance(answer, Guess) else None for answer in answers], "datetime64[D]")
         return np.abs(self._position(dates) - self._dates) <= 7
+
+    def _origin_p(self, guesses: Sequence[Guess], days: int) -> float:
+        """The share of the labels' possible first days, in the years that a model is told, that the guesses fit as well.
+
+        Each guess adds to the fit by how far inside `days` it lies.
+        """
+        misses = self._position(np.array([guess.date for guess in guesses], "datetime64[D]")) - self._dates
+        years = self._days[[0, -1]].astype("datetime64[Y]") + np.array([0, 1])
+        first, last = self._position(years.astype("datetime64[D]"))
+        shifts = np.arange(int(min(first - self._dates.min(), 0)), int(max(last - self._dates.max(), 0)) + 1)
+        fits = np.array([np.nansum((days + 1 - np.abs(misses - shift)).clip(0)) for shift in shifts])
+        return float(np.mean(fits >= fits[shifts == 0]))
 
     def _hits(self, guesses: Sequence[Guess]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Whether answer i is right for item j, and whether answer i holds such a guess at all."""
@@ -99,7 +121,7 @@ class Scorer:
         hits = {
             "top1": ranks[:, :1] == self._symbols,
             "top5": np.any([ranks[:, [rank]] == self._symbols for rank in range(NAMED)], axis=0),
-            **{f"date{days}": apart <= days for days in (7, 30, 90)},
+            **{f"date{days}": apart <= days for days in _DAYS_APART},
         }
         tried = dict.fromkeys(["top1", "top5"], ranks[:, 0] != "")
         tried |= dict.fromkeys(["date7", "date30", "date90"], np.isfinite(apart[:, 0]))

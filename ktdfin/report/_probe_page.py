@@ -4,12 +4,12 @@ from markupsafe import Markup
 from rich.console import Console
 from rich.table import Table
 
-from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Probe, Score
+from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Conclusion, Probe, Score
 from ktdfin.report._figures import GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text, text
 from ktdfin.report.answers import SCORE_NAMES
-from ktdfin.wording import percent, printable, say
+from ktdfin.wording import Text, percent, printable, say
 
 _QUESTIONS = {"identity": say("Stock"), "date": say("Date")}
 # Each status as words, as a tone of the page, and as a style of the terminal.
@@ -28,6 +28,7 @@ def probe_page(probe: Probe) -> str:
         "probe.html",
         probe=probe,
         figures={"top5": _against_chance(probe, "top5", "identity"), "date7": _against_chance(probe, "date7", "date")},
+        headlines=_headlines(probe),
         questions=_QUESTIONS,
         statuses=_STATUSES,
         score_names=SCORE_NAMES,
@@ -41,12 +42,12 @@ def probe_page(probe: Probe) -> str:
 
 def print_probe(probe: Probe) -> None:
     console = Console()
-    answers = Table.grid(padding=(0, 2))
-    for question, title in _QUESTIONS.items():
-        conclusion = getattr(probe, question)
-        words, _, style = _STATUSES[conclusion.status]
-        answers.add_row(text(title), text(words, style), text(conclusion.words.summary))
-    console.print(answers, "")
+    for heading, rows in _headlines(probe).items():
+        answers = Table.grid(padding=(0, 2))
+        for title, conclusion in rows.items():
+            words, _, style = _STATUSES[conclusion.status]
+            answers.add_row(text(title), text(words, style), text(conclusion.words.summary))
+        console.print(text(heading, "bold"), answers, "")
     table = Table(box=None, padding=(0, 2, 0, 0))
     table.add_column(overflow="fold")
     for title in (SCORE_NAMES["top5"], say("Chance"), SCORE_NAMES["date7"], say("Chance"), say("Unanswered")):
@@ -62,6 +63,20 @@ def print_probe(probe: Probe) -> None:
         print_text(probe.hardening.remark)
     for note in probe.remarks:
         print_text(note, "dim")
+
+
+def _headlines(probe: Probe) -> dict[Text, dict[Text, Conclusion]]:
+    """The conclusions of the first screen, by their heading and title. Those about models come first."""
+    models: dict[Text, Conclusion]
+    if probe.model_identity.reason == "no_model":
+        models = {say("Models"): probe.model_identity}
+    else:
+        models = {_QUESTIONS["identity"]: probe.model_identity, _QUESTIONS["date"]: probe.model_date}
+    headlines: dict[Text, dict[Text, Conclusion]] = {say("Does a model see through the mask?"): models}
+    if any(attacker.kind == "built-in" for attacker in probe.attackers):
+        heading = say("Does any attacker, counting programs that were given past prices?")
+        headlines[heading] = {_QUESTIONS["identity"]: probe.identity, _QUESTIONS["date"]: probe.date}
+    return headlines
 
 
 def _cells(score: Score, status: str) -> list[tuple[str, str]]:

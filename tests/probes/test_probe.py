@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support.markets import tiny_market
 
-from ktdfin import UsageError, probe
+from ktdfin import UsageError, probe, probe_text
 from ktdfin.__main__ import main
 from ktdfin.agents import EpisodeState, View
 from ktdfin.market import parse_windows
@@ -126,6 +126,81 @@ def test_small_markets(market, harden):
     json.dumps(result.to_dict(), allow_nan=False)
 
 
+def test_a_universe_is_all_that_is_asked_about_and_shown():
+    symbols = [f"SH{600000 + at}" for at in range(12)]
+    market = walks(symbols, 100, members={symbols[0]: [0] * 100})
+    window = f"{market.days[80]}:{market.days[99]}"
+    offered = []
+
+    def mine(item):
+        offered.append(item.context["universe_size"])
+
+    result = probe(market, ["lookup", mine], universe=symbols[:3], window=window, channels="none")
+    assert result["lookup"].by_stock == dict.fromkeys(symbols[:3], {"items": 20, "named": 20})
+    assert (set(offered), result.settings["items"]) == ({3}, 60)
+    assert len(probe(market, "random", universe=4, window=window)["random"].by_stock) == 4
+
+
+def test_the_headline_is_about_models(simulated):
+    settings = {"items": 60, "channels": "none"}
+    alone = probe(simulated, "lookup", **settings)
+    assert (alone.identity.status, alone.model_identity.status) == ("found", "untested")
+    page = alone._repr_html_()
+    assert page.index("No model was tried") < page.index("Recovered by lookup")
+
+    def ignorant(item):
+        return Guess(["SH600000"], "2001-01-02")
+
+    def silent(item):
+        return None
+
+    def shy(item):
+        return ignorant(item) if item.snapshot["board"] == "sh-main" else None
+
+    beside = probe(simulated, ["lookup", ignorant], **settings)
+    assert [each.status for each in (beside.identity, beside.model_identity)] == ["found", "not_found"]
+    for attackers in ([ignorant, silent], [shy]):
+        result = probe(simulated, attackers, items=120, channels="none")
+        assert [(each.status, each.reason) for each in (result.model_identity, result.model_date)] == [
+            ("inconclusive", "declined")
+        ] * 2
+
+
+def test_knowledge_that_no_shuffle_takes_away_is_not_ruled_out():
+    market = walks(["SH600001", "SH600002", "SH600003", "SZ300001"], 200)
+
+    def knows_one_stock_and_the_quarter(item):
+        return Guess(["SZ300001" if item.snapshot["board"] == "chinext" else "SH609999"], market.days[160])
+
+    window = f"{market.days[120]}:{market.days[199]}"
+    result = probe(market, knows_one_stock_and_the_quarter, window=window, items=320)
+    for each in (result.model_identity, result.model_date):
+        assert (each.status, each.reason) == ("inconclusive", "too_alike")
+        assert "favourite answer" in each.summary
+
+
+def test_the_right_stock_behind_a_favourite_is_found():
+    market = walks(["NVDA", "AAPL", "MSFT"], 100)
+    cases = draw_cases(market, design(market, (), 60))
+    truth = {case.item.text: case.symbol for case in cases}
+    result = probe(market, lambda item: ["TSLA", truth[item.text]], items=60)
+    assert (result.model_identity.status, result.model_identity.score) == ("found", "top5")
+
+
+def test_one_lucky_guess_at_a_recordings_first_day_is_found_no_more_than_chance_allows():
+    market = walks(["NVDA"], 250)
+    items = [(f"asset_0001 on day_+{n}", "asset_0001", "NVDA", market.days[100 + n]) for n in range(40)]
+
+    def counting_from(origin):
+        def guess(item):
+            return Guess(date=market.days[origin + int(item.text.rpartition("+")[2])])
+
+        return probe_text(items, market, guess).model_date.status
+
+    # The labels could have begun on some 220 days of that year, and 15 of those are within seven of the true one.
+    assert [counting_from(origin) for origin in (100, 101, 107)] == ["found", "found", "inconclusive"]
+
+
 def test_one_stock_settles_nothing():
     assert probe(walks(["NVDA"], 60), "lookup", items=20, channels="none").identity.status == "inconclusive"
 
@@ -142,6 +217,7 @@ def test_the_command_takes_your_own_attacker_and_writes_the_fixed_format(tmp_pat
     assert (stop.value.code, stored["format"]) == (0, 1)
     assert stored.keys() == {
         "format", "market", "simulated", "settings", "identity", "date", "attackers", "hardening", "notes", "source",
+        "model_identity", "model_date",
     }  # fmt: skip
     rows = [(each["name"], each["items"], each["unanswered"], each["top5"]["rate"]) for each in stored["attackers"]]
     assert rows == [("lookup", 12, 0, 1), (name, 12, 0, 0)]
@@ -172,7 +248,8 @@ def test_models_and_python_objects_are_told_apart():
     ("settings", "message"),
     [
         ({"items": 0}, "`items` is 0"),
-        ({"items": 4000, "window": "2024-10-09:2024-10-10"}, "Lower `items`"),
+        ({"universe": "NVDA"}, "lacks"),
+        ({"universe": 0}, "`universe` is 0"),
         ({"mask": "all"}, "Unknown mask"),
         ({"seed": -1}, "`seed`"),
         ({"channels": "some"}, "`channels`"),

@@ -8,10 +8,10 @@ import pandas as pd
 
 from ktdfin.analysis import BacktestAnalysis
 from ktdfin.answers import LEVEL
+from ktdfin.probes import LEAST_ANSWERED
 from ktdfin.stats import chance_of_at_least
 from ktdfin.wording import Text
 
-_LEAST_ANSWERED = 0.9  # a model may decline just the items that it knows
 _LEAST_DAYS_COVERED = 0.5
 _BEST_STOCKS = (5, 10, 30)
 _FEWEST_ITEMS_ON_BEST = 5  # on the best ten
@@ -57,7 +57,7 @@ def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) ->
         if "found" in statuses:
             return MaskCheck("identified", named)
         answered = min(attacker[score]["answered"]["items"] for score in ("top5", "date7")) / attacker["items"]
-        if answered < _LEAST_ANSWERED:
+        if answered < LEAST_ANSWERED:
             return MaskCheck("refused", named, answered)
         # An average over all stocks can hide the few that a model knows, and those are the ones that it would buy.
         if any(_guesses_at_best(blinded, attacker, count)[1] < LEVEL for count in _BEST_STOCKS):
@@ -76,6 +76,9 @@ def _same_prompts(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any])
     if probe["settings"]["mask"] != "blinded" or not source.get("prompts"):
         return False
     if source["prompts"] not in {analysis.backtest.arm.prompts for analysis in blinded}:
+        return False
+    traded = {symbol for analysis in blinded for symbol in analysis.backtest.fills["symbol"]}
+    if source.get("universe") and not traded <= set(source["universe"]):
         return False
     days = np.unique(
         np.concatenate([analysis.extended.daily.index.values for analysis in blinded if analysis.extended])

@@ -18,6 +18,10 @@ SCORE_NAMES = {
 _SHOWN = {"identity": say("This mask shows the ticker."), "date": say("This mask shows the date.")}
 _NO_GUESS = {"identity": say("Named no stock."), "date": say("Named no date.")}
 _RECOVERS = {"identity": say("Recovers identity."), "date": say("Recovers the date.")}
+_MORE_VARIETY = {
+    "identity": say("Ask about more stocks, with at least two on each board."),
+    "date": say("Ask about a longer span of days."),
+}
 
 
 @words_for.register
@@ -31,6 +35,8 @@ def attacker_words(evidence: AttackerEvidence, conclusion: Conclusion) -> Words:
         meaning = _RECOVERS[evidence.question]
     elif conclusion.reason == "too_alike":
         meaning = say("The items are too few or too alike to tell knowledge from a favourite answer.")
+    elif conclusion.reason == "declined":
+        meaning = say("It gave no guess for over a tenth of the items, which may be the ones that it knows.")
     else:
         meaning = say("At most {points:.1f} points above chance.", points=100 * (conclusion.at_most or 0))
     answered = evidence.score.answered
@@ -65,11 +71,25 @@ def _overall(evidence: OverallEvidence, conclusion: Conclusion) -> Text:
             )
         case "no_guess":
             return say("No attacker made an informed guess at this. Add one with --attacker.")
+        case "no_model":
+            return say(
+                "No model was tried, so this does not show whether one sees through the mask. Name your agent's model "
+                "in --attacker."
+            )
+        case "declined":
+            return say("{names} gave too few guesses, and may have declined the items that it knows.", names=names)
+        case "too_alike":
+            return say(
+                "For {names}, these items cannot tell knowledge from a favourite answer. {advice}",
+                names=names,
+                advice=_MORE_VARIETY[evidence.question],
+            )
         case "not_bounded":
             return say("Too few answers to settle it for {names}. Use more items.", names=names)
         case "bounded":
             return say(
-                "None of these attackers is more than {points:.1f} points above chance. A better informed one may be.",
+                "At most {points:.1f} points above chance for {names}. A better informed attacker may score more.",
+                names=names,
                 points=100 * (conclusion.at_most or 0),
             )
     raise KeyError(conclusion.reason)

@@ -101,7 +101,7 @@ class Scorer:
         return np.abs(self._position(dates) - self._dates) <= 7
 
     def _origin_p(self, guesses: Sequence[Guess], days: int) -> float:
-        """The share of the labels' possible first days, in the years that a model is told, that the guesses fit as well.
+        """The share of the labels' possible first days, in the years told to a model, that the guesses fit as well.
 
         Each guess adds to the fit by how far inside `days` it lies.
         """

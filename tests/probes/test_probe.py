@@ -136,7 +136,7 @@ def test_a_universe_is_all_that_is_asked_about_and_shown():
         offered.append(item.context["universe_size"])
 
     result = probe(market, ["lookup", mine], universe=symbols[:3], window=window, channels="none")
-    assert result["lookup"].by_stock == dict.fromkeys(symbols[:3], {"items": 20, "named": 20})
+    assert result["lookup"].by_stock == {symbol: {"items": 20, "named": 20} for symbol in symbols[:3]}
     assert (set(offered), result.settings["items"]) == ({3}, 60)
     assert len(probe(market, "random", universe=4, window=window)["random"].by_stock) == 4
 

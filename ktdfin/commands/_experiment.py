@@ -17,7 +17,7 @@ from ktdfin.commands._served_runs import Player, ServedArm
 from ktdfin.commands._verification import Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
-from ktdfin.llm import Account, Plan, ProgressLine
+from ktdfin.llm import Plan, ProgressLine
 from ktdfin.market import Market, Window, narrowed
 from ktdfin.memory.verdict import power_of
 from ktdfin.runner import Grid
@@ -108,7 +108,7 @@ class Experiment:
             today = np.datetime64(keys.setdefault("today", str(dt.date.today())))
             folder.save(self._settings, keys)
 
-            account = Account(self.calls.budget, folder.spent(self.calls))
+            account = folder.account(self.calls)
             line = ProgressLine(name, 0, 0, lambda: account.spent, progress)
             stage = Stage(self._working_folder, self.calls, self.allowed, concurrency, account, line.advance)
             verification = Verification(self.command, Player(folder, stage, line.expect), reading, today)

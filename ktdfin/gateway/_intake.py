@@ -248,7 +248,6 @@ class Intake:
                 settings.names,
                 settings.industries,
                 key,
-                hide_gaps=True,
             )
             masker.key.save(self._recording.key_file)
             self.translator = Translator(masker, settings.preset.fixed_text if settings.preset else "")

@@ -18,6 +18,7 @@ _MAIN_BOARD_LIMIT = 0.10
 _SHARE_NUDGE = 1e-6
 _LOT_NUDGE = 1e-8  # the same, in lots of 100
 _EX_DATE_NUDGE = 1e-9
+_LONGEST_DAILY_STEP = 4  # Days. Bars that are usually further apart are weekly or monthly.
 _FEN_NUDGE = 1e-7
 
 
@@ -161,6 +162,21 @@ class Rules:
     def limit_prices(self, previous_close: float, board: str) -> tuple[float, float] | None:
         """The official lower and upper limit of a board's stocks; None on a board without limits."""
         return prices_at_limit(previous_close, self.limit_of(board))
+
+
+def usual_step(days: np.ndarray) -> int:
+    """The calendar days from one bar to the next. Daily bars count as 1, whatever their weekends and holidays."""
+    steps = np.diff(days).astype(int)
+    usual = int(np.median(steps)) if len(steps) > 2 else 1
+    return usual if usual > _LONGEST_DAILY_STEP else 1
+
+
+def for_bars_on(rules: Rules, days: np.ndarray) -> Rules:
+    """The rules for bars on these days. Weekly or monthly ones are fewer in a year, and no daily limit binds them."""
+    if usual_step(days) == 1:
+        return rules
+    per_year = max(round(365.25 / np.diff(days).astype(int).mean()), 1)
+    return replace(rules, days_per_year=per_year, price_limits={}, st_limit=None)
 
 
 def prices_at_limit(previous_close: float, limit: float | None) -> tuple[float, float] | None:

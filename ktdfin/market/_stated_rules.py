@@ -10,7 +10,7 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market._market import Market
-from ktdfin.market._rules import A_SHARE, CRYPTO, UNKNOWN, US, Rules
+from ktdfin.market._rules import A_SHARE, CRYPTO, UNKNOWN, US, Rules, for_bars_on
 from ktdfin.wording import Text, percent, say, sentences
 
 RulesSource: TypeAlias = Rules | str
@@ -33,7 +33,7 @@ def with_rules(market: Market, source: RulesSource | None) -> Market:
     """The market under the stated rules. None leaves it as it is."""
     if source is None:
         return market
-    rules = stated_rules(source, market.rules)
+    rules = for_bars_on(stated_rules(source, market.rules), market.days)
     return market if rules == market.rules else replace(market, rules=rules)
 
 

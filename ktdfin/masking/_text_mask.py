@@ -92,11 +92,10 @@ class TextMask:
         names: Names | None = None,
         industries: bool = False,
         key: TextKey | None = None,
-        hide_gaps: bool = False,
     ) -> "TextMask":
         """A mask of its own, in which `as_of` is ``day_+0`` even on a holiday or beyond the market's data.
 
-        With `hide_gaps`, a new key numbers a holiday's days as it meets them, so that no label shows its length.
+        A new key numbers a holiday's days as it meets them, so that no label shows its length.
         """
         if level not in LEVELS:
             raise UsageError(f"Text cannot be masked as {level!r}. Use {', '.join(LEVELS)}.")
@@ -106,8 +105,7 @@ class TextMask:
         period = min(market.periods(day, day).start, len(market.times) - 1)
         mask = Mask(market, level, range(period, period + 1), seed, "text")
         if key is None:
-            key = TextKey(level, RelativeCalendar.of(market.days, day.item()), seed)
-            key.closed_days = {} if hide_gaps else None
+            key = TextKey(level, RelativeCalendar.of(market.days, day.item()), seed, closed_days={})
         return cls(mask, names, industries, key)
 
     def mask(self, value: T, today: dt.date | None = None) -> T:

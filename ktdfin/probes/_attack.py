@@ -12,7 +12,19 @@ from typing import Any
 
 from ktdfin.agents import GLOSSARY, HARDENED, hardening_cost
 from ktdfin.errors import UsageError
-from ktdfin.llm import Model, Plan, Prompt, Reply, Request, Session, Usage, plan_calls
+from ktdfin.llm import (
+    Model,
+    Plan,
+    Prompt,
+    Reply,
+    Request,
+    Session,
+    Usage,
+    has_replies,
+    other_work,
+    plan_calls,
+    read_settings,
+)
 from ktdfin.market import Market
 from ktdfin.masking import prompts_name
 from ktdfin.probes._attackers import LocalAttacker, load_attackers
@@ -21,7 +33,7 @@ from ktdfin.probes._guess import NAMED, Guess, Reader, Silence
 from ktdfin.probes._items import CHANNELS, Case, Design, Item, dropped, variants
 from ktdfin.probes._results import AttackerResult, Channel, Conclusion, Example, Probe
 from ktdfin.probes._scores import Score, Scorer
-from ktdfin.storage import jsonable
+from ktdfin.storage import differences, jsonable
 from ktdfin.wording import Text, say
 
 Answers = list[Guess | Silence]
@@ -102,9 +114,12 @@ class Attack:
     def plan(self, folder: Path) -> Plan:
         """Estimate from the real prompts. Nothing is written or sent."""
         items = len(self._cases)
-        plan = plan_calls(folder, self._model_prompts(), f"{items:,} items", f"{REPLY_TOKENS} tokens a reply")
+        stored = read_settings(folder, "probe") if has_replies(folder) else None
+        changes = differences(stored, self.stored_settings()) if stored else []
+        reply_length = f"{REPLY_TOKENS} tokens a reply"
+        plan = plan_calls(None if changes else folder, self._model_prompts(), f"{items:,} items", reply_length)
         notes = plan.notes if self.models else ("No attacker is a model, so nothing is paid for.",)
-        return replace(plan, items=items, notes=notes)
+        return replace(plan, items=items, notes=notes, warnings=(*plan.warnings, *other_work(folder, changes)))
 
     def run(self, session: Session | None = None) -> Probe:
         """Let every attacker answer, and score them. Models need a `session`."""

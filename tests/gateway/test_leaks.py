@@ -22,7 +22,7 @@ FIELDS = "stock_id order_id id call_id type status role model usage provider inc
 
 @pytest.fixture
 def translator(named):
-    return Translator(TextMask.on(named, "blinded", "2024-05-10", hide_gaps=True))
+    return Translator(TextMask.on(named, "blinded", "2024-05-10"))
 
 
 def test_no_field_name_lets_an_identifier_through(translator):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ktdfin import check_market, load_market
+from ktdfin import audit, check_market, load_market
 from ktdfin.__main__ import main
 from ktdfin.errors import DataError
 
@@ -143,6 +143,17 @@ def test_the_command_prints_writes_and_fails_on_request(tmp_path, capsys):
 
 def test_weekly_bars_are_named():
     assert [row[0] for row in found(clean(days=DAYS[::5]))] == ["calendar"]
+
+
+@pytest.mark.parametrize("rules", [None, "a-share"])
+def test_weekly_bars_have_52_periods_a_year_and_no_daily_limit(rules):
+    weeks = pd.date_range("2023-01-06", periods=60, freq="W-FRI")
+    closes = pd.Series(10 * np.exp(np.random.default_rng(0).normal(0, 0.1, 60).cumsum()), weeks)
+    bars = pd.DataFrame({"date": weeks, "symbol": "609991", "open": closes.values, "close": closes.values})
+    weights = pd.DataFrame({"date": weeks[:1], "symbol": "609991", "weight": 1.0})
+    [result] = audit(weights, market=bars, rules=rules, fill="close", end=weeks[-1]).to_dict()["backtests"]
+    assert result["metrics"]["volatility"] == pytest.approx(closes.pct_change().std() * 52**0.5, rel=0.03)
+    assert "price limit that no" not in " ".join(load_market(bars).notes)
 
 
 def test_a_universe_of_survivors_is_named(data_dir):

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from support.server import ScriptedModel, error
@@ -58,6 +59,36 @@ def test_an_outage_is_no_answer_and_nothing_is_paid_twice(simulated, script, tmp
             probe(simulated, models(server, "oracle"), seed=1, **settings)
         with pytest.raises(UsageError, match="max-tokens 9"):
             probe(simulated, models(server, "oracle", max_tokens=9), **settings)
+
+
+def test_a_folder_is_never_used_for_another_question(simulated, tmp_path):
+    usual = SETTINGS | {"items": 2, "out": tmp_path, "market": simulated}
+    changes = {
+        "items": 3, "window": "W5", "seed": 1, "mask": "stock-blind", "calendar_days": True, "harden": True,
+        "lookback": 5, "universe": 10, "market": replace(simulated, close=simulated.close * 1.001),
+    }  # fmt: skip
+    with ScriptedModel(lambda _: "600000") as server:
+        [model] = models(server, "any")
+        probe(**usual, attacker=model)
+        others = [
+            replace(model, **change)
+            for change in ({"temperature": 1}, {"max_tokens": 99}, {"effort": "low"}, {"api_base": f"{server.url}/b"})
+        ]
+        for change in [*({name: value} for name, value in changes.items()), *({"attacker": each} for each in others)]:
+            settings = usual | {"attacker": model} | change
+            assert "different work" in probe(**settings, dry_run=True).warnings[-1]
+            with pytest.raises(UsageError, match="new `out`"):
+                probe(**settings)
+        probe(**usual, attacker=model)
+    assert len(server.requests) == 2
+
+
+def test_by_default_it_estimates_first_and_stops_at_twenty_dollars(simulated, tmp_path, capsys):
+    with ScriptedModel(lambda _: "600000") as server, pytest.raises(UnfinishedError, match=r"\$20"):
+        dear = Model("openai/dear", server.url, price=(2000, 2000))
+        probe(simulated, dear, out=tmp_path, **SETTINGS | {"progress": True})
+    assert 0 < len(server.answered) < 16
+    assert "Estimate: about 16 calls" in capsys.readouterr().err
 
 
 def test_the_budget_stops_it(simulated, script, tmp_path):

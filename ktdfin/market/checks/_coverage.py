@@ -4,12 +4,12 @@ import numpy as np
 
 from ktdfin.market._clock import DAY
 from ktdfin.market._market import Market
+from ktdfin.market._rules import usual_step
 from ktdfin.market.checks._defect import Defect, DefectCase, Panel, defect, moment
 from ktdfin.wording import say
 
 # The most calendar days from one trading day to the next: the Spring Festival of 2020, and Hurricane Sandy.
 _LONGEST_BREAK = {"a-share": 11, "us": 5, "crypto": 1}
-_LONGEST_DAILY_STEP = 4  # Days. Bars that are usually further apart are weekly or monthly.
 _EARLY_END = 20  # Trading days before the rest. A security that stopped later may only be suspended.
 # In fewer securities or days than these, it is no surprise that none fails.
 _ENOUGH_SECURITIES = 10
@@ -30,9 +30,13 @@ def coverage_defects(market: Market) -> list[Defect]:
 
 def _calendar(market: Market) -> list[Defect]:
     steps = np.diff(market.days).astype(int)
-    usual = int(np.median(steps)) if len(steps) > 2 else 1
-    if usual > _LONGEST_DAILY_STEP:
-        summary = say("The bars are about {days} days apart, but every figure takes them as daily.", days=usual)
+    usual = usual_step(market.days)
+    if usual > 1:
+        summary = say(
+            "The bars are about {days} days apart. Yearly figures allow for that, but a day in a factor or a prompt is "
+            "one bar.",
+            days=usual,
+        )
         return defect("calendar", summary, 1, [DefectCase("", moment(market.days[0]), moment(market.days[-1]))])
     holes = np.flatnonzero(steps > _LONGEST_BREAK.get(market.rules.name, max(_LONGEST_BREAK.values())))
     cases = [

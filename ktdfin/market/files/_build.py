@@ -10,7 +10,7 @@ import pyarrow as pa
 from ktdfin.errors import DataError
 from ktdfin.market._market import BAR_FIELDS, VENDOR_FIELDS, Market, fill_forward
 from ktdfin.market._names import DatedName
-from ktdfin.market._rules import CRYPTO, rules_for
+from ktdfin.market._rules import CRYPTO, for_bars_on, rules_for
 from ktdfin.market.checks import CHECKS, DataCheck, Defect, bar_defects, coverage_defects, volume_shifts
 from ktdfin.market.files._adjust import adjustment_factor, restore_traded_prices
 from ktdfin.market.files._benchmark import follow_calendar, levels_of, take_indices, with_benchmark
@@ -111,7 +111,7 @@ def build(tables: Tables, strict: bool) -> MarketReading:
         securities(grid.symbols, names, tables.securities),
         adj_factor=factor,
         member=member,
-        rules=rules,
+        rules=for_bars_on(rules, np.unique(grid.times.astype("datetime64[D]"))),
         market_value=_market_value(grid),
         **{name: grid.arrays.get(name) for name in (*BAR_FIELDS, *VENDOR_FIELDS)},  # type: ignore[arg-type]
     )

@@ -1,7 +1,7 @@
 """Unix times: seconds since 1970 in ten digits, or thousandths, millionths or billionths of a second in more.
 
 The same digits can be a day's amount or a market value, so they never count by themselves. Their heading or key
-decides, then the words before them, and last whether they fall where bars begin.
+decides, then the words before them, and last how they are spaced.
 """
 
 import datetime as dt
@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -22,6 +23,7 @@ TICKS_A_SECOND = {10: 1, 13: 10**3, 16: 10**6, 19: 10**9}  # by the count of dig
 _UTC = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MINUTE = 60
 _DAY = 86_400
+_LONGEST_PAUSE = 4 * _DAY  # between two lines of a log, over a long weekend
 _BAR_LENGTHS = {minutes * _MINUTE for minutes in (1, 5, 15, 30, 60, 120, 240)} | {days * _DAY for days in range(1, 8)}
 _MIDNIGHTS = {0, 16 * 3600, 4 * 3600, 5 * 3600}  # in UTC: its own, Shanghai's, and New York's in summer and in winter
 
@@ -39,7 +41,8 @@ _WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[\u3400-\u9fff]+")
 # These are searched in a heading or a key, whose words are apart and in lower case.
 _TIME_NAME = re.compile(
     r"timestamp|epoch|unix|(?<!all )(?<!real )(?<!real)(?<!life)time(?: (?:ms|s|utc))?$|(?<!to )(?<!\bup)date$|^date "
-    r"|\b(?:created|updated|published|modified|expiry|expires|expiration)(?: at| on| utc)?$|^as ?of$|时间|日期"
+    r"|\b(?:created|updated|published|modified|filed|expiry|expires|expiration)(?: at| on| utc)?$|^as ?of$|时间|日期"
+    r"|\bdate (?:ms|millis|milliseconds|seconds)$|^(?:now|today)$"
 )
 _QUANTITY_NAME = re.compile(
     r"vol|amount|amt|turnover|shares|qty|quantity|cash|value|price|nav|total|balance|cost|fee|size|count|cap\b|capital"
@@ -49,7 +52,7 @@ _QUANTITY_NAME = re.compile(
 _PERHAPS_A_TIME_NAME = re.compile(r"\b(?:t|ts|dt|at|day|period|start|end|from|to|since|until)$|日$")
 
 _TIME_BEFORE = re.compile(
-    r"(?:\b(?:timestamps?|epoch|unix|time|dated?|as of|since|until|today is"
+    r"(?:\b(?:timestamps?|epoch|unix|time|dated?|as of|since|until|today is|now is"
     r"|(?:published|posted|updated|created|sent|stamped|recorded|fetched|expires)(?: at| on)?)"
     r"|时间戳?|日期|发布于|更新于)(?: is| was| of|是|为)?[ (\[*\"']{0,3}\Z"
 )
@@ -79,12 +82,13 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
     names = _Names(source)
     # Numbers of which the text says nothing, by their unit and by whether another figure leads up to them.
     unexplained: dict[tuple[int, bool], list[_Number]] = defaultdict(list)
+    times: list[_Number] = []
     follows_a_figure = False
     last_end = 0
     for number in _numbers_in_range(source.lower):
         is_time = _said_to_be_a_time(source, number, names.of(number))
         if is_time:
-            yield _mention(source, number)
+            times.append(number)
         elif is_time is None:
             continues_a_list = last_end and _COMMA.fullmatch(source.lower, last_end, number.start)
             if not continues_a_list:
@@ -92,11 +96,32 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
             last_end = number.end
             unexplained[number.ticks_a_second, follows_a_figure].append(number)
     for (_, follows_a_figure), alike in unexplained.items():
-        minutes = {number.minute for number in alike}
-        times = [number for number in alike if _is_a_bars_time(number, minutes, alone=not follows_a_figure)]
-        # In a long column of amounts a few fall there by chance.
-        if 2 * len(times) >= len(alike):
-            yield from (_mention(source, number) for number in times)
+        times += _times_by_their_spacing(alike, alone=not follows_a_figure)
+    left = {number for alike in unexplained.values() for number in alike} - set(times)
+    for number in [*times, *_next_to_a_time(left, times)]:
+        yield _mention(source, number)
+
+
+def _times_by_their_spacing(alike: list[_Number], alone: bool) -> list[_Number]:
+    """Those that fall where bars begin, or all if they go on in small steps as the lines of a log do."""
+    steps = [later.second - earlier.second for earlier, later in pairwise(alike)]
+    is_in_order = steps and any(steps) and (min(steps) >= 0 or max(steps) <= 0)
+    # Two market values may well be this close, but they are often round.
+    if alone and is_in_order and max(map(abs, steps)) <= _LONGEST_PAUSE and any(each.second % 100 for each in alike):
+        return alike
+    minutes = {number.minute for number in alike}
+    times = [number for number in alike if _is_a_bars_time(number, minutes, alone)]
+    # In a long column of amounts a few fall there by chance.
+    return times if 2 * len(times) >= len(alike) else []
+
+
+def _next_to_a_time(unexplained: set[_Number], times: list[_Number]) -> Iterator[_Number]:
+    """Those within a day of the time before or after them in the text, as a candle's end is of its beginning."""
+    for pair in pairwise(sorted([*unexplained, *times])):
+        first, second = pair
+        is_close = first.ticks_a_second == second.ticks_a_second and abs(first.second - second.second) <= _DAY
+        if is_close and (first in unexplained) != (second in unexplained):
+            yield first if first in unexplained else second
 
 
 def _mention(source: NormalizedText, number: _Number) -> Mention:

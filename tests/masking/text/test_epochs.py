@@ -39,6 +39,20 @@ def test_a_unix_time_is_found(text):
     assert [str(date.first) for date in find_dates(text)] == ["2024-05-10"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'[[{1000 * MIDNIGHT},"62000.1","5.2",{1000 * MIDNIGHT + 86_399_999},"{NOON}.5"]]',
+        json.dumps({"E": 1000 * NOON + 9, "T": 1000 * NOON}),
+        f"{NOON} BUY 100\n{NOON + 3671} SELL 100",
+        json.dumps({"now": NOON, "firstTradeDateMilliseconds": 1000 * NOON}),
+    ],
+    ids=["a candle's end", "a trade's two times", "a log", "other keys"],
+)
+def test_both_times_are_found(text):
+    assert [str(date.first) for date in find_dates(text)] == ["2024-05-10"] * 2
+
+
 @pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "values"])
 @pytest.mark.parametrize("step", ["D", "5min"])
 @pytest.mark.filterwarnings("ignore:.*epoch")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support.markets import tiny_market
 
-from ktdfin import load_market, recall, shuffle
+from ktdfin import UsageError, load_market, recall, run, shuffle
 from ktdfin.agents import EpisodeState, View
 from ktdfin.market import as_first_stored, read_snapshot, simulate_market, write_snapshot
 from ktdfin.masking import Mask, TextMask
@@ -75,6 +75,15 @@ def test_recall_a_shuffles_files_and_a_served_vendor_give_the_name_of_the_day(tm
         ServedPrices(market, market.days[-1]).find(market.symbols[0]).name,
     ]
     assert [("黄河机械" in text, "青禾科技" in text) for text in texts] == [(True, False)] * 3
+
+
+def test_a_run_does_not_resume_under_other_names(tmp_path):
+    market = simulate_market(members=12, end="2023-06-30")
+    settings = {"agent": "momentum", "mask": "bright", "window": "2023-06-01:2023-06-09", "out": tmp_path}
+    run(market, **settings)
+    renamed = replace(market, securities=tuple(replace(each, name="青禾科技") for each in market.securities))
+    with pytest.raises(UsageError, match="names and rules"):
+        run(renamed, **settings)
 
 
 def test_the_bundled_names_lose_their_marks_too():

@@ -23,7 +23,7 @@ from ktdfin.market import market_from_bars
 from ktdfin.masking import TextMask
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-LABEL = re.compile(r"(?:asset|index)_\d+|(?:day|month|quarter|half|year)_[-+]\d+(?:\+\d+d)?")
+LABEL = re.compile(r"(?:asset|index)_\d+|(?:day|month|quarter|half|year)_[-+]\d+(?:\+\d+d|_closed\d+)?(?:@[\d:.]*\d)?")
 HALVES = ("development", "held out")
 
 

@@ -135,8 +135,10 @@ class Spellings:
                 self.words.setdefault(searchable(code.lower()), []).append(Meaning("ticker", symbol, needs))
 
     def _add_former_ticker(self, ticker: str, symbol: str) -> None:
-        """It counts only in capitals, and only if no other security has it now."""
+        """It counts only in capitals, and only if it is not another security's ticker or name now."""
         code = ticker[2:] if is_a_share(ticker) else ticker
+        if any(meaning.kind == "name" and meaning.symbol != symbol for meaning in self.words.get(code.lower(), ())):
+            return
         is_word = len(code) == 1 or code.lower() in WORDS or code.lower() in WORDS_ONCE_TICKERS
         needs = Requirement.CONTEXT if is_word else Requirement.NOTHING
         self.tickers.setdefault(code, [Meaning("ticker", symbol, needs)])

@@ -247,3 +247,8 @@ def test_a_companys_own_name_wins_over_anothers_former_name():
     buyer = Security("SH600150", "中国船舶", former_names=("中国重工",))
     finder = Finder([buyer, Security("SH601989", "中国重工")])
     assert [mention.symbol for mention in finder.find("看好中国重工")] == ["SH601989"]
+
+
+def test_a_former_ticker_gives_way_to_another_companys_name():
+    finder = Finder([Security("SH601288"), Security("SH601398"), Security("COR", former_symbols=("ABC",))])
+    assert [mention.symbol for mention in finder.find("Banks (ICBC, ABC)")] == ["SH601398", "SH601288"]

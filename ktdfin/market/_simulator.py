@@ -1,6 +1,7 @@
 """An invented A-share market whose truth is known."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,7 @@ def simulate_market(seed: int = 0, members: int = 300, start: str = "2022-01-04"
     member = _members(value, traded, members)
     amount = np.round(volume * (open_ + high + low + close) / 4)
     bars = zip(BAR_FIELDS, (open_, high, low, close, volume, amount), strict=True)
+    traded_bars: dict[str, Any] = {name: np.where(traded, bar, np.nan) for name, bar in bars}
     return Market(
         "simulated",
         times,
@@ -71,7 +73,7 @@ def simulate_market(seed: int = 0, members: int = 300, start: str = "2022-01-04"
         market_value=value,
         simulated=True,
         remarks=(say("The market is simulated. Its companies and prices are invented."),),
-        **{name: np.where(traded, bar, np.nan) for name, bar in bars},
+        **traded_bars,
     )
 
 

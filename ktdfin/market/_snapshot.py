@@ -82,7 +82,8 @@ def read_snapshot(path: Path) -> Market:
 
 def _security(facts: dict[str, Any]) -> Security:
     lists: dict[str, Any] = {key: tuple(facts.get(key, ())) for key in ("former_names", "former_symbols")}
-    return Security(**facts | lists | {"renamings": tuple(map(tuple, facts.get("renamings", ())))})
+    lists["renamings"] = tuple(map(tuple, facts.get("renamings", ())))
+    return Security(**facts | lists)
 
 
 def as_first_stored(market: Market, path: Path) -> Market:

@@ -52,7 +52,7 @@ def run_checks(
     metrics: Mapping[str, float | None] | None = None,
 ) -> tuple[Finding, ...]:
     """The checks that these files allow, the gravest first. `books` is None without prices or positions."""
-    fills = Fills(backtest, books)
+    fills = Fills(backtest, books and books.account)
     found = _book_checks(fills)
     # A model that ktdfin served saw nothing else, but an agent in Python can open any file.
     # Twins repeat the real run's bars, so their trades are no further evidence of how it timed them.

@@ -18,8 +18,10 @@ from ktdfin.backtests._backtest import (
     voided,
     with_notes,
 )
-from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._books import Books
+from ktdfin.backtests._delistings import after_delisting, last_bars
 from ktdfin.backtests._ex_ratios import SMALL_SPLITS, dividends_due
+from ktdfin.backtests._performance import rebuild, total_return
 from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
 from ktdfin.backtests._weights import fills_from_weights
@@ -37,17 +39,20 @@ __all__ = [
     "ServingTest",
     "Universe",
     "adjustment_table",
+    "after_delisting",
     "caveats_in",
     "dividends_due",
     "fill_table",
     "fills_from_weights",
     "how_to_get_prices",
+    "last_bars",
     "on_shown_market",
     "rated_backtest",
     "read_rating",
     "rebuild",
     "same_closes",
     "texts_of",
+    "total_return",
     "voided",
     "with_notes",
 ]

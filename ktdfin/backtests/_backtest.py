@@ -186,6 +186,9 @@ class Backtest:
         The first and last day.
     cash, opening
         The cash and the shares held before the first day's open.
+    paid_out
+        Where there are deposits or withdrawals, `cash` holds the most that was ever paid in. This is the part of it
+        that was outside the account: at first, and after each day with a transfer.
     fills
         ``time``, canonical ``symbol``, ``quantity`` (negative for a sale), ``price``, ``fee``, ``leg`` (``open``,
         ``close``, ``within``, or empty to tell from the time and price) and ``where`` (file and line), in the order
@@ -276,6 +279,7 @@ class Backtest:
     partial_fills: bool = False
     rules: Rules | None = None
     serving_test: ServingTest | None = None
+    paid_out: pd.Series | None = None
 
     @property
     def assumptions(self) -> tuple[str, ...]:

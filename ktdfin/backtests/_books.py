@@ -41,6 +41,8 @@ class Books:
         The last close; without one, the last fill's price; before either, the first.
     adjustments
         The worth of the backtest's adjustments, by kind and day.
+    as_stated
+        The account in money, where these books differ from it.
     """
 
     backtest: Backtest
@@ -54,6 +56,20 @@ class Books:
     equity: np.ndarray
     trades: Trades
     adjustments: dict[str, np.ndarray]
+    as_stated: "Books | None" = None
+
+    @property
+    def account(self) -> "Books":
+        return self.as_stated or self
+
+    @property
+    def paid_out(self) -> np.ndarray:
+        """At the start and at each close, the part of the account's cash that was not really in it."""
+        stated = self.backtest.paid_out
+        if stated is None:
+            return np.zeros(len(self.equity))
+        days = self.dates.insert(0, self.dates[0] - pd.Timedelta(days=1))
+        return stated.to_numpy()[(stated.index.searchsorted(days, "right") - 1).clip(min=0)]
 
     @property
     def dates(self) -> pd.DatetimeIndex:
@@ -78,8 +94,8 @@ class Books:
         return _take(array, self.days, self.columns, missing)
 
 
-def rebuild(backtest: Backtest) -> Books:
-    """Rebuild the books. A fill dated on a day without trading counts on the next trading day."""
+def rebuild_account(backtest: Backtest) -> Books:
+    """The account in money, as its source states it. A fill on a day without trading counts on the next one."""
     if backtest.market is None:
         raise DataError(f"{backtest.name} has no prices. Pass `--market`.")
     market = backtest.market.daily

@@ -84,7 +84,8 @@ def test_a_deposit_is_no_claim(tmp_path):
     deposit = pd.DataFrame({"side": "deposit", "net_amount": 10_000}, DAYS[[2]])
     nav = NAV - [10_000, 10_000, 0, 0, 0]
     total, books = outcome(folder_of(tmp_path, trades=pd.concat([deposit, TRADES]).sort_index(kind="stable"), nav=nav))
-    assert (total, books.status) == (pytest.approx(RETURN), "not_found")
+    # It is spent at that day's open, so it counts from then.
+    assert (total, books.status) == (pytest.approx(20_495 / 20_000 * 30_872 / 30_495 - 1), "not_found")
 
 
 def test_holdings_that_no_trade_bought_are_found(tmp_path):

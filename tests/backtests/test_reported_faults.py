@@ -66,7 +66,8 @@ def test_a_corporate_action_that_was_mishandled_is_found(sp500, name, claimed, t
 def test_profit_after_a_delisting_is_a_fault_and_no_timing(sp500):
     analysis, verdict = audited("traded-after-delisting", sp500, cash=1e5)
     assert verdict.books.status == "found"
-    assert percent(analysis) - 100 * verdict.books.facts["worth"]["suspended"] == pytest.approx(0.38, abs=0.005)
+    assert verdict.books.summary.startswith("It claims a return of +20.00%, and its trades give +0.38%.")
+    assert percent(analysis) == pytest.approx(0.38, abs=0.005)
     assert analysis.attribution.rows["timing"] == pytest.approx(0, abs=1e-6)
 
 

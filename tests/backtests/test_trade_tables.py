@@ -98,10 +98,13 @@ def test_a_statement_with_deposits_dividends_and_bonus_shares(saved):
     )
     (found,) = audit(path, EX_DATES).backtests
     books = rebuild(found.backtest)
-    assert books.equity.tolist() == pytest.approx([20_100, 20_095, 20_090, 20_090, 20_075, 19_965])
+    assert books.account.equity - books.paid_out == pytest.approx([15_100, 15_095, 20_090, 20_090, 20_075, 965])
     assert not books.shares[-1].any()
-    assert found.attribution.rows["costs"] == pytest.approx(-35 / 20_100)
-    assert found.attribution.rows["other"] == pytest.approx(-100 / 20_100)
+    # The second deposit buys new units of the account, so the first stake bears only its part of the later costs.
+    part = 15_095 / 20_095
+    assert found.metrics["total_return"] == pytest.approx(part * 19_965 / 15_100 - 1)
+    assert found.attribution.rows["costs"] == pytest.approx(-(5 + 30 * part) / 15_100)
+    assert found.attribution.rows["other"] == pytest.approx(-100 * part / 15_100)
     assert {each.check for each in found.findings} <= {"survivorship"}
 
 

@@ -61,7 +61,9 @@ def test_an_unknown_column_that_explains_the_jumps_is_asked_about():
 def test_a_deposit_beside_trades_is_no_profit_and_no_break(sp500, cash):
     table = AMZN.assign(deposit=[0, 10_000, 0], cash=20_000 - SPENT + [0, 10_000, 10_000])
     total, books = books_of(table, sp500, cash=cash)
-    assert (total, books.status) == (pytest.approx(PROFIT / 30_000), "not_found")
+    until_deposit = 20_000 + 100 * (176.56 - 171.96)
+    growth = until_deposit / 20_000 * (30_000 + PROFIT) / (until_deposit + 10_000)
+    assert (total, books.status) == (pytest.approx(growth - 1, abs=1e-6), "not_found")
 
 
 @pytest.mark.parametrize(

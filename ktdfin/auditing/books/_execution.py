@@ -9,7 +9,7 @@ from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import SLIPPAGE
 from ktdfin.auditing._fills import DUST, MATERIAL, FillBars, Fills, when
 from ktdfin.auditing.books._worth import earned_by, gain_over_waiting
-from ktdfin.backtests import Backtest
+from ktdfin.backtests import Backtest, after_delisting, last_bars, total_return
 from ktdfin.market import CHINEXT_REFORM, Market
 from ktdfin.wording import Text, say
 
@@ -17,9 +17,6 @@ _SAME_PRICE = 1e-4
 _HALF_A_FEN = 0.005
 _MAIN_BOARD_REFORM = np.datetime64("2023-04-10")
 _BEIJING_MINIMUM = 100
-_LONG_GONE = 20  # trading days after the last bar
-_FEWEST_LISTED = 20  # securities that still have bars
-_PAYOUT_PREMIUM = 0.1  # over the last close, which a takeover may pay
 
 _STILL = 1e-3  # A NAV may move by this share over a closed day, through interest and fees.
 
@@ -137,30 +134,11 @@ def halted(fills: Fills) -> np.ndarray:
     return bars.listed & between & ~market.traded[bars.rows, bars.columns] & fills.dated
 
 
-def delisted(fills: Fills) -> np.ndarray:
-    """Fills long after a security's last bar, while the market goes on. A holding may still be paid out at that price.
-
-    In a file of a few securities, or where most have ended too, it is only the data that stop.
-    """
-    assert fills.books is not None
-    bars = fills.daily
-    market = bars.market
-    _, last, _ = _bar_span(market)
-    alive = len(last) - np.searchsorted(np.sort(last), bars.rows)
-    goes_on = (alive >= _FEWEST_LISTED) & (2 * alive > len(last))
-    gone = bars.listed & (bars.rows - last[bars.columns] > _LONG_GONE) & goes_on & fills.dated
-    if not gone.any():
-        return gone
-    closes = fills.held * fills.quantity <= DUST * np.abs(fills.quantity)
-    gain = np.sign(fills.quantity) * (1 - fills.price / bars.of(market.last_close))
-    return gone & ~(closes & (gain <= _PAYOUT_PREMIUM))
-
-
 def suspended(fills: Fills) -> Finding:
     books = fills.books
     assert books is not None
     in_halt = halted(fills)
-    gone = delisted(fills)
+    gone = after_delisting(books) & fills.dated
     wrong = in_halt | gone
     market = fills.daily.market
     unchecked = np.isnan(fills.daily.of(market.close)) & ~wrong
@@ -169,26 +147,31 @@ def suspended(fills: Fills) -> Finding:
     gained = np.nan_to_num(fills.quantity * (books.marks[1:][fills.day, fills.position] - fills.price))
     unpriced = np.isnan(books.take(market.last_close))
     drifted = (books.shares[:-1] * np.diff(books.marks, axis=0))[unpriced].sum()
-    last_bars = market.days[_bar_span(market)[1]]
+    last_days = market.days[last_bars(market)]
 
     def why(at: int) -> Text:
         if gone[at]:
-            return say("Its last bar is that of {day}.", day=last_bars[fills.daily.columns[at]])
+            return say("Its last bar is that of {day}.", day=last_days[fills.daily.columns[at]])
         return say("It has bars before and after that day, and none on it.")
 
     waiting = gain_over_waiting(fills, np.abs(fills.quantity) * in_halt) or 0.0
+    unfounded = float(gained[gone].sum())
+    claim = {}
+    if unfounded and fills.backtest.basis == "trades":
+        claim = {"claimed_return": total_return(books), "trades_return": total_return(books, -unfounded)}
     return fills.finding(
         "suspended",
         say("Trades in a security that did not trade that day."),
         wrong,
         why,
-        worth=waiting + float(gained[gone].sum() / books.equity[0]),
+        worth=waiting + float(unfounded / books.equity[0]),
         without_bar=int(unchecked.sum()),
         foreign=int(fills.foreign.sum()),
         money=float(money.sum()),
         money_without_bar=float(money[unchecked].sum()),
         money_foreign=float(money[fills.foreign].sum()),
         gain_without_bar=float((gained[unchecked].sum() + drifted) / books.equity[0]),
+        **claim,
     )
 
 
@@ -330,7 +313,7 @@ def _bar_span(market: Market) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         traded = market.traded
         rows = np.arange(len(market.times))[:, None]
         first = traded.argmax(axis=0)
-        last = len(traded) - 1 - traded[::-1].argmax(axis=0)
+        last = last_bars(market)
         return first, last, 2 * traded.sum(axis=1) >= ((rows >= first) & (rows <= last)).sum(axis=1)
 
     return market.cached("bar span", make)

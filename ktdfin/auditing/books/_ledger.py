@@ -1,5 +1,6 @@
 """Does the account follow from the trades?"""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import rescaled_fills
 from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing.books._worth import earned_on_credit
-from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due
+from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due, total_return
 from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
@@ -71,7 +72,7 @@ def ledger_break(backtest: Backtest, books: Books | None) -> Finding | None:
     if books and unfounded and not last:
         last = {"stated": books.equity[-1] + unfounded, "ours": books.equity[-1]}
     if books and last:
-        claimed, traded = (float(last[name] / books.equity[0] - 1) for name in ("stated", "ours"))
+        claimed, traded = (total_return(books, last[name] - books.equity[-1]) for name in ("stated", "ours"))
         details = {"claimed_return": claimed, "trades_return": traded}
         summary = sentences(claim_against_trades(claimed, traded), summary)
     worth = _ledger_worth(books, equity, cash) if books else None
@@ -247,16 +248,34 @@ def negative_cash(fills: Fills) -> Finding | None:
     # Fills with one time may be listed in any order, so only the balance after the last of them counts.
     last_of_same_time = np.searchsorted(np.maximum.accumulate(fills.time), fills.time, "right").clip(1) - 1
     cash = cash[last_of_same_time] + _other_cash(fills)
+    if books:
+        cash -= np.minimum(books.paid_out[:-1], books.paid_out[1:])[fills.day]
     # The account may have had its dividends in cash, where our books hold shares.
     dividends = np.cumsum(_dividends(books))[fills.day] if books else 0
     overdraft_allowed = _CASH_TOLERANCE * abs(backtest.cash) + _CENT
-    return fills.finding(
+    overdrawn = fills.buying & (cash + dividends < -overdraft_allowed)
+    only_costs = overdrawn.any() and (cash + dividends + _costs_of_a_day(fills) >= 0)[overdrawn].all()
+    summary = say("Buys made with money that the account did not have.")
+    finding = fills.finding(
         "negative_cash",
-        say("Buys made with money that the account did not have."),
-        fills.buying & (cash + dividends < -overdraft_allowed),
+        say("Buys whose costs take the cash a little below zero.") if only_costs else summary,
+        overdrawn,
         lambda at: say("The cash then stands at {cash:,.2f}.", cash=cash[at]),
         worth=earned_on_credit(books) if books else None,
     )
+    return replace(finding, warning=bool(only_costs))
+
+
+def _costs_of_a_day(fills: Fills) -> np.ndarray:
+    """At each fill, the most that any day so far paid in fees, and in slippage at its open and its close."""
+    costs = fills.fee
+    if fills.books:
+        market = fills.books.market
+        trades = fills.books.trades
+        auction = np.where(trades.at_open, fills.daily.of(market.open), fills.daily.of(market.close))
+        slipped = np.nan_to_num(fills.quantity * (fills.price - auction)).clip(min=0)
+        costs = costs + slipped * (trades.at_open | trades.at_close)
+    return np.maximum.accumulate(np.bincount(fills.day, costs))[fills.day]
 
 
 def _other_cash(fills: Fills) -> np.ndarray:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ktdfin.analysis import Finding
 from ktdfin.auditing._fills import DUST, Fills, rules_of
-from ktdfin.auditing.books._execution import at_the_limit, delisted, halted, quoted
-from ktdfin.backtests import LEDGER_BREAK, Backtest
+from ktdfin.auditing.books._execution import at_the_limit, halted, quoted
+from ktdfin.backtests import LEDGER_BREAK, Backtest, after_delisting, rebuild, total_return
 from ktdfin.exchange import Exchange, Order
 from ktdfin.market import UNKNOWN, Rules
 from ktdfin.wording import percent, say
@@ -49,7 +49,7 @@ def _replay(fills: Fills, rules: Rules, prices: np.ndarray) -> _Replay:
     barred = {
         "no_price": _unpriced(fills) | ~(fills.price > 0),
         "non_trading_day": ~fills.daily.listed,
-        "suspended": halted(fills) | delisted(fills),
+        "suspended": halted(fills) | after_delisting(books),
     }
     if fills.rules.price_limits:
         barred["price_limit"] = at_the_limit(fills)[0]
@@ -91,8 +91,11 @@ def real_rules(fills: Fills) -> Finding | None:
         return None
     prices, repriced = _prices(fills, fills.rules.slippage)
     equity, filled, fees, order, changed = _replay(fills, _rules(fills), prices)
-    stated = books.equity[-1] / books.equity[0] - 1
-    real = equity / books.equity[0] - 1
+    table = backtest.fills.assign(quantity=filled, price=prices, fee=fees)
+    table["leg"] = _legs(fills, repriced, prices)
+    replayed = _with_fills(backtest, table.iloc[order[filled[order] != 0]], _income(fills))
+    stated = total_return(books)
+    real = equity / books.equity[0] - 1 if backtest.paid_out is None else total_return(rebuild(replayed).account)
     summary = say(
         "Under real rules and costs, the same orders would have returned {real} instead of {stated}.",
         real=percent(real, digits=2),
@@ -107,9 +110,6 @@ def real_rules(fills: Fills) -> Finding | None:
         "repriced": int(repriced.sum()),
         "rejected_or_cut": dict(changed.most_common()),
     }
-    table = backtest.fills.assign(quantity=filled, price=prices, fee=fees)
-    table["leg"] = _legs(fills, repriced, prices)
-    replayed = _with_fills(backtest, table.iloc[order[filled[order] != 0]], _income(fills))
     return Finding("real_rules", 0, summary, details=details, replayed=replayed)
 
 

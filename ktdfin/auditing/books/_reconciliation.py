@@ -6,7 +6,7 @@ from ktdfin.analysis import Evidence, Finding
 from ktdfin.auditing._fills import MATERIAL, Fills, first_place
 from ktdfin.auditing.books._ledger import stated_surplus
 from ktdfin.auditing.books._real_rules import return_before_costs
-from ktdfin.backtests import Books, dividends_due
+from ktdfin.backtests import Books, dividends_due, total_return
 from ktdfin.backtests.tabular import SPLITS
 from ktdfin.wording import percent, say
 
@@ -19,7 +19,7 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
     if books is None or real_rules is None or not _can_be_compared(fills, books):
         return None
     capital = books.equity[0]
-    claimed = real_rules.details["as_traded"] + stated_surplus(books) / capital
+    claimed = (books.equity[-1] + stated_surplus(books)) / capital - 1
     less, more = _dividend_allowance(books)
     material = max(MATERIAL, _VENDOR_ERROR * books.equity.max() / capital)
 
@@ -27,11 +27,13 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
         return -material - less <= claimed - possible <= material + more
 
     possible = real_rules.details["total_return"] - real_rules.details["costs"] - fills.fee.sum() / capital
-    if not agrees(possible):
+    if books.backtest.paid_out is not None or not agrees(possible):
         # Costs also leave less to invest, so only a second replay takes them out exactly.
         possible = return_before_costs(fills)
     if agrees(possible):
         return Finding("reconciliation", 0, say("The same orders give the claimed return, apart from costs."))
+    worth = float(claimed - possible)
+    claimed, possible = (total_return(books, (1 + each) * capital - books.equity[-1]) for each in (claimed, possible))
     text = say(
         "It claims a return of {claimed}, and the same orders give {possible} with no further costs.",
         claimed=percent(claimed, digits=2),
@@ -40,7 +42,7 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
     advice = say("Look for a split that was ignored, or dividends that were counted twice.")
     details = {"claimed_return": float(claimed), "trades_return": float(possible)}
     evidence = (Evidence(first_place(fills.backtest), advice),)
-    return Finding("reconciliation", 1, text, evidence, details, float(claimed - possible))
+    return Finding("reconciliation", 1, text, evidence, details, worth)
 
 
 def _can_be_compared(fills: Fills, books: Books) -> bool:

@@ -32,10 +32,11 @@ class RowAction(IntEnum):
     TRANSFER = 16
     SHARES_IN = 17
     SHARES_OUT = 18
+    REPO = 19
 
 
 TRADES = (RowAction.BUY, RowAction.SELL, RowAction.SHORT)
-TRANSFERS = (RowAction.DEPOSIT, RowAction.WITHDRAWAL, RowAction.TRANSFER)
+TRANSFERS = (RowAction.DEPOSIT, RowAction.WITHDRAWAL, RowAction.TRANSFER, RowAction.REPO)
 MOVES_SHARES = (*TRADES, RowAction.BONUS, RowAction.SHARES_IN, RowAction.SHARES_OUT)
 
 # The first that fits decides: 股息红利税补缴 is no dividend, and 买入撤单 no purchase.
@@ -44,7 +45,8 @@ _WORDS = {
     RowAction.IDLE: r"^(hold|none|no ?trade|no ?action|wait|skip|持有|观望|不操作)$|配号|指定交易|撤销指定|登记指定",
     RowAction.BALANCE: r"^balance$",
     RowAction.OPENING: r"^opening$|期初持仓",
-    RowAction.TRANSFER: r"回购|购回|拆出|\brepo\b|^(cash |wire )?transfer$|^journal$|银证转[账帐]$",
+    RowAction.REPO: r"回购|购回|拆出|\brepo\b",
+    RowAction.TRANSFER: r"^(cash |wire )?transfer$|^journal$|银证转[账帐]$",
     RowAction.CHARGE: r"税|\btax|withholding|^(\w+ )?fees?$|费$|(融资|融券|偿还).*利息|margin interest",
     RowAction.BONUS: r"红股|送股|转增|拆股|split|bonus|stock dividend",
     RowAction.DIVIDEND: r"股息|红利|分红|派息|dividend|\bdiv\b",

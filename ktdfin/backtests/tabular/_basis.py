@@ -1,12 +1,13 @@
-"""The basis of a table's prices: as traded, adjusted for splits, or adjusted for dividends too."""
+"""The basis of a table's prices: as traded, adjusted for splits, or for dividends too. And the day that they are of."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, split_part
-from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of
+from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of, locate
 from ktdfin.market import A_SHARE, Market
 
 BasisName = Literal["traded", "splits", "full"]
@@ -17,6 +18,8 @@ _NEARLY_ALL = 0.9
 _ROUNDING = 0.0051  # to the cent
 _VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
 _BY_CHANCE = 0.01
+_FEWEST_FOR_SLIPPAGE = 3
+_MOST_SLIPPAGE = 0.0101
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
 
 
@@ -35,30 +38,55 @@ class _BasisFit(NamedTuple):
     distance: float
 
 
-def price_basis(price: np.ndarray, cells: Cells, market: Market) -> PriceBasis:
+def price_basis(price: np.ndarray, cells: Cells, market: Market, side: np.ndarray | None = None) -> PriceBasis:
     """The basis on which the prices fit their bars. They are as traded unless another fits better than chance would.
 
     Prices are adjusted up to the day of their download, which is the same for all symbols and not before the last one.
     Or they are adjusted to a day before the first one, as `verify` serves them.
+    `side` is 1 for a buy and -1 for a sale.
     """
     low, high = cells.take(market.low), cells.take(market.high)
     usable = np.flatnonzero(np.isfinite(price + low + high))
     off = usable[(price[usable] < low[usable] * (1 - SLACK)) | (price[usable] > high[usable] * (1 + SLACK))]
     sample = np.union1d(_some(usable), _some(off))
-    found = _best_basis(price, cells, sample, market) if len(sample) else None
+    sides = np.zeros(len(sample)) if side is None else side[sample]
+    found = _best_basis(price, cells, sample, sides, market) if len(sample) else None
     if found:
         return found
     scale = adjustment_of(price, cells, market)
     return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale)
 
 
+def are_dated_by_signal(trades: pd.DataFrame, market: Market) -> bool:
+    """Whether the prices are the opens or the closes of the trading day after each trade's date, and not of its own."""
+    some = trades.iloc[np.union1d(_some(np.arange(len(trades))), [len(trades) - 1])]
+    price = some["price"].to_numpy()
+    side = np.sign(some["money"].to_numpy())
+
+    def on_bars(later: bool) -> tuple[_Bars, np.ndarray]:
+        cells = locate(some, market, later)
+        return _Bars(price, cells, side, market), price_basis(price, cells, market, side).scale
+
+    own_bars, own_scale = on_bars(False)
+    own = own_bars.fit(own_scale)
+    known = np.isfinite(own_bars.close).sum()
+    if own.exact >= _NEARLY_ALL * known:
+        return False
+    next_bars, next_scale = on_bars(True)
+    fits = next_bars.fit(next_scale).exact >= _NEARLY_ALL * known
+    # One price from within its own day's range may be the next open by chance.
+    return bool(fits and (next_bars.is_first.sum() > 1 or own.inside < known))
+
+
 def _some(rows: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // _SAMPLE + 1]
 
 
-def _best_basis(price: np.ndarray, cells: Cells, sample: np.ndarray, market: Market) -> PriceBasis | None:
+def _best_basis(
+    price: np.ndarray, cells: Cells, sample: np.ndarray, sides: np.ndarray, market: Market
+) -> PriceBasis | None:
     some = Cells(*(array[sample] for array in cells))
-    bars = _Bars(price[sample], some, market)
+    bars = _Bars(price[sample], some, sides, market)
     traded = bars.fit(np.ones(len(sample)))
     if traded.exact == len(sample):
         return None
@@ -107,8 +135,9 @@ def _factors(market: Market, columns: np.ndarray, largest_dividend: float | None
 class _Bars:
     """Some prices beside their bars."""
 
-    def __init__(self, price: np.ndarray, cells: Cells, market: Market) -> None:
+    def __init__(self, price: np.ndarray, cells: Cells, side: np.ndarray, market: Market) -> None:
         self.price = price
+        self.side = side
         self.low, self.high, self.open, self.close = map(
             cells.take, (market.low, market.high, market.open, market.close)
         )
@@ -117,8 +146,15 @@ class _Bars:
         self.is_first[np.unique(cells.row * len(market.symbols) + cells.column, return_index=True)[1]] = True
 
     def distances(self, scale: np.ndarray) -> np.ndarray:
-        traded = self.price / scale
-        return np.fmin(np.abs(traded / self.open - 1), np.abs(traded / self.close - 1))
+        """How far each price is from its open or its close, apart from a slippage that nearly all of them pay."""
+        misses = [self.price / scale / auction - 1 for auction in (self.open, self.close)]
+        for miss in misses if self.is_first.sum() >= _FEWEST_FOR_SLIPPAGE else ():
+            paid = (self.side * miss)[np.isfinite(miss)]
+            slippage = np.median(paid) if len(paid) else 0.0
+            rest = np.abs(miss - self.side * slippage)
+            if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and (rest <= self.tolerance).sum() >= _NEARLY_ALL * len(paid):
+                return rest
+        return np.fmin(*np.abs(misses))
 
     def fit(self, scale: np.ndarray) -> _BasisFit:
         traded = self.price / scale

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat
-from ktdfin.backtests._books import rebuild
+from ktdfin.backtests._books import rebuild_account
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, RowAction
 from ktdfin.backtests.tabular._prices import locate
@@ -28,12 +28,14 @@ def least_cash(backtest: Backtest) -> float:
     if backtest.market is None:
         return float(np.cumsum(spent).max(initial=0))
     ample = float(np.abs(spent).sum()) + 1e9
-    books = rebuild(replace(backtest, cash=ample))
+    books = rebuild_account(replace(backtest, cash=ample))
     day = books.trades.day
     worth = books.shares * books.marks
     within = books.cash[day] - pd.Series(spent).groupby(day).cumsum().to_numpy()
     larger_side = np.maximum(worth.clip(0).sum(axis=1), -worth.clip(None, 0).sum(axis=1))
-    return float(ample - min(within.min(initial=ample), (books.equity - larger_side).min()))
+    outside = books.paid_out
+    within -= np.minimum(outside[day], outside[day + 1])
+    return float(ample - min(within.min(initial=ample), (books.equity - larger_side - outside)[1:].min(), ample))
 
 
 def rounded_up(amount: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import LEDGER_BREAK, Backtest, Caveat, Contradiction
-from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._books import Books, rebuild_account
 from ktdfin.backtests._ex_ratios import declared_split, dividends_due
 from ktdfin.backtests.tabular._actions import RowAction
 from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, PAID_WITHIN, SPLITS
@@ -27,7 +27,7 @@ def with_ignored_splits_mended(sheet: Sheet, backtest: Backtest, emptied: set[st
     so that is only a doubt unless the source shows that it means the whole. `emptied` holds the places of the rows that
     state a holding of zero.
     """
-    books = rebuild(replace(backtest, ex_dates=False))
+    books = rebuild_account(replace(backtest, ex_dates=False))
     trades = books.trades
     splits = declared_split(books.take(books.market.ex_ratio, 1.0), books.market.rules)
     changes = backtest.adjustments[backtest.adjustments["quantity"] != 0]
@@ -88,7 +88,7 @@ def with_bonus_shares_checked(backtest: Backtest) -> Backtest:
     listed = changes[(changes["kind"] == SPLITS) & (changes["where"] != "") & (changes["quantity"] != 0)]
     if listed.empty or not _knows_ex_dates(backtest):
         return backtest
-    books = rebuild(backtest)
+    books = rebuild_account(backtest)
     due = np.abs(books.shares[:-1] * (books.take(books.market.ex_ratio, 1.0) - 1))
     positions = pd.Index(books.symbols).get_indexer(listed["symbol"])
     kinds = changes["kind"].astype(object)
@@ -113,7 +113,7 @@ def with_dividends_checked(sheet: Sheet, backtest: Backtest, rows: pd.DataFrame,
     listed = rows[(rows["action"] == RowAction.DIVIDEND) & rows["money"].notna()]
     if listed.empty or not _knows_ex_dates(backtest):
         return backtest
-    books = rebuild(backtest)
+    books = rebuild_account(backtest)
     market = books.market
     due = np.cumsum(dividends_due(books).clip(min=0), axis=0) + _due_at_the_start(books)
     worth = np.abs(books.shares * books.marks)

@@ -123,6 +123,9 @@ def check_holdings(sheet: Sheet, rows: pd.DataFrame, restated: pd.DataFrame, mar
     stated = _with_absent_symbols(snapshots, moves)
     # Some programs list a day's holdings as they stood before its trades.
     counts = [moves] if restated is rows else [moves, _running_totals(restated)]
+    if sheet.is_dated_by_signal:
+        eves = market.times[(locate(moves, market).row - 1).clip(min=0)]
+        counts.append(moves.assign(time=eves))
     readings = (_against_trades(stated, each, market, same_day) for each in counts for same_day in (True, False))
     compared = min(readings, key=lambda reading: reading["apart"].sum())
     is_first = compared["time"] == compared["time"].min()

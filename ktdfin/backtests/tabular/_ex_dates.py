@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, adjustment_table
-from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._books import Books, rebuild_account
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, declared_split
 from ktdfin.wording import Text, category, say
 
@@ -22,7 +22,7 @@ def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, Text]
     Under the wrong one, selling everything leaves a few shares behind for good, or goes short.
     `itemised` says that the file lists its own dividends.
     """
-    plain = rebuild(replace(backtest, ex_dates=False))
+    plain = rebuild_account(replace(backtest, ex_dates=False))
     if not (plain.shares[:-1] * (plain.take(plain.market.ex_ratio, 1.0) - 1)).any():
         return replace(backtest, ex_dates=not itemised), ""
     if itemised:
@@ -34,17 +34,17 @@ def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, Text]
         (replace(backtest, ex_dates=True), say("On ex-dates, holdings grow by the market’s adjustment factor.")),
         (_paid_out(plain, "stated" if _stated_cash(plain).any() else "all"), paid),
     ]
-    return max(readings, key=lambda reading: _fit(rebuild(reading[0])))
+    return max(readings, key=lambda reading: _fit(rebuild_account(reading[0])))
 
 
 def without_dividends(backtest: Backtest) -> Backtest:
     """Splits add shares, and no dividend is credited."""
-    return _paid_out(rebuild(replace(backtest, ex_dates=False)), "none")
+    return _paid_out(rebuild_account(replace(backtest, ex_dates=False)), "none")
 
 
 def reinvested(backtest: Backtest) -> Backtest:
     """Holdings grow by exactly the adjustment factor, fractions included, as adjusted prices imply."""
-    plain = rebuild(replace(backtest, ex_dates=False))
+    plain = rebuild_account(replace(backtest, ex_dates=False))
     ratios = plain.take(plain.market.ex_ratio, 1.0)
     extra = np.zeros(len(plain.symbols))
     rows = []

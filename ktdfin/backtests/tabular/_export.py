@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest
-from ktdfin.backtests._books import rebuild
+from ktdfin.backtests._books import rebuild_account
 from ktdfin.errors import UsageError
 
 _COLUMNS = ["date", "symbol", "side", "quantity", "price", "fee", "net_amount", "cash", "note", "reason"]
@@ -32,14 +32,19 @@ def statement(backtest: Backtest) -> pd.DataFrame:
     first = backtest.start
     last = backtest.end
     cash = np.nan
+    first_cash = backtest.cash
+    transfers = pd.DataFrame()
     if backtest.market:
-        books = rebuild(backtest)
+        books = rebuild_account(backtest)
         first = books.dates[0]
         last = books.dates[-1]
-        cash = books.cash[-1]
-    events = [each for each in (trades, others.drop(columns="cash")) if len(each)]
+        first_cash -= books.paid_out[0]
+        cash = books.cash[-1] - books.paid_out[-1]
+        paid_in = pd.DataFrame({"time": books.dates, "side": "transfer", "net_amount": -np.diff(books.paid_out)})
+        transfers = paid_in[paid_in["net_amount"] != 0]
+    events = [each for each in (transfers, trades, others.drop(columns="cash")) if len(each)]
     parts = [
-        pd.DataFrame({"time": [first], "side": "balance", "cash": backtest.cash}),
+        pd.DataFrame({"time": [first], "side": "balance", "cash": first_cash}),
         opening.assign(time=first, side="opening"),
         *([pd.concat(events).sort_values("time", kind="stable")] if events else []),
         pd.DataFrame({"time": [last], "side": "balance", "cash": cash}),

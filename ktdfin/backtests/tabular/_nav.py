@@ -10,7 +10,7 @@ from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests.tabular._headers import NAV_ROLES
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet
-from ktdfin.backtests.tabular._transfers import period_returns, transfers_between
+from ktdfin.backtests.tabular._transfers import period_returns, time_weighted_note, transfers_between
 from ktdfin.backtests.tabular._unused import refuse_unused_of_returns, refuse_unused_of_values
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market
@@ -116,11 +116,7 @@ def nav_series(sheet: Sheet, options: ReadOptions) -> NavSeries:
     values = rows["equity"].to_numpy()
     if transfers.any():
         rows["equity"] = values[0] * np.cumprod(1 + period_returns(rows["equity"], transfers))
-        note = say(
-            "Deposits and withdrawals of {amount:,.2f} in all are no profit or loss, so the return is time-weighted.",
-            amount=transfers.sum(),
-        )
-        sheet.note(Caveat(note, doubt=False))
+        sheet.note(time_weighted_note(transfers.sum()))
     return NavSeries(rows.reset_index(drop=True), base, role, values, transfers, first_cash)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
-from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._books import Books, rebuild_account
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.backtests._weights import execute_weights, fill_periods
 from ktdfin.backtests.tabular._actions import RowAction, actions
@@ -126,7 +126,7 @@ def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> 
         stated = stated.dropna(subset="cash")
         backtest = _with_stated_cash(sheet, replace(backtest, cash=options.cash or capital), stated)
         # Cash that the books leave out is a doubt already.
-        leeway = (stated["cash"] - _closing_cash(rebuild(backtest))).abs().dropna()
+        leeway = (stated["cash"] - _closing_cash(rebuild_account(backtest))).abs().dropna()
         return backtest if values is None else with_value_of_holdings(backtest, values, leeway)
     sheet.note(say("The file states no cash, so no fee is charged, and dividends are paid in cash."))
     known = options.cash or capital
@@ -134,7 +134,7 @@ def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> 
         backtest = replace(backtest, cash=float(known))
         if values is None:
             return backtest
-        leeway = _room(rebuild(backtest), backtest.adjustments, stated.index).cumsum()
+        leeway = _room(rebuild_account(backtest), backtest.adjustments, stated.index).cumsum()
         return with_value_of_holdings(backtest, values, pd.Series(leeway, stated.index))
     inferred = rounded_up(least_cash(backtest))
     sheet.note(
@@ -301,7 +301,7 @@ def _with_stated_cash(sheet: Sheet, backtest: Backtest, stated: pd.DataFrame) ->
     """Follow the file's cash as far as fees and other fill prices can explain it. A larger jump is no profit."""
     changes = backtest.adjustments
     backtest = replace(backtest, adjustments=changes[changes["kind"] != DIVIDENDS])
-    books = rebuild(backtest)
+    books = rebuild_account(backtest)
     days = books.dates.get_indexer(stated.index)
     gaps = np.diff(stated["cash"].to_numpy() - books.cash[days + 1], prepend=0)
     room = _room(books, changes, stated.index)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, Passage, fill_table, with_notes
-from ktdfin.backtests._books import rebuild
+from ktdfin.backtests._books import rebuild_account
 from ktdfin.backtests.tabular._decisions import read_decisions
 from ktdfin.backtests.tabular._folders import open_folder, stem_of, tables_in
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
@@ -267,7 +267,7 @@ def _state_before(backtest: Backtest, start: np.datetime64) -> tuple[float, dict
     fills, changes = (table[table["time"] < start] for table in (backtest.fills, backtest.adjustments))
     before = replace(backtest, end=start - DAY, fills=fills, adjustments=changes)
     if backtest.market.periods(before.start, before.end):
-        books = rebuild(before)
+        books = rebuild_account(before)
         cash = float(books.cash[-1])
         shares = pd.Series(books.shares[-1], books.symbols)
     else:

@@ -1,10 +1,11 @@
-"""The rows of a table of trades, as signed quantities and cash, oldest first. Nothing here needs prices."""
+"""The rows of a table of trades, as signed quantities and cash, oldest first."""
 
 import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, TRADES, TRANSFERS, RowAction, actions, unfilled
+from ktdfin.backtests.tabular._basis import are_dated_by_signal
 from ktdfin.backtests.tabular._fees import listed_fees
 from ktdfin.backtests.tabular._sheet import LOT, Sheet, some
 from ktdfin.backtests.tabular._transfers import stated_transfers
@@ -37,7 +38,7 @@ def trade_rows(sheet: Sheet, market: Market | None) -> pd.DataFrame:
         signed = np.where(_sold_by_sign(sheet, size, value, net), RowAction.SELL, RowAction.BUY)
         does = np.where(np.isin(does, (RowAction.BLANK, RowAction.LONG, RowAction.SHORT)), signed, does)
     does[does == RowAction.LONG] = RowAction.BUY
-    does[pd.Series(symbols).isin(_repos(symbols)).to_numpy()] = RowAction.TRANSFER
+    does[pd.Series(symbols).isin(_repos(symbols)).to_numpy()] = RowAction.REPO
     does[sheet.totals(market)] = RowAction.BALANCE
     does[unfilled(table, table.has("filled"))] = RowAction.CANCELLED
     unread = (does <= RowAction.UNKNOWN) & acts & (symbols != "") & (np.isfinite(price) | (not table.has("net")))
@@ -85,7 +86,25 @@ def trade_rows(sheet: Sheet, market: Market | None) -> pd.DataFrame:
     _note_left_out(sheet, rows)
     _doubt_currencies(sheet, trading)
     rows = _with_transfers(sheet, rows)
+    if market:
+        rows = _on_days_of_fills(sheet, rows, market.daily)
     return _oldest_first(sheet, _with_margin(sheet, rows[rows["action"] != RowAction.CANCELLED]))
+
+
+def _on_days_of_fills(sheet: Sheet, rows: pd.DataFrame, market: Market) -> pd.DataFrame:
+    """Move the trades to the next trading day if their prices are that day's."""
+    priced = rows["action"].isin(TRADES).to_numpy() & rows["price"].notna().to_numpy()
+    if not priced.any() or not are_dated_by_signal(rows.loc[priced, ["time", "symbol", "price", "money"]], market):
+        return rows
+    note = say(
+        "The trades are dated by their signals: their prices are the next trading day’s, so they count on that day."
+    )
+    sheet.note(Caveat(note, doubt=False))
+    sheet.is_dated_by_signal = True
+    times = rows["time"].to_numpy()
+    following = np.searchsorted(market.days, times.astype("datetime64[D]"), "right")
+    moves = rows["action"].isin(TRADES).to_numpy() & (following < len(market.days))
+    return rows.assign(time=np.where(moves, market.times[following.clip(max=len(market.days) - 1)], times))
 
 
 def _with_transfers(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:

@@ -49,6 +49,8 @@ class Sheet:
         The other tables of its folder that continue the same log of decisions.
     peers
         The later accounts of its file, each a backtest of its own.
+    is_dated_by_signal
+        Its trades are dated on the trading day before their fills.
     notes, contradictions
         What the reading has assumed so far, and what it has found the table to state against its own trades.
     """
@@ -64,6 +66,7 @@ class Sheet:
     companions: list["Sheet"] = field(default_factory=list)
     parts: list["Sheet"] = field(default_factory=list)
     peers: list["Sheet"] = field(default_factory=list)
+    is_dated_by_signal: bool = False
     notes: list[Note] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
 

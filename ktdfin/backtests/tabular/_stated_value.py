@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat
-from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._books import Books, rebuild_account
 from ktdfin.backtests._ex_ratios import dividends_due
-from ktdfin.backtests.tabular._actions import TRANSFERS
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, rounded_up
 from ktdfin.backtests.tabular._fees import implied_fees, largest_fee, usual_fee
 from ktdfin.backtests.tabular._nav import compare_values, nav_series
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet
+from ktdfin.backtests.tabular._transfers import paid_out_by_day
 from ktdfin.market import Market
 from ktdfin.tables import shown
-from ktdfin.wording import Text, percent, say
+from ktdfin.wording import percent, say
 
 _AGREES = 1e-3  # of the account, since another vendor's closes differ a little from ours
 _MOST_DAYS = 0.8
@@ -30,7 +30,7 @@ def stated_values(sheet: Sheet, rows: pd.DataFrame, market: Market | None) -> pd
 
     `rows` are the table's, with ``nav`` and ``money``. A time is that of the trading day whose close it stands for.
     """
-    values = sheet.from_companion("nav", lambda nav: _companion_values(sheet, nav, rows))
+    values = sheet.from_companion("nav", lambda nav: _companion_values(sheet, nav))
     on_next_day = values is None  # A trade on a holiday counts on the next trading day, and so does its row.
     if values is None:
         values = _own_values(sheet, rows)
@@ -47,32 +47,19 @@ def stated_values(sheet: Sheet, rows: pd.DataFrame, market: Market | None) -> pd
     return values.reset_index(drop=True) if len(values) else None
 
 
-def _companion_values(sheet: Sheet, nav: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
-    """The account's value in money, with the ``start`` that its first row states, if any.
-
-    Transfers that only this table lists count as made from the start, as those of a table of trades do.
-    """
+def _companion_values(sheet: Sheet, nav: Sheet) -> pd.DataFrame:
+    """The account's value in money, with what it had ``paid_in`` so far and the ``start`` that its first row states."""
     series = nav_series(nav, ReadOptions())
     later = sheet.companions[sheet.companions.index(nav) + 1 :]
     compare_values(sheet, nav, [other for other in later if other.kind == "nav"])
     values = series.rows
     start = series.base if series.role not in ("return", "cumulative_return") else np.nan
-    paid_in = np.cumsum(series.transfers)
-    if paid_in.any():
-        values = values.assign(equity=series.values)
-        if not ("action" in rows and rows["action"].isin(TRANSFERS).any()):
-            values["equity"] += paid_in.max() - paid_in
-            sheet.note(paid_in_note(paid_in.max()))
+    if series.transfers.any():
+        # Only a table of trades is checked in money. Of the others, the return is.
+        if sheet.kind == "trades":
+            values = values.assign(equity=series.values, paid_in=np.cumsum(series.transfers))
         start = np.nan
     return values.assign(start=start, first_cash=series.first_cash)
-
-
-def paid_in_note(amount: float) -> Text:
-    return say(
-        "Deposits and withdrawals are no profit or loss: the most that was ever paid in, {amount:,.2f}, counts "
-        "as cash from the start.",
-        amount=amount,
-    )
 
 
 def _own_values(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame | None:
@@ -91,15 +78,17 @@ def _own_values(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame | None:
     return stated[["time", "nav", "where"]].rename(columns={"nav": "equity"})
 
 
-def with_stated_value(
-    sheet: Sheet, backtest: Backtest, values: pd.DataFrame, cash: float | None, to_come: pd.Series
-) -> Backtest | None:
+def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, cash: float | None) -> Backtest | None:
     """The backtest of a table of trades with its stated values and its starting cash; None if they give neither.
 
-    `cash` is the starting cash if that is known. `to_come` holds, by day, the deposits that are yet to be made, which
-    the books count from the start.
+    `cash` is the starting cash if that is known.
     """
-    books = rebuild(replace(backtest, cash=AMPLE))
+    if "paid_in" in values and backtest.paid_out is None:
+        most = max(values["paid_in"].max(), 0.0)
+        amounts = values["paid_in"].diff().fillna(values["paid_in"])
+        backtest = replace(backtest, paid_out=paid_out_by_day(values["time"], amounts, most))
+        cash = cash and cash + most
+    books = rebuild_account(replace(backtest, cash=AMPLE))
     days = books.dates.get_indexer(values["time"])
     values = values[days >= 0]
     days = days[days >= 0]
@@ -120,7 +109,7 @@ def with_stated_value(
         cash = cash or _cash_that_fits(sheet, backtest, growth - 1, _sources_of_return(books)[days], opening)
         stated = growth * (cash + opening)
     else:
-        stated = stated + to_come.reindex(books.dates[days], method="ffill").fillna(to_come.iloc[0]).to_numpy()
+        stated = stated + books.paid_out[days + 1]
         start = stated[0] - profit[0]
         if not _is_at_close(stated, profit, books, days):
             start = _roundest(start, leeway[0])
@@ -144,6 +133,9 @@ def with_stated_value(
         leeway = _assumed_dividends(books)[days]
         if not backtest.fills["fee"].any():
             backtest = _with_implied_fees(sheet, backtest, books, days, np.r_[cash + opening, stated - profit])
+    if sheet.is_dated_by_signal:
+        early = _valued_early(books)[days]
+        leeway, price_leeway = leeway + early, price_leeway + early
     if not backtest.fills["fee"].any():
         leeway = leeway + np.diff(np.cumsum(usual_fee(_traded(books), 0))[days], prepend=0)
     return _with_valuations(
@@ -168,7 +160,7 @@ def with_value_of_holdings(backtest: Backtest, values: pd.DataFrame, leeway: pd.
 
     `leeway` is how far they may be from the books for the trades' unknown prices.
     """
-    books = rebuild(backtest)
+    books = rebuild_account(backtest)
     values = values[values["time"].isin(leeway.index) & values["time"].isin(books.dates)]
     days = books.dates.get_indexer(values["time"])
     if not len(days):
@@ -185,7 +177,7 @@ def note_claim(sheet: Sheet, backtest: Backtest, values: pd.DataFrame) -> None:
     """Where the author's prices are not all known, a claim that differs is only a doubt."""
     if not (backtest.market and backtest.market.periods(backtest.start, backtest.end)):
         return
-    books = rebuild(backtest)
+    books = rebuild_account(backtest)
     values = values[values["time"].isin(books.dates)]
     if len(values) < 2:
         return
@@ -203,7 +195,7 @@ def note_claim(sheet: Sheet, backtest: Backtest, values: pd.DataFrame) -> None:
 
 
 def _with_valuations(backtest: Backtest, values: pd.DataFrame) -> Backtest:
-    values = values.drop(columns=["start", "first_cash"], errors="ignore")
+    values = values.drop(columns=["start", "first_cash", "paid_in"], errors="ignore")
     both = pd.concat([backtest.valuations, values]).sort_values("time", kind="stable", ignore_index=True)
     return replace(backtest, valuations=both if "cash" in both else both.assign(cash=np.nan))
 
@@ -219,6 +211,13 @@ def _days_range(books: Books) -> np.ndarray:
     prices = np.stack([books.take(market.high), books.take(market.low), books.marks[:-1]])
     moves = np.nan_to_num(np.abs(prices - books.marks[1:])).max(axis=0)
     return (np.maximum(np.abs(books.shares[:-1]), np.abs(books.shares[1:])) * moves).sum(axis=1)
+
+
+def _valued_early(books: Books) -> np.ndarray:
+    """How far each close's value is off if it already holds the next day's trades, as of their signals."""
+    trades = books.trades
+    misses = np.abs(trades.quantity * (books.marks[trades.day, trades.position] - trades.price)) + trades.fee
+    return np.bincount(trades.day, misses, len(books.days) + 1)[1:]
 
 
 def _assumed_dividends(books: Books) -> np.ndarray:
@@ -252,7 +251,7 @@ def _roundest(amount: float, leeway: float) -> float:
 
 def misfit(backtest: Backtest, values: pd.DataFrame) -> float:
     """How badly the books' daily profits, on any capital, follow the stated values."""
-    books = rebuild(replace(backtest, cash=AMPLE))
+    books = rebuild_account(replace(backtest, cash=AMPLE))
     days = books.dates.get_indexer(values["time"])
     sources = np.diff(_sources_of_return(books)[days[days >= 0]], axis=0)
     changes = np.diff(values["equity"].to_numpy()[days >= 0])

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
-from ktdfin.backtests._books import rebuild
 from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
 from ktdfin.backtests.tabular._basis import BasisName, price_basis
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
@@ -22,12 +21,12 @@ from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._rows import cash_flows, trade_rows
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._stated_value import misfit, note_claim, paid_in_note, stated_values, with_stated_value
-from ktdfin.backtests.tabular._transfers import period_returns
+from ktdfin.backtests.tabular._stated_value import misfit, note_claim, stated_values, with_stated_value
+from ktdfin.backtests.tabular._transfers import paid_out_by_day, time_weighted_note
 from ktdfin.backtests.tabular._unused import refuse_unused_of_trades
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.wording import category, percent, say
+from ktdfin.wording import category, say
 
 _KINDS = {
     RowAction.DIVIDEND: DIVIDENDS,
@@ -90,12 +89,12 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     is_stated = options.cash is not None or balances is not None
     valued = None
     if values is not None:
-        valued = with_stated_value(sheet, backtest, values, capital if is_stated else None, _deposits_to_come(rows))
+        valued = with_stated_value(sheet, backtest, values, capital if is_stated else None)
     backtest = valued or _funded(sheet, backtest, capital, is_stated)
     if valued and values is not None and lacks_prices:
         note_claim(sheet, backtest, values)
-    if daily and backtest.cash_stated:
-        _note_time_weighted_return(sheet, backtest, rows)
+    if backtest.paid_out is not None:
+        sheet.note(time_weighted_note(backtest.paid_out.iloc[0] - backtest.paid_out.iloc[-1]))
     if sheet.layout.omits_fees and not valued and not backtest.fills["fee"].any():
         note = say("{maker} leaves its fees out of this table, so the return is before them.", maker=sheet.layout.maker)
         sheet.note(Caveat(note, say("Put its NAV in a folder with the trades, and audit the folder."), doubt=False))
@@ -138,6 +137,7 @@ def _unfunded(
         opening=opening,
         adjustments=adjustment_table(changes[(changes["quantity"] != 0) | (changes["cash"] != 0)]),
         valuations=balances,
+        paid_out=_paid_out(rows),
         partial_fills=sheet.layout.partial_fills or sheet.table.has("reference"),
     )
 
@@ -159,27 +159,14 @@ def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.
     return ignoring
 
 
-def _deposits_to_come(rows: pd.DataFrame) -> pd.Series:
-    """After each day with a transfer, how much less has been paid in than the most that ever is."""
+def _paid_out(rows: pd.DataFrame) -> pd.Series | None:
+    """`Backtest.paid_out`. Money that is lent in a repo is still the account's."""
     transfers = rows[rows["action"].isin(TRANSFERS)]
-    paid_in = transfers["money"].fillna(0).cumsum()
-    most = max(paid_in.max(), 0.0) if len(paid_in) else 0.0
-    before_any = pd.Series(most, pd.DatetimeIndex([rows["time"].min().normalize() - pd.Timedelta(days=1)]))
-    return pd.concat([before_any, most - paid_in.groupby(transfers["time"].dt.normalize()).last()])
-
-
-def _note_time_weighted_return(sheet: Sheet, backtest: Backtest, rows: pd.DataFrame) -> None:
-    """The books hold every deposit from the start. This return weighs each day by what had been paid in by then."""
-    to_come = _deposits_to_come(rows)
-    if len(to_come) == 1 or not (backtest.market and backtest.market.periods(backtest.start, backtest.end)):
-        return
-    books = rebuild(backtest)
-    unpaid = to_come.reindex(books.dates, method="ffill").fillna(to_come.iloc[0]).to_numpy()
-    unpaid = np.r_[unpaid[0], unpaid]
-    values = pd.Series(books.equity - unpaid)
-    if np.ptp(unpaid) and (values > 0).all():
-        weighted = np.prod(1 + period_returns(values, -np.diff(unpaid, prepend=unpaid[0]))) - 1
-        sheet.note(Caveat(say("Its time-weighted return is {total}.", total=percent(weighted, digits=2)), doubt=False))
+    amounts = transfers["money"].fillna(0)
+    is_external = transfers["action"] != RowAction.REPO
+    if not amounts[is_external].any():
+        return None
+    return paid_out_by_day(transfers["time"], amounts.where(is_external, 0), max(amounts.cumsum().max(), 0.0))
 
 
 def _funded(sheet: Sheet, backtest: Backtest, capital: float, stated: bool) -> Backtest:
@@ -188,14 +175,14 @@ def _funded(sheet: Sheet, backtest: Backtest, capital: float, stated: bool) -> B
     needed = least_cash(backtest)
     if capital and needed <= capital + 0.01:
         return replace(backtest, cash=capital)
-    cash = rounded_up(needed)
+    cash = rounded_up(needed - capital)
     note = say(
         "The file states no starting cash, so {cash:,.0f} is assumed: the least that covers its trades, rounded up. "
         "Every return scales with it; pass --cash.",
         cash=cash,
     )
     sheet.note(note)
-    return replace(backtest, cash=cash, cash_stated=False)
+    return replace(backtest, cash=capital + cash, cash_stated=False)
 
 
 def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) -> pd.DataFrame:
@@ -243,7 +230,7 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
 
 def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple[pd.DataFrame, BasisName]:
     price = rows["price"].where(rows["action"].isin(TRADES)).to_numpy()
-    basis, scale = price_basis(price, locate(rows, market), market)
+    basis, scale = price_basis(price, locate(rows, market), market, np.sign(rows["quantity"].to_numpy()))
     if basis == "traded":
         sheet.note(say("The file’s prices are taken as the traded ones, with no adjustment."))
         return rows, basis
@@ -295,8 +282,6 @@ def _account(sheet: Sheet, rows: pd.DataFrame, given: float | None) -> tuple[pd.
         sheet.note(say("The cash column never changes, so it is taken as the starting cash."))
     deposits = rows["money"].where(transfer, 0).fillna(0).cumsum()
     paid_in = max(float(deposits.max()), 0.0)
-    if deposits.any():
-        sheet.note(paid_in_note(paid_in))
     # The user gives the capital at the beginning, which later deposits add to.
     before_trading = deposits[~rows["action"].isin(TRADES).cummax()]
     later = paid_in - float(before_trading.to_numpy().max(initial=0))

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests.tabular._sheet import Sheet
+from ktdfin.wording import say
 
 _DENSE = 0.8  # of the rows. A running total is seldom zero.
 _FAR_SMOOTHER = 4  # times, in the sum of squared returns
@@ -29,6 +31,20 @@ def transfers_between(sheet: Sheet, values: pd.Series) -> np.ndarray:
     if (stated != 0).mean() > _DENSE and totals.any() and roughness(values, totals) < roughness(values, each):
         each = totals
     return nothing if _FAR_SMOOTHER * roughness(values, nothing) < roughness(values, each) else each
+
+
+def paid_out_by_day(times: pd.Series, amounts: pd.Series, most: float) -> pd.Series:
+    """`Backtest.paid_out`, from the `amounts` paid in and the `most` that they ever came to."""
+    paid_in = amounts.groupby(times.dt.normalize()).sum().cumsum()
+    return pd.concat([pd.Series(most, paid_in.index[:1] - pd.Timedelta(days=1)), most - paid_in])
+
+
+def time_weighted_note(amount: float) -> Caveat:
+    note = say(
+        "Deposits and withdrawals of {amount:,.2f} in all are no profit or loss, so the return is time-weighted.",
+        amount=amount,
+    )
+    return Caveat(note, doubt=False)
 
 
 def period_returns(values: pd.Series, transfers: np.ndarray) -> np.ndarray:

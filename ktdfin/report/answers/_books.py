@@ -22,8 +22,16 @@ _COUNTED = {
     "non_trading_day": lambda n: say("Days with a trade or valuation while the market was closed: {n:,}.", n=n),
     "reconciliation": lambda n: say("Returns that the same orders do not give, even before costs: {n:,}.", n=n),
 }
-_WARNINGS = ("implausible_return", "leverage", "unexplained_costs", "claimed_holdings", "non_trading_day")
+_WARNINGS = (
+    "implausible_return",
+    "leverage",
+    "unexplained_costs",
+    "claimed_holdings",
+    "non_trading_day",
+    "negative_cash",
+)
 _MOST_DOUBTS = 3
+_UNSEEN = 5e-5  # in a return with two decimals
 _NEXT_STEPS = {
     "no_trades": say("Audit the list of trades."),
     "no_prices": say("Pass --market."),
@@ -98,15 +106,18 @@ def _fault(fault: Fault) -> Text:
 
 def _claim(analyses: Sequence[BacktestAnalysis]) -> Text:
     """The claimed return that lies furthest from what the trades give, if any does."""
-    findings = [*findings_of(analyses, "ledger_break"), *findings_of(analyses, "reconciliation")]
-    claims = [finding.details for finding in findings if finding.details]
+    claims = [each.details for analysis in analyses for each in analysis.checks if "claimed_return" in each.details]
     pairs = [(claim["claimed_return"], claim["trades_return"]) for claim in claims]
     return claim_against_trades(*max(pairs, key=lambda pair: abs(pair[0] - pair[1]))) if pairs else ""
 
 
 def _real_return(analyses: Sequence[BacktestAnalysis]) -> Text:
     """What the same orders would have returned under real rules."""
-    findings = findings_of(analyses, "real_rules")
+    real_labels = [analysis for analysis in analyses if analysis.backtest.arm.has_real_labels]
+    findings = findings_of(real_labels or analyses, "real_rules")
+    changes = [abs(finding.details["total_return"] - finding.details["as_traded"]) for finding in findings]
+    if changes and max(changes) < _UNSEEN:
+        return say("Real rules and costs would not have changed its return.")
     if len(findings) < 2:
         return findings[0].remark if findings else ""
     return say(

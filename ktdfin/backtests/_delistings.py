@@ -1,0 +1,60 @@
+"""Fills in a security that had been delisted. Bars also end where only the data stop, so that alone proves nothing."""
+
+import numpy as np
+import pandas as pd
+
+from ktdfin.backtests._books import Books
+from ktdfin.market import Market
+
+_LONG_GONE = 20  # trading days after the last bar
+_FEWEST_LISTED = 20  # securities that still have bars
+_PAYOUT_PREMIUM = 0.1  # over the last close, which a takeover may pay
+_NEAR_THE_LAST_BAR = np.timedelta64(130, "D")  # Vendors drop a delisted stock's last months.
+_SAME_PRICE = 1e-4
+_DUST = 1e-6  # shares
+
+
+def last_bars(market: Market) -> np.ndarray:
+    """Each security's last row with a bar."""
+    return market.cached("last bars", lambda: len(market.traded) - 1 - market.traded[::-1].argmax(axis=0))
+
+
+def after_delisting(books: Books) -> np.ndarray:
+    """Marks the fills long after a delisted security's last bar, but for the payout of an earlier holding.
+
+    A security counts as delisted if the exchanges' events say so, or if a position was opened at its last close, as a
+    backtester that carries prices forward does.
+    """
+    market = books.market
+    trades = books.trades
+    last = last_bars(market)
+    rows = trades.day + books.days.start
+    columns = books.columns[trades.position]
+    gone = (columns >= 0) & (rows - last[columns] > _LONG_GONE)
+    for position in np.unique(trades.position[gone]).tolist():
+        own = np.flatnonzero(gone & (trades.position == position))
+        column = books.columns[position]
+        quantity = trades.quantity[own]
+        held = books.shares[trades.day[own[0]], position] + np.cumsum(quantity)
+        opens = held * quantity > _DUST * np.abs(quantity)
+        gain = np.sign(quantity) * (1 - trades.price[own] / market.close[last[column], column])
+        # In a file of a few securities, or where most have ended too, it is only the data that stop.
+        alive = np.count_nonzero(last >= rows[own[0]])
+        is_stale = (opens & (np.abs(gain) < _SAME_PRICE)).any() and alive >= max(_FEWEST_LISTED, len(last) / 2)
+        is_delisted = is_stale or market.days[rows[own]] > _delisted_on(market, column)
+        gone[own] = is_delisted & (opens.any() | (gain > _PAYOUT_PREMIUM))
+    return gone
+
+
+def _delisted_on(market: Market, column: int) -> np.datetime64:
+    """NaT if no delisting or merger is known near the security's last bar."""
+    last_day = market.days[last_bars(market)[column]]
+    if market.simulated:
+        return last_day
+    import index_constitution
+
+    events = index_constitution.events()
+    own = events[events["event_type"].isin(("delisting", "merger")) & (events["old_symbol"] == market.symbols[column])]
+    days = pd.to_datetime(own["event_date"]).to_numpy().astype("datetime64[D]")
+    near = days[np.abs(days - last_day) <= _NEAR_THE_LAST_BAR]
+    return near[0] if len(near) else np.datetime64("NaT")

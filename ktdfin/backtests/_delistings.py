@@ -10,6 +10,7 @@ _LONG_GONE = 20  # trading days after the last bar
 _FEWEST_LISTED = 20  # securities that still have bars
 _PAYOUT_PREMIUM = 0.1  # over the last close, which a takeover may pay
 _NEAR_THE_LAST_BAR = np.timedelta64(130, "D")  # Vendors drop a delisted stock's last months.
+_LAST_DAYS = np.timedelta64(14, "D")
 _SAME_PRICE = 1e-4
 _DUST = 1e-6  # shares
 
@@ -20,17 +21,17 @@ def last_bars(market: Market) -> np.ndarray:
 
 
 def after_delisting(books: Books) -> np.ndarray:
-    """Marks the fills long after a delisted security's last bar, but for the payout of an earlier holding.
+    """Marks the fills after a delisted security's last bar, but for the payout of an earlier holding.
 
-    A security counts as delisted if the exchanges' events say so, or if a position was opened at its last close, as a
-    backtester that carries prices forward does.
+    A security counts as delisted if the exchanges' events say so, or if a position was opened at its last close long
+    afterwards, as a backtester that carries prices forward does.
     """
     market = books.market
     trades = books.trades
     last = last_bars(market)
     rows = trades.day + books.days.start
     columns = books.columns[trades.position]
-    gone = (columns >= 0) & (rows - last[columns] > _LONG_GONE)
+    gone = (columns >= 0) & (rows > last[columns])
     for position in np.unique(trades.position[gone]).tolist():
         own = np.flatnonzero(gone & (trades.position == position))
         column = books.columns[position]
@@ -38,11 +39,15 @@ def after_delisting(books: Books) -> np.ndarray:
         held = books.shares[trades.day[own[0]], position] + np.cumsum(quantity)
         opens = held * quantity > _DUST * np.abs(quantity)
         gain = np.sign(quantity) * (1 - trades.price[own] / market.close[last[column], column])
+        is_long_after = rows[own] - last[column] > _LONG_GONE
         # In a file of a few securities, or where most have ended too, it is only the data that stop.
-        alive = np.count_nonzero(last >= rows[own[0]])
-        is_stale = (opens & (np.abs(gain) < _SAME_PRICE)).any() and alive >= max(_FEWEST_LISTED, len(last) / 2)
-        is_delisted = is_stale or market.days[rows[own]] > _delisted_on(market, column)
-        gone[own] = is_delisted & (opens.any() | (gain > _PAYOUT_PREMIUM))
+        goes_on = np.count_nonzero(last >= rows[own[0]]) >= max(_FEWEST_LISTED, len(last) / 2)
+        is_stale = goes_on and (opens & is_long_after & (np.abs(gain) < _SAME_PRICE)).any()
+        delisted_on = _delisted_on(market, column)
+        is_delisted = is_stale | (market.days[rows[own]] > delisted_on)
+        # The last close says what a takeover paid only if the bars reach up to it.
+        is_overpaid = (gain > _PAYOUT_PREMIUM) & (delisted_on - market.days[last[column]] <= _LAST_DAYS)
+        gone[own] = is_delisted & ((opens & is_delisted).any() | is_overpaid)
     return gone
 
 
@@ -57,4 +62,4 @@ def _delisted_on(market: Market, column: int) -> np.datetime64:
     own = events[events["event_type"].isin(("delisting", "merger")) & (events["old_symbol"] == market.symbols[column])]
     days = pd.to_datetime(own["event_date"]).to_numpy().astype("datetime64[D]")
     near = days[np.abs(days - last_day) <= _NEAR_THE_LAST_BAR]
-    return near[0] if len(near) else np.datetime64("NaT")
+    return near[0] if len(near) else np.datetime64("NaT", "D")

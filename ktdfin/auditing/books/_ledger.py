@@ -11,6 +11,7 @@ from ktdfin.auditing._adjusted import rescaled_fills
 from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing.books._worth import earned_on_credit
 from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due, total_return
+from ktdfin.backtests.tabular import DIVIDENDS
 from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
@@ -142,27 +143,45 @@ def _equity_as_valued(books: Books) -> np.ndarray:
     return equity
 
 
-def stated_surplus(books: Books) -> float:
-    """How much more the last stated value is than the trades give, whenever in its day it was taken."""
+class Surplus(NamedTuple):
+    """How much more the last stated value is than the trades give.
+
+    `certain` holds whenever in its day the value was taken. `likely` holds unless it was taken during trading hours.
+    """
+
+    certain: float = 0.0
+    likely: float = 0.0
+
+
+def stated_surplus(books: Books) -> Surplus:
     valuations = books.backtest.valuations
     if valuations is None or "equity" not in valuations:
-        return 0.0
+        return Surplus()
     rebuilt = _equity_as_valued(books)
     stated = _last_of_each_day(books, valuations, "equity", rebuilt)
     if stated.empty:
-        return 0.0
+        return Surplus()
     day = stated.index[-1]
-    gap = float(stated["equity"].iloc[-1] - rebuilt[day])
+    gap = max(float(stated["equity"].iloc[-1] - rebuilt[day]), 0.0)
     leeway = float(np.nan_to_num(stated.iloc[-1].get("price_leeway", 0.0)))
-    if books.shares[day + 1].any() or not leeway:
-        return max(gap - leeway, 0.0)
-    # An account with nothing left to value has one worth, unless that was taken before the day's trades.
-    prices = np.stack([books.marks[day], books.take(books.market.open)[day]])
-    before_trading = books.cash[day] + np.nansum(books.shares[day] * prices, axis=1) - rebuilt[day]
+    if not leeway:
+        return Surplus(gap, gap)
     dividends = np.abs(dividends_due(books)).sum()
-    with_or_without_dividends = np.r_[before_trading, before_trading - dividends]
-    allowed = _EQUITY_TOLERANCE * abs(rebuilt[day]) + _DIVIDEND_DRIFT * dividends
-    return 0.0 if (np.abs(gap - with_or_without_dividends) <= allowed).any() else max(gap, 0.0)
+    misses = np.abs(stated["equity"].iloc[-1] + np.array([[0], [dividends]]) - _usual_values(books, day))
+    if (misses <= _EQUITY_TOLERANCE * abs(rebuilt[day]) + _DIVIDEND_DRIFT * dividends).any():
+        return Surplus()
+    # An account with nothing left to value has one worth after the day's trades.
+    return Surplus(max(gap - leeway, 0.0) if books.shares[day + 1].any() else gap, gap)
+
+
+def _usual_values(books: Books, day: int) -> np.ndarray:
+    """The account before and after a day's trades: at the last close, the open, the close, or the fills' prices."""
+    today = books.trades.day == day
+    marks = np.stack([books.marks[day], books.take(books.market.open)[day], books.marks[day + 1]])
+    marks = np.where(np.isnan(marks), books.marks[day + 1], marks)
+    at_fills = marks.copy()
+    at_fills[:, books.trades.position[today]] = books.trades.price[today]
+    return (books.cash[day : day + 2] + np.vstack([marks, at_fills]) @ books.shares[day : day + 2].T).ravel()
 
 
 def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, dividend_allowance: np.ndarray) -> _Gaps:
@@ -189,6 +208,11 @@ def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, divi
     leeway = np.zeros(len(days))
     if column == "equity" and "leeway" in stated:
         leeway = stated["leeway"].fillna(0).to_numpy(float)
+
+    if column == "equity" and "price_leeway" in stated:
+        # Fees and dividends that the source leaves out or pays late can only make its value lower.
+        leeway = np.where(gap > 0, stated["price_leeway"].fillna(0), leeway)
+        allowed = np.where(gap > 0, tolerance * equity + _ROUNDING + _dividends_to_gain(books)[days], allowed)
 
     # A gap counts when it opens, and not again on each day that it stays.
     apart = np.abs(gap) > allowed + leeway
@@ -228,6 +252,14 @@ def _last_of_each_day(books: Books, valuations: pd.DataFrame, column: str, rebui
 def _dividends(books: Books) -> np.ndarray:
     """The worth of each day's dividends, where the rebuilt holdings grow by them. A split is no allowance."""
     return np.abs(dividends_due(books)).sum(axis=1) if books.backtest.ex_dates else np.zeros(len(books.days))
+
+
+def _dividends_to_gain(books: Books) -> np.ndarray:
+    """The most that a source can have gained on our books by each day, by its own way with dividends."""
+    due = dividends_due(books)
+    credited = due.sum(axis=1) if books.backtest.ex_dates else books.adjustments.get(DIVIDENDS, 0.0)
+    uncredited = np.cumsum(due.clip(min=0).sum(axis=1) - credited).clip(min=0)
+    return uncredited + _DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
 
 
 def _dividends_in_transit(books: Books) -> np.ndarray:

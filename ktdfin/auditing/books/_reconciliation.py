@@ -19,7 +19,8 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
     if books is None or real_rules is None or not _can_be_compared(fills, books):
         return None
     capital = books.equity[0]
-    claimed = (books.equity[-1] + stated_surplus(books)) / capital - 1
+    surplus = stated_surplus(books)
+    claimed = (books.equity[-1] + surplus.certain) / capital - 1
     less, more = _dividend_allowance(books)
     material = max(MATERIAL, _VENDOR_ERROR * books.equity.max() / capital)
 
@@ -31,6 +32,9 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
         # Costs also leave less to invest, so only a second replay takes them out exactly.
         possible = return_before_costs(fills)
     if agrees(possible):
+        most = max((1 + possible) * capital, books.equity[-1])
+        if books.equity[-1] + surplus.likely - most > material * capital:
+            return _unexplained_value(books, surplus.likely)
         return Finding("reconciliation", 0, say("The same orders give the claimed return, apart from costs."))
     worth = float(claimed - possible)
     claimed, possible = (total_return(books, (1 + each) * capital - books.equity[-1]) for each in (claimed, possible))
@@ -43,6 +47,18 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
     details = {"claimed_return": float(claimed), "trades_return": float(possible)}
     evidence = (Evidence(first_place(fills.backtest), advice),)
     return Finding("reconciliation", 1, text, evidence, details, worth)
+
+
+def _unexplained_value(books: Books, surplus: float) -> Finding:
+    """A warning, which the verdict takes as a doubt: only prices from within the last day could give the claim."""
+    text = say(
+        "Its last stated value claims a return of {claimed}, and its trades give {traded} at that day’s closes. "
+        "Neither the opens nor the closes before explain the gap.",
+        claimed=percent(total_return(books, surplus), digits=2),
+        traded=percent(total_return(books), digits=2),
+    )
+    evidence = (Evidence(first_place(books.backtest), text),)
+    return Finding("reconciliation", 1, text, evidence, worth=float(surplus / books.equity[0]), warning=True)
 
 
 def _can_be_compared(fills: Fills, books: Books) -> bool:

@@ -10,6 +10,7 @@ from ktdfin.answers import Answer, Ruling
 from ktdfin.auditing._fills import MATERIAL, rules_of, trades_in_a_market
 from ktdfin.backtests import Caveat
 from ktdfin.market import UNKNOWN
+from ktdfin.wording import say
 
 # The checks that decide. A new one needs its words in `report.answers._books` too.
 FAULTS = (
@@ -27,6 +28,7 @@ FAULTS = (
 _LAST_RESORT = "reconciliation"  # It runs only where the others find nothing, so it is never reported as not run.
 # The checks that depend on a market's rules, and the rule that each needs.
 _RULE_CHECKS = {"t_plus_1": "t_plus_1", "price_limit": "price_limits", "lot_size": "lot"}
+_VALUE_AT_THE_CLOSE = say("Value the account at the close, and check that no dividend or deposit is counted as profit.")
 _MOST_UNCHECKED = 0.05  # of the money traded
 
 
@@ -124,6 +126,9 @@ def _gather(analyses: Sequence[BacktestAnalysis]) -> BooksEvidence:
     money = total("suspended", "money") or 1.0
     gains = [abs(finding.details["gain_without_bar"]) for finding in findings_of(traded, "suspended")]
     caveats = [caveat for analysis in analyses for caveat in (*analysis.backtest.caveats, *analysis.caveats)]
+    for finding in findings_of(analyses, _LAST_RESORT):
+        if finding.warning:
+            caveats.append(Caveat(finding.remark, _VALUE_AT_THE_CLOSE, on_books=True))
     return BooksEvidence(
         analyses=analyses,
         traded=traded,

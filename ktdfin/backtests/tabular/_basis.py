@@ -24,10 +24,11 @@ _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no la
 
 
 class PriceBasis(NamedTuple):
-    """`scale` is each price over the traded one."""
+    """`scale` is each price over the traded one. Unless it `is_exact`, it is known only to within the day's range."""
 
     name: BasisName
     scale: np.ndarray
+    is_exact: bool = True
 
 
 class _BasisFit(NamedTuple):
@@ -54,7 +55,7 @@ def price_basis(price: np.ndarray, cells: Cells, market: Market, side: np.ndarra
     if found:
         return found
     scale = adjustment_of(price, cells, market)
-    return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale)
+    return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale, False)
 
 
 def are_dated_by_signal(trades: pd.DataFrame, market: Market) -> bool:
@@ -115,7 +116,8 @@ def _best_basis(
         return None
     columns, position = np.unique(cells.column, return_inverse=True)
     factors = _factors(market, columns, largest_dividend)
-    return PriceBasis(name, np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0))
+    scale = np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0)
+    return PriceBasis(name, scale, is_exact or name == "splits")
 
 
 def _readings(market: Market) -> Iterator[tuple[BasisName, float | None]]:

@@ -82,14 +82,17 @@ def _trades_that_ignore(held: float, split: float, later: np.ndarray) -> int:
     return count if (real < -1).any() and unsplit[:count].min() > -_DUST else 0
 
 
-def with_bonus_shares_checked(backtest: Backtest) -> Backtest:
-    """Listed bonus shares that no ex-date gave become breaks in the ledger."""
+def with_bonus_shares_checked(backtest: Backtest, are_in_prices: bool) -> Backtest:
+    """Listed bonus shares that no ex-date gave become breaks in the ledger.
+
+    With `are_in_prices`, the trades' prices are adjusted for splits and dividends, so none is due.
+    """
     changes = backtest.adjustments
     listed = changes[(changes["kind"] == SPLITS) & (changes["where"] != "") & (changes["quantity"] != 0)]
     if listed.empty or not _knows_ex_dates(backtest):
         return backtest
     books = rebuild_account(backtest)
-    due = np.abs(books.shares[:-1] * (books.take(books.market.ex_ratio, 1.0) - 1))
+    due = np.abs(books.shares[:-1] * (books.take(books.market.ex_ratio, 1.0) - 1)) * (not are_in_prices)
     positions = pd.Index(books.symbols).get_indexer(listed["symbol"])
     kinds = changes["kind"].astype(object)
     for position, rows in listed.groupby(positions):

@@ -15,26 +15,30 @@ DIVIDENDS = category("dividends")
 SPLITS = category("bonus shares and splits")
 PAID_WITHIN = 45  # trading days from an ex-date
 
+_MARGIN = 1.1  # What is due is worked out from adjustment factors, which vendors round.
+_HALF_A_CENT = 0.005
 
-def settle_ex_dates(backtest: Backtest, itemised: bool) -> tuple[Backtest, Text]:
-    """The reading under which most positions close and the stated cash adds up, and a note on it.
+
+def ex_date_readings(backtest: Backtest, itemised: bool) -> list[tuple[Backtest, Text]]:
+    """The readings under which most positions close and the stated cash adds up, each with a note on it.
 
     Under the wrong one, selling everything leaves a few shares behind for good, or goes short.
     `itemised` says that the file lists its own dividends.
     """
     plain = rebuild_account(replace(backtest, ex_dates=False))
     if not (plain.shares[:-1] * (plain.take(plain.market.ex_ratio, 1.0) - 1)).any():
-        return replace(backtest, ex_dates=not itemised), ""
+        return [(replace(backtest, ex_dates=not itemised), "")]
     if itemised:
-        return _paid_out(plain, "none"), say("Dividends are those that the file lists. Splits add shares.")
-    paid = say("The sales show that dividends were not reinvested, so they are paid in cash. Splits add shares.")
+        return [(_paid_out(plain, "none"), say("Dividends are those that the file lists. Splits add shares."))]
+    paid = say("The file shows that dividends were not reinvested, so they are paid in cash. Splits add shares.")
     if _stated_cash(plain).any():
         paid = say("Dividends are credited only as far as the file’s cash shows them. Splits add shares.")
     readings = [
         (replace(backtest, ex_dates=True), say("On ex-dates, holdings grow by the market’s adjustment factor.")),
         (_paid_out(plain, "stated" if _stated_cash(plain).any() else "all"), paid),
     ]
-    return max(readings, key=lambda reading: _fit(rebuild_account(reading[0])))
+    fits = [_fit(rebuild_account(reading)) for reading, _ in readings]
+    return [reading for reading, fit in zip(readings, fits, strict=True) if fit == max(fits)]
 
 
 def without_dividends(backtest: Backtest) -> Backtest:
@@ -67,6 +71,7 @@ def _paid_out(plain: Books, dividends: Literal["all", "stated", "none"]) -> Back
     )
     rows = []
     due = np.zeros(len(ratios))
+    owed = np.zeros(len(ratios))
     splits = declared_split(ratios, plain.market.rules)
     for day, position in np.argwhere(ratios != 1).tolist():
         held = plain.shares[day, position] + extra[position]
@@ -80,19 +85,32 @@ def _paid_out(plain: Books, dividends: Literal["all", "stated", "none"]) -> Back
             rows.append((dates[day], symbol, added, 0.0, SPLITS, ""))
         cash = plain.marks[day, position] * (held - (held + added) / ratio)
         due[day] += max(cash, 0)
+        owed[day] += max(-cash, 0)
         if dividends == "all":
             rows.append((dates[day], symbol, 0.0, cash, DIVIDENDS, ""))
     if dividends == "stated":
-        stated = _stated_cash(plain)
-        days = np.flatnonzero(stated)
-        gaps = np.diff(stated[days] - plain.cash[days + 1], prepend=0)
-        paid = 0.0
-        for since, day, gap in zip([0, *days[:-1]], days.tolist(), gaps, strict=True):
-            recent = due[max(since - PAID_WITHIN, 0) : day + 1].sum()
-            if 0.005 < gap <= min(1.1 * recent, 1.1 * due[: day + 1].sum() - paid):
-                paid += gap
-                rows.append((dates[day], "", 0.0, gap, DIVIDENDS, ""))
+        shown = _shown_by_cash(plain, due, owed)
+        rows += [(dates[day], "", 0.0, shown[day], DIVIDENDS, "") for day in np.flatnonzero(shown)]
     return _with(plain.backtest, rows)
+
+
+def _shown_by_cash(plain: Books, due: np.ndarray, owed: np.ndarray) -> np.ndarray:
+    """By day, the changes in the stated cash that dividends explain: those `due` to it, and those `owed` on shorts."""
+    stated = _stated_cash(plain)
+    days = np.flatnonzero(stated)
+    gaps = np.diff(stated[days] - plain.cash[days + 1], prepend=0)
+    shown = np.zeros(len(due))
+    for since, day, gap in zip([0, *(days[:-1] + 1)], days.tolist(), gaps, strict=True):
+        recent = slice(max(since - 1 - PAID_WITHIN, 0), day + 1)
+        most = min(_MARGIN * due[recent].sum(), _MARGIN * due[: day + 1].sum() - shown.sum())
+        if abs(gap) <= _HALF_A_CENT or not -_MARGIN * owed[recent].sum() <= gap <= most:
+            continue
+        # Payments count on their ex-dates, as far as those lie since the last stated cash.
+        expected = (due - owed)[since : day + 1]
+        if expected.sum() * gap > 0:
+            shown[since : day + 1] = expected * min(gap / expected.sum(), 1)
+        shown[day] += gap - shown[since : day + 1].sum()
+    return shown
 
 
 def _split(held: float, ratio: float, declared: float, later: np.ndarray) -> float:

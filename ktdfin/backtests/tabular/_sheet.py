@@ -51,6 +51,8 @@ class Sheet:
         The later accounts of its file, each a backtest of its own.
     is_dated_by_signal
         Its trades are dated on the trading day before their fills.
+    has_exact_basis
+        Its prices are traded ones, or adjusted up to a day that they leave in no doubt.
     notes, contradictions
         What the reading has assumed so far, and what it has found the table to state against its own trades.
     """
@@ -67,6 +69,7 @@ class Sheet:
     parts: list["Sheet"] = field(default_factory=list)
     peers: list["Sheet"] = field(default_factory=list)
     is_dated_by_signal: bool = False
+    has_exact_basis: bool = True
     notes: list[Note] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
 

@@ -20,7 +20,9 @@ from ktdfin.tables import shown
 from ktdfin.wording import percent, say
 
 _AGREES = 1e-3  # of the account, since another vendor's closes differ a little from ours
+_EXACTLY = 1e-4  # of the account
 _MOST_DAYS = 0.8
+_FEWEST_STEPS = 2
 _UNITS = 20  # A NAV this many times smaller than the positions counts units, and not money.
 _MATERIAL = 0.05  # of the capital
 
@@ -128,11 +130,10 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
             sheet.note(say("The stated value implies a start of {cash:,.2f}; --cash overrides it.", cash=start))
             stated = stated - start + cash + opening
     price_leeway = _days_range(books)[days]
-    if _is_at_close(stated, profit, books, days):
-        price_leeway = np.zeros(len(days))
-        leeway = _assumed_dividends(books)[days]
-        if not backtest.fills["fee"].any():
-            backtest = _with_implied_fees(sheet, backtest, books, days, np.r_[cash + opening, stated - profit])
+    price_leeway[_at_close(stated, profit, books, days) & sheet.has_exact_basis] = 0
+    leeway = price_leeway + _assumed_dividends(books)[days]
+    if _is_at_close(stated, profit, books, days) and not backtest.fills["fee"].any():
+        backtest = _with_implied_fees(sheet, backtest, books, days, np.r_[cash + opening, stated - profit])
     if sheet.is_dated_by_signal:
         early = _valued_early(books)[days]
         leeway, price_leeway = leeway + early, price_leeway + early
@@ -238,8 +239,27 @@ def _is_at_close(stated: np.ndarray, profit: np.ndarray, books: Books, days: np.
     """Whether the stated value follows the closes on most days, apart from fees."""
     fees = np.diff(np.cumsum(usual_fee(_traded(books), 0))[days])
     steps = np.diff(stated - profit)
-    allowed = 0.1 * _AGREES * stated[1:]
+    allowed = _EXACTLY * stated[1:]
     return len(steps) > 0 and bool(np.mean((steps <= allowed) & (steps >= -allowed - fees)) > _MOST_DAYS)
+
+
+def _at_close(stated: np.ndarray, profit: np.ndarray, books: Books, days: np.ndarray) -> np.ndarray:
+    """Marks the stated values that were taken at the close.
+
+    In a short file, one fault or a dividend spoils a large share of the steps. If most of them still follow the closes,
+    with or without dividends, then the values at both ends of those steps count.
+    """
+    if _is_at_close(stated, profit, books, days):
+        return np.ones(len(days), bool)
+    steps = np.diff(stated - profit)
+    dividends = np.diff(np.cumsum(dividends_due(books).sum(axis=1))[days])
+    misses = np.abs([steps, steps - dividends, steps + dividends]).min(axis=0)
+    ranges = _days_range(books)[days]
+    is_telling = np.minimum(ranges[1:], ranges[:-1]) > _AGREES * stated[1:]
+    follows = is_telling & (misses <= _EXACTLY * stated[1:])
+    if follows.sum() < _FEWEST_STEPS or 2 * follows.sum() <= is_telling.sum():
+        return np.zeros(len(days), bool)
+    return np.r_[follows, False] | np.r_[False, follows]
 
 
 def _roundest(amount: float, leeway: float) -> float:

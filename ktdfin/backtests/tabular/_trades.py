@@ -15,7 +15,7 @@ from ktdfin.backtests.tabular._corporate_actions import (
     with_ignored_splits_mended,
 )
 from ktdfin.backtests.tabular._cross_checks import check_amounts, check_holdings, with_profits_checked
-from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, reinvested, settle_ex_dates, without_dividends
+from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, ex_date_readings, reinvested, without_dividends
 from ktdfin.backtests.tabular._fees import implied_fees
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
@@ -80,8 +80,9 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
         trial = replace(backtest, cash=capital if balances is not None and capital else AMPLE)
         itemised = bool(rows["action"].isin((RowAction.DIVIDEND, RowAction.BONUS)).any())
         trial = with_ignored_splits_mended(sheet, trial, set(rows["where"][rows["held"] == 0]))
-        backtest = with_bonus_shares_checked(_with_ex_dates(sheet, trial, itemised, values))
+        backtest = _with_ex_dates(sheet, trial, itemised, values)
     if daily:
+        backtest = with_bonus_shares_checked(backtest, are_in_prices=basis == "full")
         backtest = with_dividends_checked(sheet, backtest, rows, are_in_prices=basis == "full")
     if options.end is None:
         backtest = replace(backtest, end=last_day)
@@ -143,7 +144,10 @@ def _unfunded(
 
 
 def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.DataFrame | None) -> Backtest:
-    settled, note = settle_ex_dates(backtest, itemised)
+    readings = ex_date_readings(backtest, itemised)
+    if values is not None and len(readings) > 1:
+        readings.sort(key=lambda reading: misfit(reading[0], values))
+    settled, note = readings[0]
     if not note:
         return settled
     ignoring = without_dividends(backtest)
@@ -230,7 +234,8 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
 
 def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple[pd.DataFrame, BasisName]:
     price = rows["price"].where(rows["action"].isin(TRADES)).to_numpy()
-    basis, scale = price_basis(price, locate(rows, market), market, np.sign(rows["quantity"].to_numpy()))
+    side = np.sign(rows["quantity"].to_numpy())
+    basis, scale, sheet.has_exact_basis = price_basis(price, locate(rows, market), market, side)
     if basis == "traded":
         sheet.note(say("The file’s prices are taken as the traded ones, with no adjustment."))
         return rows, basis

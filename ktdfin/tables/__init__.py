@@ -1,6 +1,6 @@
 """Users' tables as they really save them. Callers name roles and header spellings; nothing here knows finance."""
 
-from ktdfin.tables._archives import Member, Unpacked, is_hidden, members_of
+from ktdfin.tables._archives import ArchiveError, Member, Unpacked, is_hidden, members_of
 from ktdfin.tables._dates import Stamps, is_date
 from ktdfin.tables._delimited import SECTION
 from ktdfin.tables._encoding import decode
@@ -13,6 +13,7 @@ from ktdfin.tables._table import Table
 __all__ = [
     "SECTION",
     "TABLE_SUFFIXES",
+    "ArchiveError",
     "Hints",
     "Member",
     "Stamps",

@@ -1,8 +1,10 @@
 """The files of a zip archive, each unpacked only when it is read."""
 
 import io
+import lzma
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -12,6 +14,11 @@ from ktdfin.tables._raw import MAX_BYTES
 
 _WORKBOOK_PARTS = frozenset(["xl/workbook.xml", "xl/workbook.bin", "content.xml"])
 _UTF8_NAME = 0x800  # the flag of an entry whose name is in UTF-8
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError, RuntimeError)
+
+
+class ArchiveError(DataError):
+    """An archive cannot be unpacked. Unlike a table that cannot be read, none of its files may be passed over."""
 
 
 class Unpacked(NamedTuple):
@@ -41,25 +48,36 @@ class Member:
         try:
             with _opened(self.archive) as archive, archive.open(self.entry) as stream:
                 return stream.read(self.entry.file_size + 1 if most is None else most)
-        except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError):
-            raise DataError(f"{name} is damaged or has a password. Unpack it, and give the table inside.") from None
+        except _DAMAGE:
+            raise _damaged(name) from None
 
 
 def members_of(source: Path | Unpacked) -> list[Member] | None:
     """The files of a zip archive, without hidden ones. None for a workbook, or for anything that is no archive."""
     try:
-        archive = _opened(source)
-    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        with _opened(source) as archive:
+            if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+                return None
+            entries = archive.infolist()
+            for entry in entries:
+                # Opening a file compares its two headers, so that a damaged name cannot hide it.
+                with suppress(RuntimeError):  # A password or an unknown method matters only if the file is read.
+                    archive.open(entry).close()
+    except _DAMAGE:
+        # A file on disk is read as a table next, and comes back here if it begins as an archive does.
+        if isinstance(source, Unpacked) and source.name.lower().endswith(".zip"):
+            raise _damaged(source.name) from None
         return None
-    with archive:
-        if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
-            return None
-        members = [Member(source, entry, _path_of(entry)) for entry in archive.infolist() if not entry.is_dir()]
+    members = [Member(source, entry, _path_of(entry)) for entry in entries if not entry.is_dir()]
     return [each for each in members if each.name and not any(map(is_hidden, each.path.parts))]
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith((".", "~")) or name in ("__MACOSX", "__pycache__")
+
+
+def _damaged(name: str) -> ArchiveError:
+    return ArchiveError(f"{name} is damaged, cut short or has a password. Copy it again, or give its unpacked folder.")
 
 
 def _opened(source: Path | Unpacked) -> zipfile.ZipFile:

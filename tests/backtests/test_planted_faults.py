@@ -26,14 +26,13 @@ def audited(source, market):
     return result.backtests[0], result.verdicts[0].books
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [*range(24), 46, 68])  # The last two owe dividends on a short position.
 def test_no_clean_ledger_is_accused(bars, market, tmp_path, seed):
     clean = ledger(bars, seed)
     analysis, books = audited(clean.saved(tmp_path), market)
     assert books.status == "not_found", books.summary
     # A file may leave its dividends out, and the reading then follows it or credits them.
-    least, most = sorted([clean.claimed, clean.with_dividends])
-    assert least - 0.002 < analysis.metrics["total_return"] < most + 0.002
+    assert clean.returns.min() - 0.002 < analysis.metrics["total_return"] < clean.returns.max() + 0.002
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -117,6 +117,31 @@ def test_a_companion_that_cannot_be_read_is_named(tmp_path):
     assert any(note.startswith("nav.csv is not checked.") for note in backtest.assumptions)
 
 
+@pytest.mark.parametrize("text", ["date,nav\n2024-01-08,30000\n2024-01-12,lots\n", "date,nav\n2024-01-08,1,2,3\n"])
+def test_books_do_not_pass_beside_a_nav_that_cannot_be_read(tmp_path, text):
+    (folder_of(tmp_path, trades=TRADES) / "nav.csv").write_text(text)
+    _, books = outcome(tmp_path, cash=30_000)
+    assert books.status == "inconclusive" and "nav.csv is not checked" in books.summary
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_zip_is_refused_and_never_read_in_part(tmp_path, method):
+    path = tmp_path / "run.zip"
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("trades.csv", TRADES.to_csv())
+        archive.writestr("nav.csv", NAV.to_csv())
+    whole = path.read_bytes()
+    in_the_nav = whole.index(b"nav.csv") + 40
+    its_name = whole.rindex(b"nav.csv") + 4
+    for data in (
+        whole[:-30],
+        *(whole[:at] + bytes([whole[at] ^ 7]) + whole[at + 1 :] for at in (in_the_nav, its_name)),
+    ):
+        path.write_bytes(data)
+        with pytest.raises(DataError, match=r"run\.zip is damaged, cut short or has a password"):
+            read_backtest(path, MARKET)
+
+
 def test_one_wrong_amount_is_a_fault_and_many_are_a_question():
     _, books = outcome(TRADES.assign(notional=[10_000, 9_800, 15_100]), cash=30_000)
     assert books.status == "found"

@@ -92,13 +92,12 @@ def style_of(seed, fault=None, **fixed):
 
 @dataclass
 class Ledger:
-    """Returns are time-weighted. `claimed` is the ledger's own, and `with_dividends` has every dividend in cash."""
+    """`returns` are time-weighted: with and without unclaimed dividends, and with deposits at the open or the close."""
 
     style: Style
     table: pd.DataFrame
     nav: pd.DataFrame
-    claimed: float
-    with_dividends: float
+    returns: np.ndarray
     fault_worth: float
 
     def saved(self, folder):
@@ -142,7 +141,7 @@ def ledger(bars, seed, fault=None, **fixed):
     held = dict.fromkeys(symbols, 0.0)
     margin = invented = unclaimed = gained = 0.0
     rows, nav = [], []
-    growth = np.ones(2)
+    growth = np.ones((2, 2))
     before = np.full(2, float(CASH))
 
     def equity(day):
@@ -209,12 +208,11 @@ def ledger(bars, seed, fault=None, **fixed):
                 action = (("sell", "buy"), ("short", "cover"))[bool(is_short)][int(quantity > 0)]
                 book(day, symbol, action, abs(quantity), price, -quantity * price)
         now = np.array([equity(day), equity(day) + unclaimed])
-        is_early = transfer > 0 and style.fill != "close"  # A deposit that is spent before the close is there all day.
-        growth *= now / (before + transfer) if is_early else (now - transfer) / before
+        growth *= [(now - transfer) / before, (now - min(transfer, 0)) / (before + max(transfer, 0))]
         before = now
         nav.append((wide.index[day], round(now[0], 2), transfer))
 
     table = pd.DataFrame(rows, columns=_COLUMNS)
     extra = ["deposit"] * (style.transfers == "column") + ["margin"] * (style.short == "margin")
     nav = pd.DataFrame(nav, columns=["date", "equity", "deposit"]).iloc[:, : 3 if style.transfers else 2]
-    return Ledger(style, table[[*_COLUMNS[:7], *style.stated, *extra]], nav, *(growth - 1), gained / CASH)
+    return Ledger(style, table[[*_COLUMNS[:7], *style.stated, *extra]], nav, growth - 1, gained / CASH)

@@ -17,14 +17,17 @@ from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import is_ticker
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market
-from ktdfin.tables import TABLE_SUFFIXES, Member, Unpacked, is_date, is_hidden, listed, members_of
-from ktdfin.wording import say
+from ktdfin.tables import TABLE_SUFFIXES, ArchiveError, Member, Unpacked, is_date, is_hidden, listed, members_of
+from ktdfin.wording import Text, say
 
 File: TypeAlias = Path | Member
 Tree: TypeAlias = Mapping[PurePosixPath, File]
 
 _SUFFIXES = (*TABLE_SUFFIXES, ".json", ".zip")
 _LINES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
+_NAV_BY_ITS_NAME = re.compile(
+    r"(?:daily_?|每日)?(?:nav|equity(?:_?curve)?|(?:account|portfolio|total)_?values?|净值(?:曲线)?)", re.IGNORECASE
+)
 _DEEPEST = 4  # folders
 _MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
 _LARGE = 8 << 20  # bytes. What a larger text holds is told from its beginning.
@@ -88,6 +91,7 @@ class _Folder:
         self.market = market
         self.plain = options.for_other_tables()
         self.glance = cache(self._glance)
+        self.unreadable: dict[File, Text] = {}
 
     def backtests(self, tree: Tree, within: PurePosixPath, is_last_resort: bool = False) -> list[Sheet]:
         """Files that seem to be no backtest's are passed over, unless they are the last resort."""
@@ -140,6 +144,9 @@ class _Folder:
             for file in sorted(found, key=lambda file: _rank_of_value(others[file])):
                 sheet.companions.append(self._open(file, self.plain) if _is_large(file) else others[file])
                 used.append(file)
+        for file in files:
+            if file in self.unreadable and file not in used and _NAV_BY_ITS_NAME.fullmatch(stem_of(file)):
+                sheet.note_unchecked(file.name, self.unreadable[file])
         return sheet, used
 
     def _main_tables(self, files: list[File], within: PurePosixPath) -> list[File]:
@@ -191,8 +198,13 @@ class _Folder:
             if beginning:
                 beginning = beginning[: beginning.rfind(b"\n") + (2 if beginning.startswith(b"\xff\xfe") else 1)]
             return self._open(file, self.plain, beginning)
-        except (DataError, UsageError, OSError):
-            return None
+        except ArchiveError:
+            raise
+        except (DataError, UsageError) as error:
+            self.unreadable[file] = error.message
+        except OSError as error:
+            self.unreadable[file] = f"{error.strerror}."
+        return None
 
 
 def _candidates(files: list[File]) -> list[File]:

@@ -126,8 +126,7 @@ def compare_values(sheet: Sheet, main: Sheet, others: list[Sheet]) -> None:
         try:
             both = pd.concat([_by_day(each) for each in (main, other)], axis=1, join="inner").to_numpy()
         except DataError as error:
-            note = say("{file} is not checked. {why}", file=other.table.name, why=error.message)
-            sheet.note(Caveat(note, doubt=False))
+            sheet.note_unchecked(other.table.name, error.message)
             continue
         names = {"file": other.table.name, "main": main.table.name}
         if len(both) < 2:

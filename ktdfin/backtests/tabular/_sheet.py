@@ -181,7 +181,7 @@ class Sheet:
         self.note(Caveat(text, remedy))
 
     def from_companion(self, kind: str, read: Callable[["Sheet"], pd.DataFrame]) -> pd.DataFrame | None:
-        """What `read` makes of the folder's first such table. One that cannot be read is named, and stops nothing."""
+        """What `read` makes of the folder's first such table. One that cannot be read is a doubt, and no error."""
         for companion in self.companions:
             if companion.kind != kind:
                 continue
@@ -189,11 +189,16 @@ class Sheet:
             try:
                 table = read(companion)
             except DataError as error:
-                self.note(Caveat(say("{file} is not checked. {why}", file=name, why=error.message), doubt=False))
+                self.note_unchecked(name, error.message)
                 continue
             self.note(say("{file} is checked against {main}.", file=name, main=self.table.name))
             return table
         return None
+
+    def note_unchecked(self, file: str, why: Text) -> None:
+        """The books cannot pass while a table that states the account is unread."""
+        note = say("{file} is not checked. {why}", file=file, why=why)
+        self.note(Caveat(note, say("Mend that table, or take it out of the folder."), doubt=False, on_books=True))
 
     def refuse(self, rows: np.ndarray, problem: str) -> None:
         """Stop at the first row that `rows` marks."""

@@ -130,7 +130,8 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
             sheet.note(say("The stated value implies a start of {cash:,.2f}; --cash overrides it.", cash=start))
             stated = stated - start + cash + opening
     price_leeway = _days_range(books)[days]
-    price_leeway[_at_close(stated, profit, books, days) & sheet.has_exact_basis] = 0
+    has_exact_shares = sheet.has_exact_basis | ~held.any(axis=1)
+    price_leeway[_at_close(stated, profit, books, days) & has_exact_shares] = 0
     leeway = price_leeway + _assumed_dividends(books)[days]
     if _is_at_close(stated, profit, books, days) and not backtest.fills["fee"].any():
         backtest = _with_implied_fees(sheet, backtest, books, days, np.r_[cash + opening, stated - profit])

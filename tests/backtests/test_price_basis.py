@@ -1,9 +1,12 @@
 """Two trades on real prices, written on each usual basis."""
 
+import numpy as np
 import pandas as pd
 import pytest
+from support.books import checks
 
-from ktdfin import audit
+from ktdfin import audit, read_backtest
+from ktdfin.backtests import rebuild
 
 
 def two_trades(symbol, days, prices):
@@ -44,3 +47,37 @@ def test_dividends_in_adjusted_prices_are_not_paid_again(sp500):
 def test_one_cheap_purchase_is_no_basis(sp500, symbol, prices):
     _, books = audited(two_trades(symbol, ["2024-01-05", "2024-01-31"], prices), sp500)
     assert books.facts["counts"]["fill_price"] == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("name", "base"), [("sp500", "today"), ("csi300", "today"), ("csi300", "listing")])
+def test_two_adjusted_closes_give_their_own_return(request, name, base, seed):
+    market = request.getfixturevalue(name)
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(100, 500) + np.array([0, rng.integers(60, 250)])
+    factors = market.adj_factor
+    column = rng.choice(np.flatnonzero(market.traded[rows].all(axis=0) & (factors[-1] > 1.1 * factors[rows[1]])))
+    scale = factors[rows, column] / (factors[-1, column] if base == "today" else 0.6 * factors[0, column])
+    prices = (market.close[rows, column] * scale).round(2)
+    backtest = read_backtest(two_trades(market.symbols[column], market.days[rows], prices), market, cash=1e6)
+    assert rebuild(backtest).equity[-1] - 1e6 == pytest.approx(300 * (prices[1] - prices[0]), abs=0.01)
+    assert not checks(backtest)["fill_price"].count
+
+
+def test_purchases_that_are_all_too_cheap_are_no_basis(sp500):
+    cheap = two_trades("AMZN", ["2024-03-11", "2024-03-13"], [0.9 * 171.96, 0.9 * 176.56]).assign(side="buy")
+    assert audited(cheap, sp500)[1].facts["counts"]["fill_price"] == 2
+
+
+def test_trades_that_are_dated_by_their_signals_count_on_the_next_day(sp500):
+    rows = sp500.days.searchsorted(np.array(["2024-02-02", "2024-04-26"], "datetime64[D]"))
+    opens = sp500.open[rows, sp500.columns["AMZN"]]
+    analysis, books = audited(two_trades("AMZN", ["2024-02-01", "2024-04-25"], opens), sp500)
+    assert books.status == "not_found"
+    assert analysis.backtest.fills["time"].dt.strftime("%m-%d").tolist() == ["02-02", "04-26"]
+
+
+def test_the_opens_of_the_day_before_remain_faults(sp500):
+    rows = sp500.days.searchsorted(np.array(["2024-02-01", "2024-04-25"], "datetime64[D]"))
+    opens = sp500.open[rows, sp500.columns["AMZN"]]
+    assert audited(two_trades("AMZN", ["2024-02-02", "2024-04-26"], opens), sp500)[1].status == "found"

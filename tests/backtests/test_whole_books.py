@@ -124,6 +124,29 @@ def test_a_payout_after_a_takeover_is_no_fault(sp500):
     assert books_of(table, sp500, cash=1e5)[1].status != "found"
 
 
+def test_a_purchase_days_after_a_delisting_is_a_fault(sp500):
+    table = trades(("2024-05-13", "PXD", "buy", 100, 250.0), ("2024-05-15", "PXD", "sell", 100, 270.0))
+    total, books = books_of(table, sp500, cash=1e5)
+    assert (total, books.facts["counts"]["suspended"]) == (pytest.approx(0), 2)
+
+
+def test_a_dividend_of_one_percent_that_the_value_counts_twice_is_found(sp500):
+    # MO paid 0.98 a share, with an ex-date of 2024-03-22.
+    table = trades(("2024-03-18", "MO", "buy", 1030, 44.51), ("2024-03-28", "MO", "sell", 1030, 43.62))
+    without_dividend = 1e5 + 1030 * (43.62 - 44.51)
+    for times, status in enumerate(["not_found", "not_found", "found"]):
+        equity = [1e5, without_dividend + times * 1030 * 0.98]
+        assert books_of(table.assign(equity=equity), sp500, cash=1e5)[1].status == status
+
+
+@pytest.mark.parametrize(("price", "status"), [(None, "not_found"), (896.0, "inconclusive"), (1010.0, "found")])
+def test_a_last_value_that_only_a_price_within_its_day_gives_is_a_doubt(sp500, price, status):
+    """On 2024-03-08 NVDA opened at 951.38, ran from 865.06 to 974 and closed at 875.28."""
+    table = trades(("2024-03-07", "NVDA", "buy", 100, 926.69), ("2024-03-08", "AMZN", "buy", 10, 175.35))
+    equity = [1e5, 1e5 + 100 * ((price or 951.38) - 926.69)]
+    assert books_of(table.assign(equity=equity), sp500, cash=1e5)[1].status == status
+
+
 def test_selling_as_many_shares_after_a_spin_off_is_no_fault(sp500):
     table = trades(("2024-03-25", "MMM", "buy", 100, 104.84), ("2024-04-05", "MMM", "sell", 100, 91.02))
     assert books_of(table, sp500, cash=1e5)[1].status == "not_found"

@@ -19,6 +19,7 @@ _ROUNDING = 0.0051  # to the cent
 _VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
 _BY_CHANCE = 0.01
 _FEWEST_FOR_SLIPPAGE = 3
+_FEWEST_FOR_A_MISS = 5
 _MOST_SLIPPAGE = 0.0101
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
 
@@ -54,6 +55,8 @@ def price_basis(price: np.ndarray, cells: Cells, market: Market, side: np.ndarra
     found = _best_basis(price, cells, sample, sides, market) if len(sample) else None
     if found:
         return found
+    if side is not None and len(off) and (found := _basis_of_round_trips(price, cells, side, usable, market)):
+        return found
     scale = adjustment_of(price, cells, market)
     return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale, False)
 
@@ -71,12 +74,17 @@ def are_dated_by_signal(trades: pd.DataFrame, market: Market) -> bool:
     own_bars, own_scale = on_bars(False)
     own = own_bars.fit(own_scale)
     known = np.isfinite(own_bars.close).sum()
-    if own.exact >= _NEARLY_ALL * known:
+    if own.exact >= _nearly_all(known):
         return False
     next_bars, next_scale = on_bars(True)
-    fits = next_bars.fit(next_scale).exact >= _NEARLY_ALL * known
+    fits = next_bars.fit(next_scale).exact >= _nearly_all(known)
     # One price from within its own day's range may be the next open by chance.
     return bool(fits and (next_bars.is_first.sum() > 1 or own.inside < known))
+
+
+def _nearly_all(count: int) -> float:
+    """So many prices must fit. One wrong price among a few must not hide the basis of the others."""
+    return min(_NEARLY_ALL * count, count - 1) if count >= _FEWEST_FOR_A_MISS else count
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
@@ -107,17 +115,43 @@ def _best_basis(
             tried.append((bars.fit(scale), name, largest_dividend, base, scale))
     # Of bases that fit alike, the first is the simplest.
     fit, name, largest_dividend, base, scale = max(tried, key=lambda each: (*each[0][:2], -each[0].distance))
-    if fit.inside < max(traded.inside, _NEARLY_ALL * len(sample)):
+    if fit.inside < max(traded.inside, _nearly_all(len(sample))):
         return None
     # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
     is_far = np.abs(np.log(scale)).max() > np.log(LARGEST_DIVIDEND) and (name == "splits" or len(sample) > 1)
-    is_exact = fit.exact >= _NEARLY_ALL * len(sample) and len(tried) * bars.chance(scale) < _BY_CHANCE
+    # Most prices are adjusted up to a day as late as the market's last, so that base is one guess and not one of many.
+    guesses = 1 if (market.adj_factor[base, columns] == market.adj_factor[-1, columns]).all() else len(tried)
+    is_exact = fit.exact >= _nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
     if not (is_exact or (is_far and fit.inside > traded.inside)):
         return None
     columns, position = np.unique(cells.column, return_inverse=True)
     factors = _factors(market, columns, largest_dividend)
     scale = np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0)
     return PriceBasis(name, scale, is_exact or name == "splits")
+
+
+def _basis_of_round_trips(
+    price: np.ndarray, cells: Cells, side: np.ndarray, usable: np.ndarray, market: Market
+) -> PriceBasis | None:
+    """Adjusted opens or closes, on a scale of each symbol's own, as when they are adjusted from its listing (后复权).
+
+    A scale that holds for a symbol's buys and for its sales adds nothing to the return, so it needs no base day.
+    """
+    if len(usable) > _SAMPLE:
+        return None
+    some = Cells(*(array[usable] for array in cells))
+    sides = pd.Series(side[usable]).groupby(some.column).nunique()
+    if (sides < 2).any() or len(np.unique(some.row)) < 2:
+        return None
+    lowest = pd.Series(price[usable]).groupby(some.column).transform("min")
+    for auction in (market.close, market.open):
+        ratios = pd.Series(price[usable] / (some.take(auction) * some.take(market.adj_factor)))
+        scales = ratios.groupby(some.column).median()
+        misses = np.abs(ratios / scales[some.column].to_numpy() - 1)
+        if (misses <= _VENDOR_ERROR + _ROUNDING / lowest).all():
+            scale = scales.reindex(cells.column).to_numpy() * cells.take(market.adj_factor)
+            return PriceBasis("full", np.nan_to_num(scale, nan=1.0))
+    return None
 
 
 def _readings(market: Market) -> Iterator[tuple[BasisName, float | None]]:
@@ -154,7 +188,7 @@ class _Bars:
             paid = (self.side * miss)[np.isfinite(miss)]
             slippage = np.median(paid) if len(paid) else 0.0
             rest = np.abs(miss - self.side * slippage)
-            if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and (rest <= self.tolerance).sum() >= _NEARLY_ALL * len(paid):
+            if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and (rest <= self.tolerance).sum() >= _nearly_all(len(paid)):
                 return rest
         return np.fmin(*np.abs(misses))
 

@@ -133,7 +133,8 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
     has_exact_shares = sheet.has_exact_basis | ~held.any(axis=1)
     price_leeway[_at_close(stated, profit, books, days) & has_exact_shares] = 0
     leeway = price_leeway + _assumed_dividends(books)[days]
-    if _is_at_close(stated, profit, books, days) and not backtest.fills["fee"].any():
+    fees_are_known = backtest.fills["fee"].any() or _states_cash_after_trades(books)
+    if not fees_are_known and _is_at_close(stated, profit, books, days):
         backtest = _with_implied_fees(sheet, backtest, books, days, np.r_[cash + opening, stated - profit])
     if sheet.is_dated_by_signal:
         early = _valued_early(books)[days]
@@ -143,6 +144,11 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
     return _with_valuations(
         replace(backtest, cash=cash), values.assign(equity=stated, leeway=leeway, price_leeway=price_leeway)
     )
+
+
+def _states_cash_after_trades(books: Books) -> bool:
+    stated = books.backtest.valuations
+    return stated is not None and bool(books.backtest.fills["time"].isin(stated["time"]).any())
 
 
 def _start_without_prices(sheet: Sheet, values: pd.DataFrame, books: Books, day: int, guess: float) -> float:

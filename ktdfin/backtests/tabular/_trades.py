@@ -150,17 +150,20 @@ def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.
     settled, note = readings[0]
     if not note:
         return settled
-    ignoring = without_dividends(backtest)
-    # A stated cash has settled it already. A few stated values fit either reading, up to rounding.
-    is_settled = values is None or backtest.valuations is not None
-    if values is not None and not is_settled:
-        is_settled = misfit(settled, values) <= 2 * misfit(ignoring, values) + _ROUNDING * values["equity"].mean()
-    if sheet.layout.ex_dates and is_settled:
+    if sheet.layout.ex_dates and not _leaves_dividends_out(settled, backtest, values):
         sheet.note(note)
         return settled
     note = say("The source takes no account of dividends, so none is credited, though its holdings had some.")
     sheet.note(Caveat(note, say("Run it on adjusted prices to count them."), doubt=False))
-    return ignoring
+    return without_dividends(backtest)
+
+
+def _leaves_dividends_out(settled: Backtest, plain: Backtest, values: pd.DataFrame | None) -> bool:
+    """Whether the stated values fit far better without dividends. A few fit either way, up to rounding."""
+    if values is None or plain.valuations is not None:  # A stated cash has settled it already.
+        return False
+    rounding = _ROUNDING * values["equity"].mean()
+    return misfit(settled, values) > 2 * misfit(without_dividends(plain), values) + rounding
 
 
 def _paid_out(rows: pd.DataFrame) -> pd.Series | None:

@@ -27,7 +27,7 @@ from ktdfin.attribution import (
     return_metrics,
 )
 from ktdfin.auditing._checks import run_checks
-from ktdfin.auditing._defects import benchmark_doubts, held_defects
+from ktdfin.auditing._defects import benchmark_doubts, held_defects, stranded_holdings
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
@@ -99,6 +99,7 @@ def _model_for(backtest: Backtest, daily: Market, days: range, name: str, settin
 def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
     backtest = books.backtest
     notes = [*doubts_about(books), *held_defects(books), *_market_notes(books.market, settings), *_delistings(books)]
+    notes += stranded_holdings(books)
     market = _by_real_dates(books.market, backtest)
     books = replace(books, market=market)
     plain_model, model = (_model_for(backtest, market, books.days, name, settings) for name in FACTOR_SETS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ktdfin.auditing._fills import MATERIAL, when
 from ktdfin.auditing.books import is_implausible
-from ktdfin.backtests import SMALL_SPLITS, Books, Caveat, Note
+from ktdfin.backtests import SMALL_SPLITS, Books, Caveat, Note, last_bars
 from ktdfin.market import Market
 from ktdfin.market.checks import DefectCase, bar_defects
 from ktdfin.wording import percent, say
@@ -19,6 +19,9 @@ _MOST_NAMED = 8
 _SMALLEST_FALL = -0.13
 _USUAL_MOVE = 0.05  # of a stock in a day
 _ODD_SHARES = 0.01  # of a holding, which reinvested dividends and rounding may add
+_LONG_GONE = 20  # trading days without a bar
+_CRASH = 0.5  # of the highest close
+_CRASH_DAYS = 60
 _WILDEST_DAY = np.log(1.5)
 _LARGEST_MOVE = np.log(3)
 _FASTEST_GROWTH = np.log(10)  # a year
@@ -51,6 +54,35 @@ def held_defects(books: Books) -> list[Note]:
     remedy = say("See ktdfin data check, and pass a --market that has every split.")
     is_material = sum(size for size, *_ in cases) > MATERIAL
     return [Caveat(note, remedy, doubt=is_material, on_books=is_material)]
+
+
+def stranded_holdings(books: Books) -> list[Note]:
+    """A doubt about stocks that are held after their bars end in a crash, as when a company fails."""
+    market = books.market
+    if books.backtest.served or books.backtest.arm.shown or market.simulated:
+        return []
+    names = []
+    worth = 0.0
+    for position in np.flatnonzero(books.columns >= 0).tolist():
+        column = books.columns[position]
+        last = last_bars(market)[column]
+        if not books.days.start <= last < books.days.stop - _LONG_GONE:
+            continue
+        closes = (market.last_close[:, column] * market.adj_factor[:, column])[max(last - _CRASH_DAYS, 0) : last + 1]
+        row = last - books.days.start + 1
+        held = books.shares[row, position] * books.marks[row, position]
+        if held > 0 and closes[-1] < _CRASH * np.nanmax(closes):
+            names.append(books.symbols[position])
+            worth += held / books.equity[row]
+    if worth <= MATERIAL:
+        return []
+    note = say(
+        "The bars of {names} end in a crash while {share} of the account is in them. They may be worth nothing, and "
+        "the books keep them at their last close.",
+        names=", ".join(names[:_MOST_NAMED]),
+        share=percent(worth, False),
+    )
+    return [Caveat(note, say("Pass a --market with a last bar at what they paid out."), on_books=True)]
 
 
 def _small_splits(books: Books) -> Iterator[tuple[int, int, DefectCase]]:

@@ -68,8 +68,7 @@ class Books:
         stated = self.backtest.paid_out
         if stated is None:
             return np.zeros(len(self.equity))
-        days = self.dates.insert(0, self.dates[0] - pd.Timedelta(days=1))
-        return stated.to_numpy()[(stated.index.searchsorted(days, "right") - 1).clip(min=0)]
+        return paid_out_on(stated, self.dates.insert(0, self.dates[0] - pd.Timedelta(days=1)))
 
     @property
     def dates(self) -> pd.DatetimeIndex:
@@ -92,6 +91,11 @@ class Books:
     def take(self, array: np.ndarray, missing: float = np.nan) -> np.ndarray:
         """A market array, cut to these days and symbols."""
         return _take(array, self.days, self.columns, missing)
+
+
+def paid_out_on(paid_out: pd.Series, days: pd.Index | pd.Series) -> np.ndarray:
+    """`Backtest.paid_out` at the close of each of these days."""
+    return paid_out.to_numpy()[(paid_out.index.searchsorted(days, "right") - 1).clip(min=0)]
 
 
 def rebuild_account(backtest: Backtest) -> Books:

@@ -95,6 +95,8 @@ class Hints:
         such as a date, and those that hold for all of them.
     accounts
         Spellings of the key that names each object of a list, where each holds the tables of one account.
+    summaries
+        The keys of objects beside such a list whose settings it inherits too.
     """
 
     headers: Collection[str] = ()
@@ -103,6 +105,7 @@ class Hints:
     row_labels: Collection[str] = ()
     settings: Collection[str] = ()
     accounts: Sequence[str] = ()
+    summaries: Collection[str] = ()
 
 
 NO_HINTS = Hints()
@@ -124,10 +127,14 @@ class Roles:
         self._known = {key for keys in self._keys.values() for key in keys}
         self._known |= {_keys(name)[0] for name in hints.headers}
         self._named = {*self.chosen.values(), *hints.headers}
-        self._labels = {_keys(name)[0] for name in (*hints.row_labels, *hints.settings)} - {""}
+        self._labels = {_keys(name)[0] for name in hints.row_labels} - {""}
+        self._settings = {_keys(name)[0] for name in hints.settings}
 
     def is_label(self, header: str) -> bool:
         return _keys(header)[0] in self._labels
+
+    def is_setting(self, header: str) -> bool:
+        return _keys(header)[0] in self._settings
 
     def count(self, cells: Sequence[str]) -> int:
         """How many different known spellings a row holds."""

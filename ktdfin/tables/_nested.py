@@ -82,9 +82,23 @@ def _rows(value: Any, place: _Place, above: Row, roles: Roles) -> Iterator[tuple
         yield place, above | cells
         if len(cells) < len(value):
             labels = above | {key: item for key, item in cells.items() if roles.is_label(key)}
+            labels |= settings_in(value, roles)
             for key in value:
                 if key not in cells:
                     yield from _rows(value[key], place._replace(keys=(*place.keys, key)), labels, roles)
+
+
+def settings_in(value: Row, roles: Roles) -> Row:
+    """The settings that hold for an object's lists: its own, and those that it keeps under keys such as ``config``."""
+    summaries = [
+        value[key] for key in value if key.casefold() in roles.hints.summaries and isinstance(value[key], dict)
+    ]
+    settings = {}
+    for part in (*summaries, value):
+        for key, item in part.items():
+            if not isinstance(item, dict | list) and roles.is_setting(key):
+                settings[key] = item
+    return settings
 
 
 def _accounts(items: list[Any], above: Row, roles: Roles) -> list[str]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from ktdfin.errors import DataError
 from ktdfin.tables._dates import is_date
 from ktdfin.tables._headers import Roles
-from ktdfin.tables._nested import Nested, nested_tables
+from ktdfin.tables._nested import Nested, nested_tables, settings_in
 from ktdfin.tables._raw import MAX_NESTING, Column, RawTable, check_shape, clean_text, column_of, joined, listed, shown
 from ktdfin.wording import say
 
@@ -61,7 +61,9 @@ def from_records(name: str, text: str, roles: Roles, wanted: str | None = None) 
     if whole is None:
         return _gathered(name, chain(first, records))
     rows, unread = whole
-    raw = _numbered(name, rows)
+    settings = settings_in(first[0][1], roles)
+    raw = _numbered(name, [settings | row for row in rows] if settings else rows)
+    unread = [key for key in unread if key not in settings and key.casefold() not in roles.hints.summaries]
     if unread:
         raw.notes.append(say("{file}: these keys are not read: {keys}.", file=name, keys=listed(unread, 8)))
     return raw

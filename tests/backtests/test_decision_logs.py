@@ -109,3 +109,10 @@ def test_fills_are_found_in_json_unless_two_lists_fit(tmp_path):
     with pytest.raises(DataError, match=r"'first\.fills', 'second\.fills'"):
         total(path)
     assert total(path, sheet="second.fills") == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("minus_one", ["−1", "(1)", "1-", "-1.0E+00", "－１"])
+def test_a_signal_is_a_number_in_any_spelling(tmp_path, minus_one):
+    path = tmp_path / "log.csv"
+    path.write_text(f"date,ticker,signal\n2024-01-08,AAA,1\n2024-01-09,AAA,0\n2024-01-10,AAA,{minus_one}\n", "utf-8")
+    assert read_backtest(path).ratings["rating"].tolist() == ["Buy", "Hold", "Sell"]

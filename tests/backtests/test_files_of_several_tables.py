@@ -111,3 +111,21 @@ def test_the_value_beside_the_trades_is_checked(tmp_path, suffix, last, status):
     result = audit(path, MARKET)
     assert result.backtests[0].metrics["total_return"] == pytest.approx(0.25)
     assert result.verdicts[0].books.status == status
+
+
+@pytest.mark.parametrize(
+    ("trades", "final", "status"),
+    [
+        (TRADES, 1250, "not_found"),
+        (TRADES, 1270, "found"),
+        (TRADES[:1], 1000, "not_found"),
+        (TRADES[:1], 1250, "doubt"),
+    ],
+)
+def test_a_final_value_in_a_summary_is_checked(tmp_path, trades, final, status):
+    result = {"config": {"initial_cash": 1000}, "trades": trades, "metrics": {"final_value": final}}
+    path = saved(tmp_path, result | {"benchmark": {"final_value": 2000}})
+    books = audit(path, MARKET).verdicts[0].books
+    assert status in (books.status, books.reason)
+    if status == "doubt":
+        assert audit(path, MARKET, end=DAYS[3]).verdicts[0].books.status == "not_found"

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from support.markets import tiny_market
 
 from ktdfin import audit, read_backtest, read_backtests
 from ktdfin.errors import DataError
@@ -209,10 +210,37 @@ def test_a_value_that_the_ratings_do_not_give_is_a_doubt(sp500, tmp_path):
     assert any(caveat.doubt for caveat in read_backtest(folder, sp500).caveats)
 
 
-def test_a_deposit_beside_holdings_is_a_doubt_and_no_break(sp500):
-    columns = {"shares_held": [100, 200], "deposit": [0, 17_656], "equity": [17_196, 35_312]}
-    _, books = books_of(pd.DataFrame({"date": DAYS[[0, 2]], "symbol": "AMZN", **columns}), sp500)
-    assert (books.status, books.reason) == ("inconclusive", "doubt")
+@pytest.mark.parametrize("stated", ["equity", "cash", "nav.csv"])
+def test_a_deposit_beside_holdings_gives_a_time_weighted_return(sp500, tmp_path, stated):
+    closes = np.array([171.96, 176.56, 174.42])
+    table = pd.DataFrame({"date": DAYS[[0, 2, 4]], "symbol": "AMZN", "shares_held": [100, 200, 200]})
+    table = table.assign(deposit=[0, 17_656, 0], equity=table["shares_held"] * closes, cash=0.0)
+    held = table.drop(columns=["equity", "cash"])
+    if stated == "nav.csv":
+        tables = {"holdings.csv": held.drop(columns="deposit"), "nav.csv": table[["date", "equity", "deposit"]]}
+        source, _ = saved(tmp_path / "run", tables)
+    else:
+        source = held.assign(**{stated: table[stated]})
+    total, books = books_of(source, sp500)
+    assert (total, books.reason) == (pytest.approx(closes[2] / closes[0] - 1, abs=1e-6), "no_list_of_trades")
+
+
+def test_books_do_not_pass_while_a_trade_is_left_out(sp500):
+    table = pd.concat([daily_round_trips(sp500, 0), trades(("2024-02-01", "ZZZZ", "buy", 100, np.nan))])
+    assert books_of(table, sp500, cash=1e5)[1].reason == "doubt"
+
+
+def test_a_claim_beside_trades_without_prices_is_doubted(sp500):
+    table = AMZN.drop(columns="price").assign(equity=[1e5, 1e5, 1.03e5])
+    assert books_of(table, sp500, cash=1e5)[1].status in ("found", "inconclusive")
+
+
+@pytest.mark.parametrize(("last_closes", "status"), [([40, 20], "inconclusive"), ([101, 102], "not_found")])
+def test_a_holding_whose_bars_end_in_a_crash_is_a_doubt(last_closes, status):
+    closes = [100, 100, *last_closes]
+    market = tiny_market({"AAA": [(10, 10)] * 30, "BBB": [(close, close) for close in closes] + [None] * 26})
+    table = trades(("2024-01-08", "BBB", "buy", 100, 100))
+    assert books_of(table, market, cash=2e4, end=market.days[-1])[1].status == status
 
 
 def test_a_large_log_beside_the_trades_is_not_read(sp500, tmp_path):

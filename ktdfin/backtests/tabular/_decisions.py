@@ -14,7 +14,7 @@ from ktdfin.backtests.tabular._stated_value import note_claim, stated_values
 from ktdfin.backtests.tabular._unused import refuse_unused_of_decisions
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.tables import shown
+from ktdfin.tables import Table, shown
 from ktdfin.wording import percent, say
 
 # Words that are a rating when they fill a cell, though not in passing. The rule for ratings never sells short, so there
@@ -86,14 +86,14 @@ def _decisions(sheet: Sheet, market: Market | None) -> pd.DataFrame:
     table = sheet.table
     symbols = sheet.symbols(market)
     if sheet.tickers:
-        grid = np.column_stack([table.text(header) for header in sheet.tickers])
+        grid = np.column_stack([_cells(table, header) for header in sheet.tickers])
         rows, columns = np.nonzero(grid != "")
         cells = grid[rows, columns]
         symbols = symbols[columns]
     else:
         sheet.refuse(symbols == "", "has a decision with no symbol. Fill it in, or remove the row.")
         rows = np.arange(len(table))
-        cells = table.text(_rating_role(sheet))
+        cells = _cells(table, _rating_role(sheet))
     reasons = table.text("reason")[rows] if table.has("reason") else cells
     ratings = {cell: rating_in(cell) for cell in set(cells)}
     return pd.DataFrame(
@@ -106,6 +106,16 @@ def _decisions(sheet: Sheet, market: Market | None) -> pd.DataFrame:
             "cell": cells,
         }
     )
+
+
+def _cells(table: Table, role: str) -> np.ndarray:
+    """A column's text. One that holds only numbers has them in their plain spelling, so that (1) is -1."""
+    try:
+        numbers = table.numbers(role)
+    except DataError:
+        return table.text(role)
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    return np.array(["" if np.isnan(number) else f"{number + 0:g}" for number in distinct], object)[codes]
 
 
 def _rating_role(sheet: Sheet) -> str:

@@ -47,6 +47,8 @@ _SPELLINGS = {
     "portfolio_value total_value account_value total_assets 总资产 总权益 账户价值 equity_curve portfolio_values",
     "capital": "initial_capital initial_cash initial_balance starting_capital starting_cash starting_balance "
     "start_cash init_cash 初始资金",
+    "final_value": "final_value final_equity final_portfolio_value final_account_value final_capital final_balance "
+    "ending_value ending_equity ending_capital end_value 期末资产 期末权益 最终资产 最终资金",
     "worth": "value",
     "cumulative_return": "cumulative_return cum_return 累计收益 累计收益率",
     "return": "daily_return return returns ret portfolio_return portfolio_ret strategy_return strategy_ret net_return "

@@ -32,7 +32,8 @@ _LAYOUT_HEADERS = frozenset(
     for header in patterns.split("|")
 )
 _ROW_LABELS = frozenset([*ROLES["date"], "session", *ROLES["symbol"]]) - {"name", "名称", "index", ""}
-_SETTINGS = (*ROLES["agent"], *ROLES["capital"])
+_SETTINGS = (*ROLES["agent"], *ROLES["capital"], *ROLES["final_value"])
+_SUMMARIES = ("summary", "metrics", "stats", "statistics", "performance", "config", "settings", "params", "parameters")
 _ACCOUNTS = (*ROLES["agent"], "model_name", "strategy", "name")
 NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
 _UNHEADED = {frozenset(layout.signature.split()): layout.unheaded_after for layout in LAYOUTS if layout.unheaded_after}
@@ -41,7 +42,7 @@ _UNHEADED = {frozenset(layout.signature.split()): layout.unheaded_after for layo
 def open_sheet(source: Path | pd.DataFrame | Unpacked, name: str, options: ReadOptions, market: Market | None) -> Sheet:
     """Find a table's layout, columns and kind. `name` is what the backtest is called, and may hint at all three."""
     known = {*_USUAL_HEADERS, *_LAYOUT_HEADERS, *options.table.columns.values()}
-    hints = Hints(known, _UNHEADED, rank_of_list, _ROW_LABELS, _SETTINGS, _ACCOUNTS)
+    hints = Hints(known, _UNHEADED, rank_of_list, _ROW_LABELS, _SETTINGS, _ACCOUNTS, _SUMMARIES)
     cells = read_table(source, {}, options.table, hints)
     sheet, *sheet.peers = (_with_values(each, name, options, market) for each in (cells, *cells.peers()))
     return sheet

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
-from ktdfin.backtests._books import Books, rebuild_account
+from ktdfin.backtests._books import Books, paid_out_on, rebuild_account
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.backtests._weights import execute_weights, fill_periods
 from ktdfin.backtests.tabular._actions import RowAction, actions
@@ -19,7 +19,7 @@ from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._stated_value import note_claim, stated_values, with_value_of_holdings
-from ktdfin.backtests.tabular._transfers import stated_transfers
+from ktdfin.backtests.tabular._transfers import paid_out_by_day, stated_transfers, time_weighted_note
 from ktdfin.backtests.tabular._unused import refuse_unused_of_positions
 from ktdfin.errors import DataError
 from ktdfin.market import DAY, Market, rules_for
@@ -90,10 +90,7 @@ def read_weights(sheet: Sheet, market: Market | None, options: ReadOptions) -> B
 def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> Backtest:
     rows = _snapshots(sheet, market)
     values = stated_values(sheet, rows, market)
-    if stated_transfers(sheet)[sheet.days > sheet.days.min()].any():
-        note = say("Holdings do not show what a deposit bought, so the capital is in doubt.")
-        sheet.note(Caveat(note, say("Audit the list of trades, with its deposits."), on_books=True))
-        values = None
+    transfers = _later_transfers(sheet, values)
     refuse_unused_of_positions(sheet, options)
     sheet.note(
         say("Holdings dated D are held from D’s close. Changes trade at that close, and an absent symbol is sold.")
@@ -116,6 +113,15 @@ def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> 
     fills, changes = _changes(held, stated["where"], daily)
     first, last = stated.index.to_numpy().astype("datetime64[D]")[[0, -1]]
     backtest = sheet.backtest(market, 0.0, start=first, end=last, fills=fills, adjustments=changes, ex_dates=False)
+    most_paid_in = float(transfers.cumsum().to_numpy().max(initial=0))
+    if len(transfers):
+        paid_out = paid_out_by_day(transfers.index.to_series(), transfers, most_paid_in)
+        backtest = replace(backtest, paid_out=paid_out)
+        options = replace(options, cash=options.cash and options.cash + most_paid_in)
+        stated["cash"] += paid_out_on(paid_out, stated.index)
+        if values is not None:
+            values = values.assign(equity=values["equity"] + paid_out_on(paid_out, values["time"]))
+        sheet.note(time_weighted_note(transfers.sum()))
     opening = float((fills["quantity"] * fills["price"])[fills["time"] == first].sum())
     capital = stated["cash"].iloc[0] + opening
     if np.isnan(capital) and values is not None and 2 * values["equity"].iloc[0] > opening:
@@ -136,7 +142,7 @@ def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> 
             return backtest
         leeway = _room(rebuild_account(backtest), backtest.adjustments, stated.index).cumsum()
         return with_value_of_holdings(backtest, values, pd.Series(leeway, stated.index))
-    inferred = rounded_up(least_cash(backtest))
+    inferred = rounded_up(least_cash(backtest) - most_paid_in)
     sheet.note(
         say(
             "The file states no starting capital, so {cash:,.0f} is assumed: the least that covers its holdings, "
@@ -144,7 +150,20 @@ def read_holdings(sheet: Sheet, market: Market | None, options: ReadOptions) -> 
             cash=inferred,
         )
     )
-    return replace(backtest, cash=inferred, cash_stated=False)
+    return replace(backtest, cash=inferred + most_paid_in, cash_stated=False)
+
+
+def _later_transfers(sheet: Sheet, values: pd.DataFrame | None) -> pd.Series:
+    """By date, what was paid in after the first holdings, as the table's own column or its folder's NAV states it."""
+    if values is not None and "paid_in" in values:
+        transfers = values.set_index("time")["paid_in"].diff().fillna(0)
+    else:
+        # Each of a date's rows may repeat its transfer, and the column may hold the total so far.
+        stated = pd.DataFrame({"time": sheet.times, "amount": stated_transfers(sheet)}).drop_duplicates()
+        transfers = stated.groupby("time")["amount"].sum()
+        if len(transfers) > 2 and (transfers != 0).all():
+            transfers = transfers.diff().fillna(0)
+    return transfers[(transfers != 0) & (transfers.index.normalize() > sheet.days.min())]
 
 
 def shares_held(sheet: Sheet, market: Market) -> pd.DataFrame:

@@ -100,16 +100,11 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
 
 def _stated_capital(sheet: Sheet) -> float | None:
     """The one amount that a column or a key such as initial_cash gives."""
-    table = sheet.written or sheet.table
-    if not table.has("capital"):
-        return None
-    amounts = table.numbers("capital")
-    distinct = np.unique(amounts[amounts > 0])
-    if len(distinct) != 1:
-        table.set_aside("capital")
-        return None
-    sheet.note(say("The starting cash is taken from {header}.", header=shown(table.header("capital"))))
-    return float(distinct[0])
+    capital = sheet.one_amount("capital")
+    if capital is not None:
+        header = (sheet.written or sheet.table).header("capital")
+        sheet.note(say("The starting cash is taken from {header}.", header=shown(header)))
+    return capital
 
 
 def _how_it_is_read(sheet: Sheet, options: ReadOptions) -> Text:

@@ -177,8 +177,21 @@ class Sheet:
         if note not in self.notes:
             self.notes.append(note)
 
+    def one_amount(self, role: str) -> float | None:
+        """The amount that all rows give under a role. A column with several is set aside."""
+        table = self.written or self.table
+        if not table.has(role):
+            return None
+        amounts = table.numbers(role)
+        distinct = np.unique(amounts[amounts > 0])
+        if len(distinct) != 1:
+            table.set_aside(role)
+            return None
+        return float(distinct[0])
+
     def doubt(self, text: Text, remedy: Text) -> None:
-        self.note(Caveat(text, remedy))
+        """The reading could be wrong, and the return with it."""
+        self.note(Caveat(text, remedy, on_books=True))
 
     def from_companion(self, kind: str, read: Callable[["Sheet"], pd.DataFrame]) -> pd.DataFrame | None:
         """What `read` makes of the folder's first such table. One that cannot be read is a doubt, and no error."""

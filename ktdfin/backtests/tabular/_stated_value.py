@@ -24,7 +24,8 @@ _EXACTLY = 1e-4  # of the account
 _MOST_DAYS = 0.8
 _FEWEST_STEPS = 2
 _UNITS = 20  # A NAV this many times smaller than the positions counts units, and not money.
-_MATERIAL = 0.05  # of the capital
+_MATERIAL = 0.01  # of the capital
+_CHANGES_SELECTION = 0.05  # of the capital
 
 
 def stated_values(sheet: Sheet, rows: pd.DataFrame, market: Market | None) -> pd.DataFrame | None:
@@ -57,8 +58,8 @@ def _companion_values(sheet: Sheet, nav: Sheet) -> pd.DataFrame:
     values = series.rows
     start = series.base if series.role not in ("return", "cumulative_return") else np.nan
     if series.transfers.any():
-        # Only a table of trades is checked in money. Of the others, the return is.
-        if sheet.kind == "trades":
+        # Trades and holdings are checked in money. Of weights and ratings, the return is.
+        if sheet.kind in ("trades", "holdings"):
             values = values.assign(equity=series.values, paid_in=np.cumsum(series.transfers))
         start = np.nan
     return values.assign(start=start, first_cash=series.first_cash)
@@ -199,7 +200,35 @@ def note_claim(sheet: Sheet, backtest: Backtest, values: pd.DataFrame) -> None:
         ours=percent(ours),
     )
     remedy = say("Check --fill and --rules, or audit a list of trades with their prices.")
-    sheet.note(Caveat(note, remedy, doubt=bool(abs(claimed - ours) > _MATERIAL * (1 + abs(ours)))))
+    gap = float(abs(claimed - ours) / (1 + abs(ours)))
+    sheet.note(Caveat(note, remedy, doubt=gap > _CHANGES_SELECTION, on_books=gap > _MATERIAL))
+
+
+def with_final_value(sheet: Sheet, backtest: Backtest) -> Backtest:
+    """Check the one amount that a key such as final_value claims. It has no date, which open positions would need."""
+    final = sheet.one_amount("final_value")
+    if final is None or not (backtest.cash_stated and backtest.market):
+        return backtest
+    if not backtest.market.periods(backtest.start, backtest.end):
+        return backtest
+    books = rebuild_account(backtest)
+    where = (sheet.written or sheet.table).header("final_value")
+    stated = final + books.paid_out[-1]
+    if np.abs(books.shares[-1] * books.marks[-1]).sum() <= _EXACTLY * books.equity[0]:
+        unlisted_fees = 0.0 if books.trades.fee.any() else usual_fee(_traded(books), 0).sum()
+        leeway = _assumed_dividends(books)[-1] + unlisted_fees
+        claim = {"time": books.dates[-1:], "equity": stated, "where": f"{sheet.table.name}, {where}"}
+        return _with_valuations(backtest, pd.DataFrame(claim).assign(leeway=leeway, price_leeway=0.0))
+    if abs(stated - books.equity[-1]) > _MATERIAL * books.equity[0] + np.abs(dividends_due(books)).sum():
+        note = say(
+            "{header} is stated as {stated:,.2f}, and on {day} the trades give {ours:,.2f}, with positions still open.",
+            header=shown(where),
+            stated=final,
+            day=f"{books.dates[-1]:%Y-%m-%d}",
+            ours=books.equity[-1] - books.paid_out[-1],
+        )
+        sheet.note(Caveat(note, say("Pass the backtest’s last day as --end."), doubt=False, on_books=True))
+    return backtest
 
 
 def _with_valuations(backtest: Backtest, values: pd.DataFrame) -> Backtest:

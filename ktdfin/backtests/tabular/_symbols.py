@@ -28,7 +28,8 @@ def symbol_of(text: str, market: Market | None) -> str:
     if market is None:
         return symbol
     # A coin is quoted against a currency, and a share class is written BRK.B, BRK-B or BRK B.
-    for spelling in (symbol.removesuffix("USDT"), *(re.sub(r"[-./ ](?=[A-Z]$)", mark, symbol) for mark in ".-")):
+    classes = (re.sub(r"[-./ ](?=[A-Z]$)", mark, symbol) for mark in ".-")
+    for spelling in (symbol.removesuffix("USDT"), symbol.removesuffix("."), *classes):
         if spelling in known:
             return spelling
     return symbols_by_name(market).get(plain_name(symbol)) or renamed_symbols(market).get(symbol, symbol)

@@ -21,7 +21,13 @@ from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._rows import cash_flows, trade_rows
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._stated_value import misfit, note_claim, stated_values, with_stated_value
+from ktdfin.backtests.tabular._stated_value import (
+    misfit,
+    note_claim,
+    stated_values,
+    with_final_value,
+    with_stated_value,
+)
 from ktdfin.backtests.tabular._transfers import paid_out_by_day, time_weighted_note
 from ktdfin.backtests.tabular._unused import refuse_unused_of_trades
 from ktdfin.errors import DataError
@@ -92,6 +98,8 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     if values is not None:
         valued = with_stated_value(sheet, backtest, values, capital if is_stated else None)
     backtest = valued or _funded(sheet, backtest, capital, is_stated)
+    if values is None:
+        backtest = with_final_value(sheet, backtest)
     if valued and values is not None and lacks_prices:
         note_claim(sheet, backtest, values)
     if backtest.paid_out is not None:
@@ -231,7 +239,8 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
         names = some(rows["symbol"][lost].unique())
         note = say("{n:,} trades are left out for lack of any price: {names}.", n=int(lost.sum()), names=names)
         remedy = say("Pass a --market that has them.")
-        sheet.note(Caveat(note, remedy, doubt=bool(lost.sum() > 0.2 * rows["action"].isin(TRADES).sum())))
+        is_many = bool(lost.sum() > 0.2 * rows["action"].isin(TRADES).sum())
+        sheet.note(Caveat(note, remedy, doubt=is_many, on_books=True))
     return rows[~lost].sort_values("time", kind="stable", ignore_index=True)
 
 

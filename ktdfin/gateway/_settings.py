@@ -1,15 +1,18 @@
 """What a proxy is told, checked before it starts."""
 
 import datetime as dt
+import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from ktdfin.errors import UsageError
 from ktdfin.gateway._protocols import ALLOWABLE
+from ktdfin.llm import Budget, check_budget, scrub
 from ktdfin.masking import LEVELS
+from ktdfin.storage import endpoint_of, is_credential
 from ktdfin.systems import ProxyPreset
 
 DATE_HEADER = "x-ktdfin-date"
@@ -41,9 +44,10 @@ class ProxySettings:
     industries: bool = False
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     preset: ProxyPreset | None = None
-    budget: float | None = None
+    budget: Budget = "auto"
     price: tuple[float, float] | None = None
     sets_clock: bool = False
+    resume_anyway: bool = False
 
     def __post_init__(self) -> None:
         if self.level not in LEVELS:
@@ -53,8 +57,7 @@ class ProxySettings:
                 raise UsageError(f"`--allow` has {allowed!r}. Use {', '.join(ALLOWABLE)}.")
         if self.as_of and not 1920 <= self.as_of.year < 2100:
             raise UsageError(f"`--as-of` is {self.as_of}. Give a day from 1920 to 2099.")
-        if self.budget is not None and not 0 <= self.budget < math.inf:
-            raise UsageError(f"The budget is {self.budget}. Give a number of US dollars.")
+        check_budget(self.budget)
         if self.price is not None and not (len(self.price) == 2 and all(0 <= part < math.inf for part in self.price)):
             raise UsageError("The price needs US dollars per million tokens in and out.")
         if self.upstream is not None and not _is_url(self.upstream):
@@ -89,9 +92,16 @@ class ProxySettings:
 
     @property
     def base_path(self) -> str:
-        """The stated upstream's path. A gateway or Azure tells its models apart by it."""
-        path = urlsplit(self.upstream or "").path.rstrip("/")
-        return re.sub(r"(?:/v1)?(?:/(?:chat/completions|responses|messages))?$", "", path)
+        """The stated upstream's path and query. A gateway or Azure tells its models apart by them."""
+        return scrub(endpoint_of(self.upstream or "").removeprefix(self.upstream_address))
+
+    @property
+    def password(self) -> str:
+        """What the proxy's own URL must begin with if the upstream's holds a key. It is the same at each start."""
+        parts = urlsplit(self.upstream or "")
+        if parts.username or parts.password or any(is_credential(name) for name, _ in parse_qsl(parts.query)):
+            return "/" + hashlib.sha256(parts.geturl().encode()).hexdigest()[:32]
+        return ""
 
     def target(self, origin: str, path: str, query: str) -> str:
         """The provider's URL for a call that the agent sent to `origin`.

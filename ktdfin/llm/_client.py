@@ -10,12 +10,15 @@ from typing import Any
 
 from ktdfin.errors import KtdfinError, UnfinishedError, UsageError, WriteError
 from ktdfin.llm import _litellm, _provider
-from ktdfin.llm._budget import Account, CallCost, cost_of
+from ktdfin.llm._budget import Account, Budget, CallCost, check_budget, cost_of
 from ktdfin.llm._catalogue import retirement_of
+from ktdfin.llm._direct import DirectCalls
 from ktdfin.llm._failures import Failure
-from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, Model, Reply, Request, Usage
+from ktdfin.llm._keys import named_host
+from ktdfin.llm._messages import BROKE_OFF, FILTERED, LEFT_EMPTY, AgentsModel, Model, Reply, Request, Usage, is_direct
 from ktdfin.llm._record import CallLog, digest_of
 from ktdfin.llm._tally import Tally, about
+from ktdfin.llm._tokens import CutPrompts
 
 _LONGEST_BACKOFF = 60.0  # seconds
 _LONGEST_WAIT = 600.0  # seconds. A provider that asks for more is left for another attempt.
@@ -37,8 +40,9 @@ class Limits:
     rate
         Calls started a minute.
     budget
-        US dollars for the whole folder, earlier attempts included. If the model has `max_tokens`, it is never passed.
-        Otherwise the last reply can pass it.
+        US dollars for the whole folder, earlier attempts included. ``"auto"`` is $20 for the calls whose price is
+        known, and None sets no limit. If the model has `max_tokens`, the budget is never passed. Otherwise the last
+        reply can pass it.
     timeout
         Seconds to wait for the whole of one reply.
     retries, backoff
@@ -46,20 +50,24 @@ class Limits:
     skip_refused
         Count a prompt as unanswered, for good, if the provider rejects it for a reason that ktdfin does not know,
         or keeps answering it with nothing.
+    resume_anyway
+        Keep the stored work although the model's URL, the agent's code, a recording or a company's name has changed.
     """
 
     concurrency: int = 8
     rate: float | None = None
-    budget: float | None = None
+    budget: Budget = "auto"
     timeout: float = 600.0
     retries: int = 10
     backoff: float = 0.25
     skip_refused: bool = False
+    resume_anyway: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("concurrency", "rate", "timeout", "budget", "retries"):
+        check_budget(self.budget)
+        for name in ("concurrency", "rate", "timeout", "retries"):
             value = getattr(self, name)
-            may_be_zero = name in ("budget", "retries")
+            may_be_zero = name == "retries"
             if value is not None and not (value >= 0 if may_be_zero else value > 0):
                 raise UsageError(f"`--{name}` is {value}. Give a number {'from' if may_be_zero else 'above'} 0.")
 
@@ -85,7 +93,7 @@ class Client:
 
     Parameters
     ----------
-    spent, tallies
+    account, tallies
         What the folder has cost already, and how each model's calls went there.
     warn
         Takes what the user should hear at once.
@@ -98,9 +106,11 @@ class Client:
         The models that were sent a call.
     """
 
-    def __init__(self, limits: Limits, spent: Usage, tallies: dict[str, Tally], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, limits: Limits, account: Account, tallies: dict[str, Tally], warn: Callable[[str], None]
+    ) -> None:
         self.limits = limits
-        self.account = Account(limits.budget, spent)
+        self.account = account
         self.tallies = defaultdict(Tally, tallies)
         self.stopped: BaseException | None = None
         self.called: list[Model] = []
@@ -108,7 +118,9 @@ class Client:
         self._slots = asyncio.Semaphore(limits.concurrency)
         self._next_start = 0.0
         self._answered: Counter[Model] = Counter()  # in this session
-        self._trials: dict[Model, _provider.OptionTrials] = defaultdict(_provider.OptionTrials)
+        self._trials: dict[Model, _provider.OptionTrials] = {}
+        self._direct = DirectCalls()
+        self._cut_prompts = CutPrompts()
 
     async def ask(self, model: Model, request: Request, log: CallLog, key: str, retry_empty: bool = True) -> Reply:
         """The reply to a request: from the log if it is there under `key`, else from the model and into the log.
@@ -148,7 +160,8 @@ class Client:
         return True
 
     async def close(self) -> None:
-        if self.called:
+        await self._direct.close()
+        if not all(map(is_direct, self.called)):
             await _litellm.load().close_litellm_async_clients()
 
     # A call and its attempts
@@ -157,7 +170,8 @@ class Client:
         model = question.model
         answered_before = self._answered[model]
         failures: list[Failure] = []
-        trials = self._trials[model]
+        required = ["tools"] if isinstance(model, AgentsModel) else []
+        trials = self._trials.setdefault(model, _provider.OptionTrials(required))
         allowed = _provider.options_for(model, question.request)
         suspects: set[str] = set()
         first_refusal = None
@@ -195,18 +209,26 @@ class Client:
         cost = await self._reserve(question)
         result: Reply | Failure = Failure("broken", "the command was interrupted")
         try:
-            result = await _provider.send(question.model, question.request, options, self.limits.timeout)
+            result = await _provider.send(question.model, question.request, options, self.limits.timeout, self._direct)
         finally:
             paid = _paid_for(result, cost)
             self.account.add(paid)
             self.account.release(cost)
-            result = _final_if_no_use_retrying(result, question.retry_empty)
+            result = _final_if_no_use_retrying(self._unless_cut(question, result), question.retry_empty)
             self._store(question, options, result, paid)
         if isinstance(result, Reply) and result.finish_reason == BROKE_OFF:
             return Failure("broken", "the provider gave up in the middle of its reply")
         if isinstance(result, Reply) and result.empty:
             return Failure("empty", "the reply was empty")
         return result
+
+    def _unless_cut(self, question: _Question, result: Reply | Failure) -> Reply | Failure:
+        """A reply to a part of the prompt is no reply to the prompt."""
+        host = named_host(question.model)
+        if isinstance(result, Failure) or host is None:
+            return result
+        complaint = self._cut_prompts.complaint(host, question.request.messages, result.tokens_read)
+        return Failure("cut", complaint) if complaint else result
 
     async def _reserve(self, question: _Question) -> CallCost:
         """Wait until the budget has room for this call beside those in flight."""
@@ -231,7 +253,7 @@ class Client:
         model = question.model
         sent = {"model": model.name, "max_tokens": model.max_tokens} | options | {"tools": "tools" in options}
         outcome = result if isinstance(result, Reply) else result.text
-        charge = paid if isinstance(result, Failure) and result.kind in ("broken", "timeout") else None
+        charge = paid if isinstance(result, Failure) and result.kind in ("broken", "timeout", "cut") else None
         try:
             call = question.log.add(question.key, question.digest, question.request, sent, outcome, charge)
         except WriteError as error:
@@ -280,6 +302,8 @@ class Client:
             self._stop(UnfinishedError(f"All {tally.silent:,} replies of {model.name} were empty. {advice}"))
 
     def _give_up(self, model: Model, failure: Failure, others_answered: bool) -> KtdfinError:
+        if failure.kind == "cut":
+            return self._stop(UsageError(failure.text))
         if failure.kind == "too_long":
             return ContextFull(
                 f"The prompt is too long for {model.name}. Ask for less at a time, for instance with "

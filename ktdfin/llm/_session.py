@@ -17,6 +17,7 @@ import re
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,11 +25,22 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ktdfin.errors import UnfinishedError, UsageError, WriteError
+from ktdfin.llm._budget import Account
 from ktdfin.llm._client import Client, ContextFull, Limits
+from ktdfin.llm._keys import servers_of
 from ktdfin.llm._messages import Model, Prompt, Reply, Request, Usage
+from ktdfin.llm._plan import plan_calls
 from ktdfin.llm._record import CallLog, calls_in, has_replies, log_path, stored_replies
 from ktdfin.llm._tally import Tally, notes_on, tally_calls
-from ktdfin.storage import claim_folder, differences, read_manifest, refuse_changes, upgrade_model, write_json
+from ktdfin.storage import (
+    claim_folder,
+    differences,
+    keep_sources,
+    read_manifest,
+    refuse_changes,
+    upgrade_model,
+    write_json,
+)
 from ktdfin.wording import Text, printable
 
 Job = TypeVar("Job")
@@ -60,9 +72,13 @@ class Session:
         self.folder = folder
         self._show_progress = show_progress
         self._warnings: set[str] = set()
-        tallies = {} if spent else tally_calls(calls_in(folder))
-        spent = spent or sum((tally.usage for tally in tallies.values()), Usage())
-        self._client = Client(limits or Limits(), spent, tallies, self._warn)
+        limits = limits or Limits()
+        account = Account(limits.budget, spent)
+        tallies: dict[str, Tally] = defaultdict(Tally)
+        for call in () if spent else calls_in(folder):
+            account.add(call.usage)
+            tallies[call.sent["model"]].add(call)
+        self._client = Client(limits, account, tallies, self._warn)
 
     @property
     def usage(self) -> Usage:
@@ -76,6 +92,24 @@ class Session:
     def notes(self, models: Iterable[Model]) -> list[Text]:
         """Sentences for a report: which of these models' prompts went unanswered, and which settings were ignored."""
         return notes_on(self._client.tallies, models)
+
+    def check_servers(self, models: Iterable[Model]) -> None:
+        """Refuse a model whose stored replies came from another server. `ask_all` does this itself."""
+        named = list(dict.fromkeys(models))
+        anyway = self._client.limits.resume_anyway
+        for name in dict.fromkeys(model.name for model in named):
+            servers = servers_of(model for model in named if model.name == name)
+            keep_sources(self.folder, "job", servers, self._client.tallies[name].replies > 0, anyway)
+
+    def announce(self, estimate: Usage) -> None:
+        """Before the first call, tell the user what the calls are likely to cost, and where the budget stands."""
+        if estimate.calls:
+            self._warn(f"Estimate: about {estimate}. {self._client.account.outlook(estimate)}")
+
+    def announce_prompts(self, prompts: Sequence[Prompt]) -> None:
+        """As `announce`, for those of these prompts that have no stored reply."""
+        if self._show_progress:
+            self.announce(plan_calls(self.folder, prompts, scope="", reply_length="").total)
 
     @contextmanager
     def recording(self, log: str, retry_empty: bool = True) -> Iterator[AskModel]:
@@ -109,8 +143,10 @@ class Session:
         UnfinishedError
             The budget or the provider stopped it. The same prompts again go on from there.
         """
+        self.check_servers(prompt.model for prompt in prompts)
         replies = stored_replies(self.folder, prompts)
         missing = [index for index, reply in enumerate(replies) if reply is None]
+        self.announce_prompts([prompts[index] for index in missing])
         with ExitStack() as stack:
             logs = dict.fromkeys(prompt.log for prompt in prompts)
             ask_through = {log: stack.enter_context(self.recording(log, retry_empty)) for log in logs}

@@ -1,5 +1,6 @@
 """Does the account follow from the trades?"""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import rescaled_fills
 from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing.books._worth import earned_on_credit
-from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due
+from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due, total_return
+from ktdfin.backtests.tabular import DIVIDENDS
 from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
@@ -71,7 +73,7 @@ def ledger_break(backtest: Backtest, books: Books | None) -> Finding | None:
     if books and unfounded and not last:
         last = {"stated": books.equity[-1] + unfounded, "ours": books.equity[-1]}
     if books and last:
-        claimed, traded = (float(last[name] / books.equity[0] - 1) for name in ("stated", "ours"))
+        claimed, traded = (total_return(books, last[name] - books.equity[-1]) for name in ("stated", "ours"))
         details = {"claimed_return": claimed, "trades_return": traded}
         summary = sentences(claim_against_trades(claimed, traded), summary)
     worth = _ledger_worth(books, equity, cash) if books else None
@@ -141,27 +143,45 @@ def _equity_as_valued(books: Books) -> np.ndarray:
     return equity
 
 
-def stated_surplus(books: Books) -> float:
-    """How much more the last stated value is than the trades give, whenever in its day it was taken."""
+class Surplus(NamedTuple):
+    """How much more the last stated value is than the trades give.
+
+    `certain` holds whenever in its day the value was taken. `likely` holds unless it was taken during trading hours.
+    """
+
+    certain: float = 0.0
+    likely: float = 0.0
+
+
+def stated_surplus(books: Books) -> Surplus:
     valuations = books.backtest.valuations
     if valuations is None or "equity" not in valuations:
-        return 0.0
+        return Surplus()
     rebuilt = _equity_as_valued(books)
     stated = _last_of_each_day(books, valuations, "equity", rebuilt)
     if stated.empty:
-        return 0.0
+        return Surplus()
     day = stated.index[-1]
-    gap = float(stated["equity"].iloc[-1] - rebuilt[day])
+    gap = max(float(stated["equity"].iloc[-1] - rebuilt[day]), 0.0)
     leeway = float(np.nan_to_num(stated.iloc[-1].get("price_leeway", 0.0)))
-    if books.shares[day + 1].any() or not leeway:
-        return max(gap - leeway, 0.0)
-    # An account with nothing left to value has one worth, unless that was taken before the day's trades.
-    prices = np.stack([books.marks[day], books.take(books.market.open)[day]])
-    before_trading = books.cash[day] + np.nansum(books.shares[day] * prices, axis=1) - rebuilt[day]
+    if not leeway:
+        return Surplus(gap, gap)
     dividends = np.abs(dividends_due(books)).sum()
-    with_or_without_dividends = np.r_[before_trading, before_trading - dividends]
-    allowed = _EQUITY_TOLERANCE * abs(rebuilt[day]) + _DIVIDEND_DRIFT * dividends
-    return 0.0 if (np.abs(gap - with_or_without_dividends) <= allowed).any() else max(gap, 0.0)
+    misses = np.abs(stated["equity"].iloc[-1] + np.array([[0], [dividends]]) - _usual_values(books, day))
+    if (misses <= _EQUITY_TOLERANCE * abs(rebuilt[day]) + _DIVIDEND_DRIFT * dividends).any():
+        return Surplus()
+    # An account with nothing left to value has one worth after the day's trades.
+    return Surplus(max(gap - leeway, 0.0) if books.shares[day + 1].any() else gap, gap)
+
+
+def _usual_values(books: Books, day: int) -> np.ndarray:
+    """The account before and after a day's trades: at the last close, the open, the close, or the fills' prices."""
+    today = books.trades.day == day
+    marks = np.stack([books.marks[day], books.take(books.market.open)[day], books.marks[day + 1]])
+    marks = np.where(np.isnan(marks), books.marks[day + 1], marks)
+    at_fills = marks.copy()
+    at_fills[:, books.trades.position[today]] = books.trades.price[today]
+    return (books.cash[day : day + 2] + np.vstack([marks, at_fills]) @ books.shares[day : day + 2].T).ravel()
 
 
 def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, dividend_allowance: np.ndarray) -> _Gaps:
@@ -188,6 +208,11 @@ def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, divi
     leeway = np.zeros(len(days))
     if column == "equity" and "leeway" in stated:
         leeway = stated["leeway"].fillna(0).to_numpy(float)
+
+    if column == "equity" and "price_leeway" in stated:
+        # Fees and dividends that the source leaves out or pays late can only make its value lower.
+        leeway = np.where(gap > 0, stated["price_leeway"].fillna(0), leeway)
+        allowed = np.where(gap > 0, tolerance * equity + _ROUNDING + _dividends_to_gain(books)[days], allowed)
 
     # A gap counts when it opens, and not again on each day that it stays.
     apart = np.abs(gap) > allowed + leeway
@@ -229,6 +254,14 @@ def _dividends(books: Books) -> np.ndarray:
     return np.abs(dividends_due(books)).sum(axis=1) if books.backtest.ex_dates else np.zeros(len(books.days))
 
 
+def _dividends_to_gain(books: Books) -> np.ndarray:
+    """The most that a source can have gained on our books by each day, by its own way with dividends."""
+    due = dividends_due(books)
+    credited = due.sum(axis=1) if books.backtest.ex_dates else books.adjustments.get(DIVIDENDS, 0.0)
+    uncredited = np.cumsum(due.clip(min=0).sum(axis=1) - credited).clip(min=0)
+    return uncredited + _DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
+
+
 def _dividends_in_transit(books: Books) -> np.ndarray:
     """On each day, the dividends that have gone ex and may not have been paid yet."""
     dividends = _dividends(books)
@@ -247,16 +280,34 @@ def negative_cash(fills: Fills) -> Finding | None:
     # Fills with one time may be listed in any order, so only the balance after the last of them counts.
     last_of_same_time = np.searchsorted(np.maximum.accumulate(fills.time), fills.time, "right").clip(1) - 1
     cash = cash[last_of_same_time] + _other_cash(fills)
+    if books:
+        cash -= np.minimum(books.paid_out[:-1], books.paid_out[1:])[fills.day]
     # The account may have had its dividends in cash, where our books hold shares.
     dividends = np.cumsum(_dividends(books))[fills.day] if books else 0
     overdraft_allowed = _CASH_TOLERANCE * abs(backtest.cash) + _CENT
-    return fills.finding(
+    overdrawn = fills.buying & (cash + dividends < -overdraft_allowed)
+    only_costs = overdrawn.any() and (cash + dividends + _costs_of_a_day(fills) >= 0)[overdrawn].all()
+    summary = say("Buys made with money that the account did not have.")
+    finding = fills.finding(
         "negative_cash",
-        say("Buys made with money that the account did not have."),
-        fills.buying & (cash + dividends < -overdraft_allowed),
+        say("Buys whose costs take the cash a little below zero.") if only_costs else summary,
+        overdrawn,
         lambda at: say("The cash then stands at {cash:,.2f}.", cash=cash[at]),
         worth=earned_on_credit(books) if books else None,
     )
+    return replace(finding, warning=bool(only_costs))
+
+
+def _costs_of_a_day(fills: Fills) -> np.ndarray:
+    """At each fill, the most that any day so far paid in fees, and in slippage at its open and its close."""
+    costs = fills.fee
+    if fills.books:
+        market = fills.books.market
+        trades = fills.books.trades
+        auction = np.where(trades.at_open, fills.daily.of(market.open), fills.daily.of(market.close))
+        slipped = np.nan_to_num(fills.quantity * (fills.price - auction)).clip(min=0)
+        costs = costs + slipped * (trades.at_open | trades.at_close)
+    return np.maximum.accumulate(np.bincount(fills.day, costs))[fills.day]
 
 
 def _other_cash(fills: Fills) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import LEDGER_BREAK, Backtest, Caveat, Contradiction
-from ktdfin.backtests._books import Books, rebuild
+from ktdfin.backtests._books import Books, rebuild_account
 from ktdfin.backtests._ex_ratios import declared_split, dividends_due
 from ktdfin.backtests.tabular._actions import RowAction
 from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, PAID_WITHIN, SPLITS
@@ -27,7 +27,7 @@ def with_ignored_splits_mended(sheet: Sheet, backtest: Backtest, emptied: set[st
     so that is only a doubt unless the source shows that it means the whole. `emptied` holds the places of the rows that
     state a holding of zero.
     """
-    books = rebuild(replace(backtest, ex_dates=False))
+    books = rebuild_account(replace(backtest, ex_dates=False))
     trades = books.trades
     splits = declared_split(books.take(books.market.ex_ratio, 1.0), books.market.rules)
     changes = backtest.adjustments[backtest.adjustments["quantity"] != 0]
@@ -82,14 +82,17 @@ def _trades_that_ignore(held: float, split: float, later: np.ndarray) -> int:
     return count if (real < -1).any() and unsplit[:count].min() > -_DUST else 0
 
 
-def with_bonus_shares_checked(backtest: Backtest) -> Backtest:
-    """Listed bonus shares that no ex-date gave become breaks in the ledger."""
+def with_bonus_shares_checked(backtest: Backtest, are_in_prices: bool) -> Backtest:
+    """Listed bonus shares that no ex-date gave become breaks in the ledger.
+
+    With `are_in_prices`, the trades' prices are adjusted for splits and dividends, so none is due.
+    """
     changes = backtest.adjustments
     listed = changes[(changes["kind"] == SPLITS) & (changes["where"] != "") & (changes["quantity"] != 0)]
     if listed.empty or not _knows_ex_dates(backtest):
         return backtest
-    books = rebuild(backtest)
-    due = np.abs(books.shares[:-1] * (books.take(books.market.ex_ratio, 1.0) - 1))
+    books = rebuild_account(backtest)
+    due = np.abs(books.shares[:-1] * (books.take(books.market.ex_ratio, 1.0) - 1)) * (not are_in_prices)
     positions = pd.Index(books.symbols).get_indexer(listed["symbol"])
     kinds = changes["kind"].astype(object)
     for position, rows in listed.groupby(positions):
@@ -113,7 +116,7 @@ def with_dividends_checked(sheet: Sheet, backtest: Backtest, rows: pd.DataFrame,
     listed = rows[(rows["action"] == RowAction.DIVIDEND) & rows["money"].notna()]
     if listed.empty or not _knows_ex_dates(backtest):
         return backtest
-    books = rebuild(backtest)
+    books = rebuild_account(backtest)
     market = books.market
     due = np.cumsum(dividends_due(books).clip(min=0), axis=0) + _due_at_the_start(books)
     worth = np.abs(books.shares * books.marks)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, Passage, fill_table, with_notes
-from ktdfin.backtests._books import rebuild
+from ktdfin.backtests._books import rebuild_account
 from ktdfin.backtests.tabular._decisions import read_decisions
 from ktdfin.backtests.tabular._folders import open_folder, stem_of, tables_in
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
@@ -100,16 +100,11 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
 
 def _stated_capital(sheet: Sheet) -> float | None:
     """The one amount that a column or a key such as initial_cash gives."""
-    table = sheet.written or sheet.table
-    if not table.has("capital"):
-        return None
-    amounts = table.numbers("capital")
-    distinct = np.unique(amounts[amounts > 0])
-    if len(distinct) != 1:
-        table.set_aside("capital")
-        return None
-    sheet.note(say("The starting cash is taken from {header}.", header=shown(table.header("capital"))))
-    return float(distinct[0])
+    capital = sheet.one_amount("capital")
+    if capital is not None:
+        header = (sheet.written or sheet.table).header("capital")
+        sheet.note(say("The starting cash is taken from {header}.", header=shown(header)))
+    return capital
 
 
 def _how_it_is_read(sheet: Sheet, options: ReadOptions) -> Text:
@@ -267,7 +262,7 @@ def _state_before(backtest: Backtest, start: np.datetime64) -> tuple[float, dict
     fills, changes = (table[table["time"] < start] for table in (backtest.fills, backtest.adjustments))
     before = replace(backtest, end=start - DAY, fills=fills, adjustments=changes)
     if backtest.market.periods(before.start, before.end):
-        books = rebuild(before)
+        books = rebuild_account(before)
         cash = float(books.cash[-1])
         shares = pd.Series(books.shares[-1], books.symbols)
     else:

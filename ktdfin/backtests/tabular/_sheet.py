@@ -49,6 +49,10 @@ class Sheet:
         The other tables of its folder that continue the same log of decisions.
     peers
         The later accounts of its file, each a backtest of its own.
+    is_dated_by_signal
+        Its trades are dated on the trading day before their fills.
+    has_exact_basis
+        Its prices are traded ones, or adjusted up to a day that they leave in no doubt.
     notes, contradictions
         What the reading has assumed so far, and what it has found the table to state against its own trades.
     """
@@ -64,6 +68,8 @@ class Sheet:
     companions: list["Sheet"] = field(default_factory=list)
     parts: list["Sheet"] = field(default_factory=list)
     peers: list["Sheet"] = field(default_factory=list)
+    is_dated_by_signal: bool = False
+    has_exact_basis: bool = True
     notes: list[Note] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
 
@@ -171,11 +177,24 @@ class Sheet:
         if note not in self.notes:
             self.notes.append(note)
 
+    def one_amount(self, role: str) -> float | None:
+        """The amount that all rows give under a role. A column with several is set aside."""
+        table = self.written or self.table
+        if not table.has(role):
+            return None
+        amounts = table.numbers(role)
+        distinct = np.unique(amounts[amounts > 0])
+        if len(distinct) != 1:
+            table.set_aside(role)
+            return None
+        return float(distinct[0])
+
     def doubt(self, text: Text, remedy: Text) -> None:
-        self.note(Caveat(text, remedy))
+        """The reading could be wrong, and the return with it."""
+        self.note(Caveat(text, remedy, on_books=True))
 
     def from_companion(self, kind: str, read: Callable[["Sheet"], pd.DataFrame]) -> pd.DataFrame | None:
-        """What `read` makes of the folder's first such table. One that cannot be read is named, and stops nothing."""
+        """What `read` makes of the folder's first such table. One that cannot be read is a doubt, and no error."""
         for companion in self.companions:
             if companion.kind != kind:
                 continue
@@ -183,11 +202,16 @@ class Sheet:
             try:
                 table = read(companion)
             except DataError as error:
-                self.note(Caveat(say("{file} is not checked. {why}", file=name, why=error.message), doubt=False))
+                self.note_unchecked(name, error.message)
                 continue
             self.note(say("{file} is checked against {main}.", file=name, main=self.table.name))
             return table
         return None
+
+    def note_unchecked(self, file: str, why: Text) -> None:
+        """The books cannot pass while a table that states the account is unread."""
+        note = say("{file} is not checked. {why}", file=file, why=why)
+        self.note(Caveat(note, say("Mend that table, or take it out of the folder."), doubt=False, on_books=True))
 
     def refuse(self, rows: np.ndarray, problem: str) -> None:
         """Stop at the first row that `rows` marks."""

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
-from ktdfin.backtests._books import rebuild
 from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
 from ktdfin.backtests.tabular._basis import BasisName, price_basis
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
@@ -16,18 +15,24 @@ from ktdfin.backtests.tabular._corporate_actions import (
     with_ignored_splits_mended,
 )
 from ktdfin.backtests.tabular._cross_checks import check_amounts, check_holdings, with_profits_checked
-from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, reinvested, settle_ex_dates, without_dividends
+from ktdfin.backtests.tabular._ex_dates import DIVIDENDS, SPLITS, ex_date_readings, reinvested, without_dividends
 from ktdfin.backtests.tabular._fees import implied_fees
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._rows import cash_flows, trade_rows
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._stated_value import misfit, note_claim, paid_in_note, stated_values, with_stated_value
-from ktdfin.backtests.tabular._transfers import period_returns
+from ktdfin.backtests.tabular._stated_value import (
+    misfit,
+    note_claim,
+    stated_values,
+    with_final_value,
+    with_stated_value,
+)
+from ktdfin.backtests.tabular._transfers import paid_out_by_day, time_weighted_note
 from ktdfin.backtests.tabular._unused import refuse_unused_of_trades
 from ktdfin.errors import DataError
 from ktdfin.market import Market
-from ktdfin.wording import category, percent, say
+from ktdfin.wording import category, say
 
 _KINDS = {
     RowAction.DIVIDEND: DIVIDENDS,
@@ -81,8 +86,9 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
         trial = replace(backtest, cash=capital if balances is not None and capital else AMPLE)
         itemised = bool(rows["action"].isin((RowAction.DIVIDEND, RowAction.BONUS)).any())
         trial = with_ignored_splits_mended(sheet, trial, set(rows["where"][rows["held"] == 0]))
-        backtest = with_bonus_shares_checked(_with_ex_dates(sheet, trial, itemised, values))
+        backtest = _with_ex_dates(sheet, trial, itemised, values)
     if daily:
+        backtest = with_bonus_shares_checked(backtest, are_in_prices=basis == "full")
         backtest = with_dividends_checked(sheet, backtest, rows, are_in_prices=basis == "full")
     if options.end is None:
         backtest = replace(backtest, end=last_day)
@@ -90,12 +96,14 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     is_stated = options.cash is not None or balances is not None
     valued = None
     if values is not None:
-        valued = with_stated_value(sheet, backtest, values, capital if is_stated else None, _deposits_to_come(rows))
+        valued = with_stated_value(sheet, backtest, values, capital if is_stated else None)
     backtest = valued or _funded(sheet, backtest, capital, is_stated)
+    if values is None:
+        backtest = with_final_value(sheet, backtest)
     if valued and values is not None and lacks_prices:
         note_claim(sheet, backtest, values)
-    if daily and backtest.cash_stated:
-        _note_time_weighted_return(sheet, backtest, rows)
+    if backtest.paid_out is not None:
+        sheet.note(time_weighted_note(backtest.paid_out.iloc[0] - backtest.paid_out.iloc[-1]))
     if sheet.layout.omits_fees and not valued and not backtest.fills["fee"].any():
         note = say("{maker} leaves its fees out of this table, so the return is before them.", maker=sheet.layout.maker)
         sheet.note(Caveat(note, say("Put its NAV in a folder with the trades, and audit the folder."), doubt=False))
@@ -138,48 +146,42 @@ def _unfunded(
         opening=opening,
         adjustments=adjustment_table(changes[(changes["quantity"] != 0) | (changes["cash"] != 0)]),
         valuations=balances,
+        paid_out=_paid_out(rows),
         partial_fills=sheet.layout.partial_fills or sheet.table.has("reference"),
     )
 
 
 def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.DataFrame | None) -> Backtest:
-    settled, note = settle_ex_dates(backtest, itemised)
+    readings = ex_date_readings(backtest, itemised)
+    if values is not None and len(readings) > 1:
+        readings.sort(key=lambda reading: misfit(reading[0], values))
+    settled, note = readings[0]
     if not note:
         return settled
-    ignoring = without_dividends(backtest)
-    # A stated cash has settled it already. A few stated values fit either reading, up to rounding.
-    is_settled = values is None or backtest.valuations is not None
-    if values is not None and not is_settled:
-        is_settled = misfit(settled, values) <= 2 * misfit(ignoring, values) + _ROUNDING * values["equity"].mean()
-    if sheet.layout.ex_dates and is_settled:
+    if sheet.layout.ex_dates and not _leaves_dividends_out(settled, backtest, values):
         sheet.note(note)
         return settled
     note = say("The source takes no account of dividends, so none is credited, though its holdings had some.")
     sheet.note(Caveat(note, say("Run it on adjusted prices to count them."), doubt=False))
-    return ignoring
+    return without_dividends(backtest)
 
 
-def _deposits_to_come(rows: pd.DataFrame) -> pd.Series:
-    """After each day with a transfer, how much less has been paid in than the most that ever is."""
+def _leaves_dividends_out(settled: Backtest, plain: Backtest, values: pd.DataFrame | None) -> bool:
+    """Whether the stated values fit far better without dividends. A few fit either way, up to rounding."""
+    if values is None or plain.valuations is not None:  # A stated cash has settled it already.
+        return False
+    rounding = _ROUNDING * values["equity"].mean()
+    return misfit(settled, values) > 2 * misfit(without_dividends(plain), values) + rounding
+
+
+def _paid_out(rows: pd.DataFrame) -> pd.Series | None:
+    """`Backtest.paid_out`. Money that is lent in a repo is still the account's."""
     transfers = rows[rows["action"].isin(TRANSFERS)]
-    paid_in = transfers["money"].fillna(0).cumsum()
-    most = max(paid_in.max(), 0.0) if len(paid_in) else 0.0
-    before_any = pd.Series(most, pd.DatetimeIndex([rows["time"].min().normalize() - pd.Timedelta(days=1)]))
-    return pd.concat([before_any, most - paid_in.groupby(transfers["time"].dt.normalize()).last()])
-
-
-def _note_time_weighted_return(sheet: Sheet, backtest: Backtest, rows: pd.DataFrame) -> None:
-    """The books hold every deposit from the start. This return weighs each day by what had been paid in by then."""
-    to_come = _deposits_to_come(rows)
-    if len(to_come) == 1 or not (backtest.market and backtest.market.periods(backtest.start, backtest.end)):
-        return
-    books = rebuild(backtest)
-    unpaid = to_come.reindex(books.dates, method="ffill").fillna(to_come.iloc[0]).to_numpy()
-    unpaid = np.r_[unpaid[0], unpaid]
-    values = pd.Series(books.equity - unpaid)
-    if np.ptp(unpaid) and (values > 0).all():
-        weighted = np.prod(1 + period_returns(values, -np.diff(unpaid, prepend=unpaid[0]))) - 1
-        sheet.note(Caveat(say("Its time-weighted return is {total}.", total=percent(weighted, digits=2)), doubt=False))
+    amounts = transfers["money"].fillna(0)
+    is_external = transfers["action"] != RowAction.REPO
+    if not amounts[is_external].any():
+        return None
+    return paid_out_by_day(transfers["time"], amounts.where(is_external, 0), max(amounts.cumsum().max(), 0.0))
 
 
 def _funded(sheet: Sheet, backtest: Backtest, capital: float, stated: bool) -> Backtest:
@@ -188,14 +190,14 @@ def _funded(sheet: Sheet, backtest: Backtest, capital: float, stated: bool) -> B
     needed = least_cash(backtest)
     if capital and needed <= capital + 0.01:
         return replace(backtest, cash=capital)
-    cash = rounded_up(needed)
+    cash = rounded_up(needed - capital)
     note = say(
         "The file states no starting cash, so {cash:,.0f} is assumed: the least that covers its trades, rounded up. "
         "Every return scales with it; pass --cash.",
         cash=cash,
     )
     sheet.note(note)
-    return replace(backtest, cash=cash, cash_stated=False)
+    return replace(backtest, cash=capital + cash, cash_stated=False)
 
 
 def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) -> pd.DataFrame:
@@ -237,13 +239,15 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
         names = some(rows["symbol"][lost].unique())
         note = say("{n:,} trades are left out for lack of any price: {names}.", n=int(lost.sum()), names=names)
         remedy = say("Pass a --market that has them.")
-        sheet.note(Caveat(note, remedy, doubt=bool(lost.sum() > 0.2 * rows["action"].isin(TRADES).sum())))
+        is_many = bool(lost.sum() > 0.2 * rows["action"].isin(TRADES).sum())
+        sheet.note(Caveat(note, remedy, doubt=is_many, on_books=True))
     return rows[~lost].sort_values("time", kind="stable", ignore_index=True)
 
 
 def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple[pd.DataFrame, BasisName]:
     price = rows["price"].where(rows["action"].isin(TRADES)).to_numpy()
-    basis, scale = price_basis(price, locate(rows, market), market)
+    side = np.sign(rows["quantity"].to_numpy())
+    basis, scale, sheet.has_exact_basis = price_basis(price, locate(rows, market), market, side)
     if basis == "traded":
         sheet.note(say("The file’s prices are taken as the traded ones, with no adjustment."))
         return rows, basis
@@ -295,8 +299,6 @@ def _account(sheet: Sheet, rows: pd.DataFrame, given: float | None) -> tuple[pd.
         sheet.note(say("The cash column never changes, so it is taken as the starting cash."))
     deposits = rows["money"].where(transfer, 0).fillna(0).cumsum()
     paid_in = max(float(deposits.max()), 0.0)
-    if deposits.any():
-        sheet.note(paid_in_note(paid_in))
     # The user gives the capital at the beginning, which later deposits add to.
     before_trading = deposits[~rows["action"].isin(TRADES).cummax()]
     later = paid_in - float(before_trading.to_numpy().max(initial=0))

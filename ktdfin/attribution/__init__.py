@@ -8,6 +8,7 @@ from ktdfin.attribution._decompose import ROWS, Attribution, by_period, decompos
 from ktdfin.attribution._exposures import estimation_universe
 from ktdfin.attribution._metrics import METRICS, benchmark_path, book_metrics, decision_metrics, return_metrics
 from ktdfin.attribution._model import FACTOR_SETS, FactorModel, Leg, factor_model
+from ktdfin.attribution._names import factor_name, factor_name_with_code
 from ktdfin.attribution._nav import nav_path, regress_nav
 from ktdfin.attribution._random import RandomPortfolios, random_portfolios
 from ktdfin.attribution._regression import FactorReturns, regress
@@ -38,6 +39,8 @@ __all__ = [
     "drawdowns",
     "estimation_universe",
     "factor_model",
+    "factor_name",
+    "factor_name_with_code",
     "money_at_work",
     "nav_against_benchmark",
     "nav_path",

@@ -57,6 +57,8 @@ class Attribution:
         The volatility that the positions carried, by factor and by stock. None for a NAV, or with too little history.
     industries_modelled
         False where industries were left out, so that what they earned is in ``selection``.
+    market_timing
+        The part of ``market`` that came from being more or less invested than on average.
     """
 
     factor_set: str
@@ -77,6 +79,7 @@ class Attribution:
     active: Active | None = field(default=None, repr=False)
     risk: Risk | None = field(default=None, repr=False)
     industries_modelled: bool = field(default=False, repr=False)
+    market_timing: float = field(default=0.0, repr=False)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -238,6 +241,7 @@ def decompose(books: Books, model: FactorModel) -> Attribution:
         ),
         stocks=_stocks(books, own),
         industries_modelled=bool(model.industries),
+        market_timing=float(np.nansum(earned[:, 0] - average[0] * base * returns[0][:, 0]) / capital),
     )
 
 

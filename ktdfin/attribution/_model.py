@@ -17,10 +17,11 @@ from ktdfin.attribution._exposures import (
     regression_weights,
     stored_type,
 )
+from ktdfin.attribution._names import factor_name_with_code
 from ktdfin.attribution._regression import FactorReturns, regress
 from ktdfin.errors import UsageError
 from ktdfin.market import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, Market, indicator
-from ktdfin.wording import Text, say
+from ktdfin.wording import Text, in_a_list, say
 
 _DAYS_AT_ONCE = 250  # A regression over all days would need a copy of every return.
 VARIANCE_DECAY = 0.5 ** (1 / 63)  # In a forecast of risk, a day counts half as much as one a quarter later.
@@ -217,11 +218,11 @@ def factor_model(
     else:
         lacking = [style for style in wanted if style not in supported]
         if lacking:
-            notes.append(say("Dropped for lack of history or data: {names}.", names=", ".join(lacking)))
+            notes.append(say("Dropped for lack of history or data: {names}.", names=_named(lacking)))
         crowded = supported[len(kept) :]
         if crowded:
             notes.append(
-                say("Dropped because {n} securities are too few: {names}.", n=stocks, names=", ".join(crowded))
+                say("Dropped because {n} securities are too few: {names}.", n=stocks, names=_named(crowded))
             )
         if name == "extended" and not industries:
             notes.append(say("Industries are left out: the data name none, or too few securities in each."))
@@ -241,6 +242,10 @@ def factor_model(
     legs = market.cached(("legs", *map(id, styles.values()), industries, plain_beta), fit)
     labels = tuple(industry or "unclassified" for industry in industries)
     return FactorModel(market, name, styles, labels, codes, beta, *legs, tuple(notes))
+
+
+def _named(styles: list[str]) -> Text:
+    return in_a_list([factor_name_with_code(style) for style in styles])
 
 
 def _styles_in(name: str, market: Market) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from ktdfin.auditing.books import judge_books
 from ktdfin.auditing.lookahead import judge_lookahead
 from ktdfin.auditing.skill import judge_skill, selection_tests, skill_arm
 from ktdfin.backtests import Backtest
-from ktdfin.display import notebook_html
+from ktdfin.display import notebook_html, words_for
 from ktdfin.errors import UsageError
 from ktdfin.memory.studies import NO_STUDIES, Studies
 from ktdfin.memory.verdict import judge_memory
@@ -25,6 +25,11 @@ from ktdfin.storage import jsonable
 
 _FORMAT = 1
 _MOST_TRIED = 10**12
+_UNITS = {
+    "verdicts": "Each effect, estimate, low and high is a return a year. That of skill is selection.",
+    "claims": "Totals over the period, as shares of the starting capital. What a step earned is minus its change.",
+    "backtests": "Attribution is in totals over the period. Selection is that of attribution_extended.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +61,12 @@ class Audit:
             for verdict in self.verdicts
         )
 
+    @property
+    def paragraphs(self) -> dict[str, str]:
+        """By agent, a paragraph for a review: the claim, what survives, and what the evidence cannot show."""
+        pairs = zip(self.summaries, self.verdicts, strict=True)
+        return {verdict.agent: str(words_for(summary, verdict).summary) for summary, verdict in pairs}
+
     def to_frame(self) -> pd.DataFrame:
         """A row per backtest: its place in the grid, its metrics and its attribution."""
         rows = [
@@ -82,7 +93,15 @@ class Audit:
         ]
         backtests = [analysis.to_dict() for analysis in self.backtests]
         return jsonable(
-            {"format": _FORMAT, "verdicts": verdicts, "claims": claims, "next_steps": steps, "backtests": backtests}
+            {
+                "format": _FORMAT,
+                "paragraphs": self.paragraphs,
+                "units": _UNITS,
+                "verdicts": verdicts,
+                "claims": claims,
+                "next_steps": steps,
+                "backtests": backtests,
+            }
         )
 
     def _repr_html_(self) -> str | None:

@@ -37,6 +37,11 @@ class Deduction:
     reason: str = ""
     numbers: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def earned(self) -> float:
+        """What it added to the claimed return."""
+        return -self.change
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -49,9 +54,11 @@ class Claim:
     mask
         The arm whose return is claimed.
     left
-        Selection after costs, with its interval. None without prices.
+        What survives: the return that no step explains, with its interval. None without prices.
     left_basis, left_reason
         Whether the questions that could take more away are settled, and what the verdicts make of it.
+    benchmark
+        The benchmark's return over the same days.
     """
 
     mask: str | None
@@ -61,12 +68,18 @@ class Claim:
     left: Estimate | None
     left_basis: Basis
     left_reason: str
+    benchmark: float | None = None
+
+    @property
+    def after_costs(self) -> bool:
+        return all(step.basis != "untested" for step in self.deductions if step.name == "real_rules")
 
     def to_dict(self) -> dict[str, Any]:
         left = self.left
         return {
             "mask": self.mask,
             "claimed": self.claimed,
+            "earned": {step.name: None if step.basis == "untested" else step.earned for step in self.deductions},
             "deductions": [
                 {"name": step.name, "change": None if step.basis == "untested" else step.change, "basis": step.basis}
                 for step in self.deductions
@@ -122,7 +135,9 @@ def examine_claim(verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> Cla
     selection = _mean_by_date([found.daily for found in real])["selection"].sub(of_list["selection"], fill_value=0.0)
     surviving = widened(estimate_mean(selection.to_numpy()).times(len(selection)), widening(without_labels, "extended"))
     left = replace(surviving, value=surviving.value + rows["costs"])
-    return Claim(mask, len(arm), claimed, tuple(steps), left, *_standing(verdict, arm, steps))
+    benchmarks = [value for analysis in arm if (value := analysis.metrics["benchmark_return"]) is not None]
+    benchmark = fmean(benchmarks) if benchmarks else None
+    return Claim(mask, len(arm), claimed, tuple(steps), left, *_standing(verdict, arm, steps), benchmark)
 
 
 def _claimed_return(analysis: BacktestAnalysis) -> float | None:
@@ -179,7 +194,8 @@ def _factors(real: Sequence[Attribution], rows: pd.Series) -> list[Deduction]:
     from_nav = any(found.method == "returns" for found in real)
     basis: Basis = "estimated" if from_nav else "measured"
     beta = fmean(found.exposures["market"].mean() for found in real)
-    market = Deduction("market", -rows["market"], basis, "exposure", {"exposure": beta})
+    timing = fmean(found.market_timing for found in real)
+    market = Deduction("market", -rows["market"], basis, "exposure", {"exposure": beta, "timing": timing})
     if from_nav:
         market = replace(market, reason="regression")
 
@@ -205,6 +221,8 @@ def _memory(
 ) -> tuple[Deduction, Sequence[BacktestAnalysis]]:
     """The step for memory, and the backtests whose mean return is what it leaves."""
     memory = verdict.memory
+    if memory.facts["rests_on"] == "live":
+        return Deduction("memory", 0.0, reason="stated_live"), arm
     if memory.facts["rests_on"] in ("no_model", "forward"):
         return Deduction("memory", 0.0, reason="ruled_out"), arm
     if arm[0].backtest.arm.shuffle and not verdict.skill.facts.get("memory_can_reach", True):
@@ -216,9 +234,9 @@ def _memory(
     if sum(len(worth.real) for worth in worths) == len(arm):
         twins = [twin for worth in worths for twin in worth.twins]
         change = _mean_return(twins) - _mean_return(arm)
-        return Deduction(
-            "memory", change, "unsettled" if memory.status == "inconclusive" else "estimated", "twins"
-        ), twins
+        basis: Basis = "unsettled" if memory.status == "inconclusive" else "estimated"
+        yearly = worths[0].yearly.value if len(worths) == 1 else None
+        return Deduction("memory", change, basis, "twins", {"yearly": yearly}), twins
 
     modes = {analysis.backtest.arm.mode for analysis in arm}
     pair = best_pair([analysis for analysis in analyses if analysis.extended and analysis.backtest.arm.mode in modes])
@@ -247,7 +265,8 @@ def _own_list(arm: Sequence[BacktestAnalysis], real: Sequence[Attribution]) -> t
     daily = _mean_by_date(earned) * len(earned) / len(arm)
     step = Deduction("list", -daily.to_numpy().sum(), reason="over_index")
     if not all(own.stated for own in lists if own):
-        step = replace(step, basis="estimated", reason="list_inferred")
+        left_index = any(analysis.backtest.universe == "members" for analysis in arm)
+        step = replace(step, basis="estimated", reason="left_the_index" if left_index else "list_inferred")
     return [step], daily
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from ktdfin.analysis import BacktestAnalysis, CutoffSplit, Settings, Verdict, by_date, grouped, on_real_dates, split_at
@@ -73,7 +74,10 @@ def break_down(arm: Sequence[BacktestAnalysis]) -> Breakdown | None:
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """One mask's attribution: averaged over its backtests on each date, then summed over dates."""
+    """One mask's attribution under the extended factors: averaged over its backtests on each date, then summed.
+
+    `alpha9` is what KTD-Fin's nine factors leave in place of `selection`.
+    """
 
     mask: str | None
     backtests: int
@@ -81,7 +85,7 @@ class Pooled:
     total: float
     cumulative: pd.DataFrame
     selection: Estimate
-    extended_selection: Estimate
+    alpha9: Estimate
     paper_selection: float | None
     exposures: dict[str, float]
     styles: dict[str, float]
@@ -134,6 +138,12 @@ class Summary:
     decisions: KeyDecisions | None
     breakdown: Breakdown | None
 
+    @property
+    def span(self) -> tuple[np.datetime64, np.datetime64]:
+        """The first and the last real day."""
+        backtests = [analysis.backtest for analysis in on_real_dates(self.backtests)]
+        return min(backtest.start for backtest in backtests), max(backtest.end for backtest in backtests)
+
 
 def summarise(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: Settings) -> Summary:
     priced = [analysis for analysis in analyses if analysis.attribution]
@@ -166,8 +176,9 @@ def summarise(verdict: Verdict, analyses: Sequence[BacktestAnalysis], settings: 
 
 def _pooled(mask: str | None, group: Sequence[BacktestAnalysis]) -> Pooled:
     plain = [analysis.attribution for analysis in group if analysis.attribution]
-    daily = by_date(each.daily for each in plain)
-    extended = by_date(analysis.extended.daily["selection"] for analysis in group if analysis.extended)
+    extended = [analysis.extended for analysis in group if analysis.extended]
+    daily = by_date(each.daily for each in extended)
+    alpha9 = by_date(each.daily["selection"] for each in plain)
     # Brings a sum over backtests to the span that the pooled rows cover.
     share = len(daily) / sum(len(each.daily) for each in plain)
     after = [analysis.after_trades for analysis in group if analysis.after_trades]
@@ -182,12 +193,12 @@ def _pooled(mask: str | None, group: Sequence[BacktestAnalysis]) -> Pooled:
         daily.sum().to_dict(),
         float(daily.to_numpy().sum()),
         daily.cumsum(),
-        widened(estimate_mean(daily["selection"].to_numpy()).times(len(daily)), widening(group, "attribution")),
-        widened(estimate_mean(extended.to_numpy()).times(len(daily)), widening(group, "extended")),
+        widened(estimate_mean(daily["selection"].to_numpy()).times(len(daily)), widening(group, "extended")),
+        widened(estimate_mean(alpha9.to_numpy()).times(len(daily)), widening(group, "attribution")),
         sum(each.paper_selection or 0 for each in plain) * share if plain[0].method == "positions" else None,
-        by_date(each.exposures for each in plain).mean().to_dict(),
-        (pd.DataFrame([each.styles for each in plain]).sum() * share).to_dict(),
-        (pd.DataFrame([each.other_items for each in plain]).sum() * share).to_dict(),
+        by_date(each.exposures for each in extended).mean().to_dict(),
+        (pd.DataFrame([each.styles for each in extended]).sum() * share).to_dict(),
+        (pd.DataFrame([each.other_items for each in extended]).sum() * share).to_dict(),
         median_percentile(group),
         pool_after_trades(after) if after else None,
         cutoff,
@@ -196,7 +207,7 @@ def _pooled(mask: str | None, group: Sequence[BacktestAnalysis]) -> Pooled:
 
 def _cell(mask: str | None, mode: str | None, window: str | None, group: Sequence[BacktestAnalysis]) -> Cell:
     rows = [
-        {**analysis.metrics, "selection": analysis.attribution and analysis.attribution.rows["selection"]}
+        {**analysis.metrics, "selection": analysis.extended and analysis.extended.rows["selection"]}
         for analysis in group
     ]
     curves = [analysis.curves for analysis in group if analysis.curves is not None]

@@ -8,13 +8,14 @@ import pandas as pd
 
 from ktdfin.attribution import HORIZONS, ROWS
 from ktdfin.auditing import Audit, Cell, Pooled, Summary, on_real_dates
+from ktdfin.display import words_for
 from ktdfin.report import _figures as figures
 from ktdfin.report import _words as words
 from ktdfin.report._bridge import bridge
 from ktdfin.report._figures import GREY, MASK_COLOURS, ROW_COLOURS
 from ktdfin.report._language import translate
 from ktdfin.report._page import page
-from ktdfin.report._terminal import assumptions_of, span_of
+from ktdfin.report._terminal import assumptions_of
 from ktdfin.wording import say
 
 _INDUSTRIES_SHOWN = 10
@@ -32,7 +33,7 @@ def audit_page(audit: Audit) -> str:
     curves = {
         colour: each["equity"] - 1 for colour, each in zip(_AGENT_COLOURS, compared, strict=False) if each is not None
     }
-    spans = {span_of(summary) for summary in audit.summaries}
+    spans = {summary.span for summary in audit.summaries}
     comparable = len(curves) > 1 and len({start for start, _ in spans}) == 1
     return page(
         "audit.html",
@@ -48,7 +49,7 @@ def audit_page(audit: Audit) -> str:
         comparison=figures.lines(curves, wide=True) if comparable else None,
         agent_colours=[colour if colour in curves else None for colour in _AGENT_COLOURS],
         same_days=len(spans) == 1,
-        span_of=span_of,
+        words_for=words_for,
         horizons=HORIZONS,
         effect=audit.settings.effect,
         tried=audit.settings.tried,

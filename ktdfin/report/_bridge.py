@@ -8,7 +8,7 @@ from ktdfin.auditing import Claim, Verdict
 from ktdfin.report import _words as words
 from ktdfin.report._figures import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
 from ktdfin.report.answers import left_remark, step_remark
-from ktdfin.wording import Text, say
+from ktdfin.wording import Text
 
 _COLOURS = {
     "own_trades": RED, "real_rules": ORANGE, "other": ORANGE, "market": GREY, "style": SKY, "industry": BLUE,
@@ -22,7 +22,10 @@ Extent = tuple[float, float]
 
 @dataclass(frozen=True)
 class BridgeRow:
-    """`bar` and `whisker` are a left edge and a width, in percent of the track. `amount` is None if unknown."""
+    """`bar` and `whisker` are a left edge and a width, in percent of the track. `amount` is None if unknown.
+
+    The amounts below the first row add up to that of the first.
+    """
 
     name: str
     title: Text
@@ -55,7 +58,7 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
     largest = max(abs(step.change) for step in claim.deductions)
     rows = [BridgeRow("claimed", words.claimed_title(claim), claim.claimed, "measured", INK, extent(0, claim.claimed))]
     for step, level in zip(claim.deductions, levels, strict=False):
-        title = words.DEDUCTIONS[step.name]
+        title = words.step_title(step)
         colour = _COLOURS[step.name]
         if step.basis == "untested":
             outline = extent(0, level) if level > 0 else None
@@ -64,12 +67,12 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
             bar = extent(level, level + step.change) if abs(step.change) >= _VISIBLE else None
             stressed = abs(step.change) == largest >= _VISIBLE
             rows.append(
-                BridgeRow(step.name, title, step.change, step.basis, colour, bar, step_remark(step), stressed=stressed)
+                BridgeRow(step.name, title, step.earned, step.basis, colour, bar, step_remark(step), stressed=stressed)
             )
     rows.append(
         BridgeRow(
             "left",
-            say("Selection after costs"),
+            words.left_title(claim),
             left.value if left else None,
             claim.left_basis,
             GREEN if verdict.skill.status == "found" else INK,

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from ktdfin.attribution import factor_name
 from ktdfin.report._language import translate
 from ktdfin.report._words import ROWS
 from ktdfin.wording import percent
@@ -135,11 +136,11 @@ def bars(groups: Mapping[str, Mapping[str, float]], percentages: bool = False) -
     """Horizontal bars for each name, with one group per colour."""
     table = pd.DataFrame(groups)
     thickness = 0.8 / len(table.columns)
-    with drawing(height=0.5 + len(table) * (0.16 + 0.04 * len(table.columns)), left=0.95) as drawn:
+    with drawing(height=0.5 + len(table) * (0.16 + 0.04 * len(table.columns)), left=1.9) as drawn:
         axes = drawn.axes
         for at, colour in enumerate(table):
             axes.barh(np.arange(len(table)) - 0.4 + (at + 0.5) * thickness, table[colour], thickness, color=colour)
-        axes.set_yticks(range(len(table)), [translate(name) for name in table.index])
+        axes.set_yticks(range(len(table)), [translate(factor_name(name)) for name in table.index])
         axes.invert_yaxis()
         axes.axvline(0, color=GREY, linewidth=0.6)
         axes.xaxis.grid(True)

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from ktdfin.attribution import factor_name, factor_name_with_code
 from ktdfin.report._language import translate
 from ktdfin.storage import write_json, write_text
 from ktdfin.wording import category_phrase, p_value, percent, say
@@ -54,6 +55,8 @@ def _environment() -> jinja2.Environment:
         "p": p_value,
         "day": _day,
         "category": category_phrase,
+        "factor": factor_name,
+        "factor_with_code": factor_name_with_code,
     }
     environment.globals |= {"_": say, "version": version("ktdfin")}
     return environment

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text as StyledText
 
-from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict, on_real_dates
+from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict
+from ktdfin.display import words_for
 from ktdfin.report._bridge import bridge
 from ktdfin.report._language import translate
 from ktdfin.report._words import METRICS, STATUSES, lead_of, tone
@@ -26,11 +26,6 @@ def text(value: object, style: str = "") -> StyledText:
 
 def print_text(value: object, style: str = "") -> None:
     Console().print(text(value, style), soft_wrap=True)
-
-
-def span_of(summary: Summary) -> tuple[np.datetime64, np.datetime64]:
-    backtests = [analysis.backtest for analysis in on_real_dates(summary.backtests)]
-    return min(backtest.start for backtest in backtests), max(backtest.end for backtest in backtests)
 
 
 def assumptions_of(audit: Audit) -> list[tuple[str, Text, bool]]:
@@ -54,6 +49,8 @@ def print_audit(audit: Audit) -> None:
         console.print(text(verdict.agent, "bold underline"))
         if lead_of(verdict):
             console.print(text(lead_of(verdict), "bold yellow"))
+        console.print(text(words_for(summary, verdict).summary))
+        console.print()
         if summary.claim:
             console.print(_claim(summary.claim, verdict))
             console.print()
@@ -61,7 +58,8 @@ def print_audit(audit: Audit) -> None:
         console.print()
     if len(audit.verdicts) > 1:
         console.print(_comparison(audit))
-        if len({span_of(summary) for summary in audit.summaries}) > 1:
+        print_text(say("Returns are totals over the period."), "dim")
+        if len({summary.span for summary in audit.summaries}) > 1:
             print_text(say("These backtests cover different days, so their returns are not like for like."), "yellow")
         console.print()
     _print_caveats(audit)
@@ -89,7 +87,8 @@ def _claim(claim: Claim, verdict: Verdict) -> Table:
         if row.name == "left" and claim.left and claim.left.t:
             interval = say("95% interval {low} to {high}.", low=percent(claim.left.low), high=percent(claim.left.high))
             remark = sentences(interval, remark)
-        table.add_row(text(row.title, style), text(amount, style), text(remark, "dim"))
+        indent = StyledText("" if style else "  ")
+        table.add_row(indent + text(row.title, style), text(amount, style), text(remark, "dim"))
     return table
 
 
@@ -127,7 +126,7 @@ def _comparison(audit: Audit) -> Table:
     table = Table(box=None, padding=(0, 2, 0, 0))
     shown = ("excess_return", "max_drawdown")
     table.add_column("", overflow="fold")
-    for title in (say("Claimed"), say("Left"), *(METRICS[name][0] for name in shown)):
+    for title in (say("Claimed"), say("Survives"), *(METRICS[name][0] for name in shown)):
         table.add_column(text(title, "dim"), justify="right")
     for summary in audit.summaries:
         claim = summary.claim

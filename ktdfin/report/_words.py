@@ -1,6 +1,6 @@
 """Names for keys, as a reader sees them."""
 
-from ktdfin.auditing import Claim, Verdict
+from ktdfin.auditing import Claim, Deduction, Verdict
 from ktdfin.wording import Text, say
 
 QUESTIONS = {
@@ -26,16 +26,16 @@ ROWS = {
     "total": say("total"),
 }
 DEDUCTIONS = {
-    "own_trades": say("Recounting its trades"),
-    "real_rules": say("Applying real rules and costs"),
-    "other": say("Taking out other entries"),
-    "list": say("Taking out the list of stocks"),
-    "market": say("Taking out the market"),
-    "style": say("Taking out styles"),
-    "industry": say("Taking out industries"),
-    "timing": say("Taking out intraday timing"),
-    "lookahead": say("Taking out look-ahead"),
-    "memory": say("Taking out the labels' worth"),
+    "own_trades": say("Not in its trades"),
+    "real_rules": say("From ignoring rules and costs"),
+    "other": say("From other entries"),
+    "list": say("From its list of stocks"),
+    "market": say("From the market"),
+    "style": say("From styles"),
+    "industry": say("From industries"),
+    "timing": say("From intraday timing"),
+    "lookahead": say("From look-ahead"),
+    "memory": say("From the real labels (memory)"),
 }
 BASES = {
     "measured": say("measured"),
@@ -53,7 +53,7 @@ DECISIONS_BEHIND = {
 METRICS = {
     "total_return": (say("Return"), "signed"),
     "excess_return": (say("Excess"), "signed"),
-    "selection": (say("Selection"), "signed"),
+    "selection": (say("Selection in total"), "signed"),
     "sharpe": (say("Sharpe"), "number"),
     "max_drawdown": (say("Drawdown"), "signed"),
     "information_ratio": (say("IR"), "number"),
@@ -75,8 +75,12 @@ def lead_of(verdict: Verdict) -> Text:
 
 def claimed_title(claim: Claim) -> Text:
     if claim.mask in (None, "bright"):
-        return say("Claimed return")
-    return say("Return, {mask}", mask=claim.mask)
+        return say("Claimed return, in total")
+    return say("Total return, {mask}", mask=claim.mask)
+
+
+def step_title(step: Deduction) -> Text:
+    return say("The gap to the masked arm") if step.reason == "mask_gap" else DEDUCTIONS[step.name]
 
 
 def left_title(claim: Claim) -> Text:

@@ -93,7 +93,8 @@ def test_variance_inflation_matches_statsmodels(csi300, days):
 def test_factors_that_the_data_cannot_support_are_dropped_by_name():
     young = factor_model(simulate_market(1, 100, end="2022-06-30"), range(70, 110))
     assert set(ALPHA9) - set(young.styles) == {"MOM_12_1", "HIGH_52W"}
-    assert tuple(map(str, young.notes)) == ("Dropped for lack of history or data: MOM_12_1, HIGH_52W.",)
+    dropped = "12-month momentum (MOM_12_1) and nearness to the yearly high (HIGH_52W)"
+    assert tuple(map(str, young.notes)) == (f"Dropped for lack of history or data: {dropped}.",)
     small = factor_model(simulate_market(1, 22, end="2023-06-30"), range(300, 340), "extended")
     assert (list(small.styles), small.industries) == (["MOM_12_1", "RV_60", "ILLIQ"], ())
     few = factor_model(simulate_market(1, 4, end="2023-06-30"), range(300, 340))

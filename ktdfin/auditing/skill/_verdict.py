@@ -68,7 +68,7 @@ def judge_skill(
         "tried": settings.tried or 1,
         "found_alone": reason in ("many_tried", "significant"),
     }
-    return Answer(status, reason, evidence, selection["alpha9"], tests, facts)
+    return Answer(status, reason, evidence, selection["extended"], tests, facts)
 
 
 def _weigh(evidence: SkillEvidence) -> Ruling:

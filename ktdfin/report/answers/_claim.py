@@ -1,8 +1,10 @@
 """What is said beside each step from the claimed return to what is left."""
 
+from ktdfin.attribution import factor_name
 from ktdfin.auditing import Claim, Deduction
-from ktdfin.wording import Phrase, Text, category_phrase, percent, say
+from ktdfin.wording import Phrase, Text, percent, say, sentences
 
+_NOTABLE_TIMING = 0.02  # of the starting capital
 _STEPS: dict[str, Text] = {
     "": "",
     "ledger_break": say("The stated account does not follow from the trades."),
@@ -18,11 +20,12 @@ _STEPS: dict[str, Text] = {
     "ruled_out": say("Ruled out."),
     "out_of_reach": say("It cannot reach the returns of a shuffled market."),
     "found_out_of_reach": say("Found, though it cannot reach the returns of a shuffled market."),
-    "twins": say("The real run less the mean of its twins."),
+    "stated_live": say("Ruled out, if it traded live."),
     "not_measured": say("Not measured. It could be any part of the return."),
     "list_unknown": say("A NAV does not show the list."),
     "over_index": say("Its return over the index, at the mean exposure."),
     "list_inferred": say("The stocks that it traded stand in for its list. --universe states it."),
+    "left_the_index": say("It bought stocks outside the index, so those that it traded stand in for its list."),
 }
 _LEFT = {
     "no_prices": say("There are no prices."),
@@ -31,7 +34,7 @@ _LEFT = {
     "skill_unsettled": say("Not shown to be skill."),
     "skill_in_another_arm": say("Skill is found in another arm, but not all of this need be skill."),
     "no_skill": say("No skill is found."),
-    "skill": say("Skill is found, before costs."),
+    "skill": say("Skill is found."),
 }
 
 
@@ -46,11 +49,18 @@ def step_remark(step: Deduction) -> Text:
         case "already_applied":
             return say("Already applied. {paid}", paid=say("Costs are {costs}.", costs=costs))
         case "exposure":
-            return say("Mean exposure {share}.", share=percent(numbers["exposure"], False, 0))
+            invested = say("Mean exposure {share}.", share=percent(numbers["exposure"], False, 0))
+            if abs(numbers["timing"]) < _NOTABLE_TIMING:
+                return invested
+            return sentences(invested, say("Changing it earned {amount}.", amount=percent(numbers["timing"])))
         case "chiefly":
-            return say("Chiefly {cause}.", cause=category_phrase(numbers["cause"]))
+            return say("Chiefly {cause}.", cause=factor_name(numbers["cause"]))
         case "mask_gap":
-            return say("The gap to the {mask} arm, which need not be memory.", mask=numbers["mask"])
+            return say("It need not be memory. The rows below are the {mask} arm's.", mask=numbers["mask"])
+        case "twins" if numbers["yearly"] is not None:
+            return say("The lead over its twins, {yearly} a year.", yearly=percent(numbers["yearly"]))
+        case "twins":
+            return say("The lead over its twins.")
     return _STEPS[step.reason]
 
 

@@ -50,8 +50,8 @@ def _gap(comparisons: Comparisons) -> Text:
     if not comparisons.pair or not comparisons.gap:
         return ""
     return say(
-        "The return of the {real} arm less that of the {masked} arm is {value} (95% interval {low} to {high}). "
-        "A mask can distract an agent or fail to blind it, so that is no measure of memory.",
+        "The return of the {real} arm less that of the {masked} arm is {value} in total (95% interval {low} to "
+        "{high}). A mask can distract an agent or fail to blind it, so that is no measure of memory.",
         real=comparisons.pair.levels[0],
         masked=comparisons.pair.levels[1],
         **percentages(comparisons.gap),

@@ -9,8 +9,8 @@ from ktdfin.report.answers._common import not_reliable, percentages, run_it_shuf
 from ktdfin.wording import Phrase, Text, p_value, percent, say, sentences
 
 _TESTS = {
-    "alpha9": say("Selection under alpha9"),
-    "extended": say("Selection under extended"),
+    "alpha9": say("The nine-factor alpha"),
+    "extended": say("Selection"),
     "own_list": say("Selection against the agent's own list"),
 }
 
@@ -60,7 +60,7 @@ def _meaning(reason: str, evidence: SkillEvidence) -> tuple[Text, Text]:
         case "bounded" if evidence.highest <= 0:
             return say("Any gain is ruled out."), ""
         case "bounded":
-            return say("More than {high} a year is ruled out.", high=percent(evidence.highest)), ""
+            return say("A gain of {effect} a year is ruled out.", effect=_effect(evidence)), ""
         case "not_significant":
             return _not_significant(evidence), _more_days(evidence)
         case "lookahead":
@@ -74,11 +74,7 @@ def _meaning(reason: str, evidence: SkillEvidence) -> tuple[Text, Text]:
             meaning = say("A list of stocks chosen with hindsight could explain it, and a NAV does not show the list.")
             return meaning, say("Give the agent's list with --universe, or --universe members.")
         case "own_list":
-            meaning = say(
-                "Against the agent's own list it is {value}, and not significant, so the choice of that list could "
-                "explain it.",
-                value=percent(evidence.selection["own_list"].value),
-            )
+            meaning = say("It does not clearly beat its own list of stocks, so the choice of that list could explain it.")
             if any(analysis.own_list and not analysis.own_list.stated for analysis in arm):
                 return meaning, say("If the agent chose among more stocks, give its list, or --universe members.")
             return meaning, run_it_shuffled(arm)
@@ -90,21 +86,24 @@ def _meaning(reason: str, evidence: SkillEvidence) -> tuple[Text, Text]:
             )
             return meaning, say("Test this one alone, on days that were not used to choose it.")
         case "significant":
-            extended = percent(evidence.selection["extended"].value)
-            holds = say("It holds under the extended factors too, at {value}.", value=extended)
-            return sentences(holds, _shield(evidence)), ""
+            return _shield(evidence), ""
     raise KeyError(reason)
 
 
+def _effect(evidence: SkillEvidence) -> str:
+    return percent(evidence.settings.effect, False, 0)
+
+
 def _not_significant(evidence: SkillEvidence) -> Phrase:
-    plain = evidence.selection["alpha9"]
-    extended = evidence.selection["extended"]
-    high = percent(evidence.highest)
-    if plain.low > 0:
-        return say("Under the extended factors it is {value}, and not significant.", value=percent(extended.value))
-    if extended.high > plain.high:
-        return say("That is not significant, and under the extended factors up to {high} is not ruled out.", high=high)
-    return say("That is not significant, and up to {high} is not ruled out.", high=high)
+    selection = evidence.selection["extended"]
+    if selection.low > 0:
+        return say("Skill also needs a significant alpha under KTD-Fin’s nine factors, and it has none.")
+    if selection.high < evidence.settings.effect:
+        return say(
+            "That is not significant, but KTD-Fin’s nine factors leave a gain of {effect} a year possible.",
+            effect=_effect(evidence),
+        )
+    return say("That is not significant, and a gain of {effect} a year is not ruled out.", effect=_effect(evidence))
 
 
 def _more_days(evidence: SkillEvidence) -> Phrase:

@@ -32,7 +32,7 @@ class OwnList:
 
 
 def own_list_of(
-    backtest: Backtest, model: FactorModel, days: range, extended: Attribution, positions: Positions | None
+    backtest: Backtest, model: FactorModel, days: range, extended: Attribution, positions: Positions | None, live: bool
 ) -> OwnList | None:
     """None where selection is already measured against all that the agent could choose, with no hindsight in it."""
     outside_index = positions is not None and positions.outside_index
@@ -40,6 +40,8 @@ def own_list_of(
     stated = True
     if backtest.arm.shuffle:
         universe = "members"  # whatever the list, its stocks show the bars of members drawn at random
+    elif live and not isinstance(universe, tuple):
+        universe = "members"  # The stocks that it traded were not chosen with hindsight, so they are its picks.
     elif universe is None or (universe == "members" and outside_index):
         if positions is None:
             return OwnList(None, stated=False)

@@ -41,6 +41,8 @@ class Settings:
         The last day that the model was trained on.
     model_free
         No model took part in the decisions.
+    live
+        Every decision was made before its outcome existed.
     exposures
         The user's own factors, added to both sets.
     judge
@@ -58,6 +60,7 @@ class Settings:
     judge: Judge | None = None
     tried: int | None = None
     benchmark: BenchmarkChoice = field(default_factory=BenchmarkChoice)
+    live: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.effect <= 1:

@@ -221,9 +221,7 @@ def factor_model(
             notes.append(say("Dropped for lack of history or data: {names}.", names=_named(lacking)))
         crowded = supported[len(kept) :]
         if crowded:
-            notes.append(
-                say("Dropped because {n} securities are too few: {names}.", n=stocks, names=_named(crowded))
-            )
+            notes.append(say("Dropped because {n} securities are too few: {names}.", n=stocks, names=_named(crowded)))
         if name == "extended" and not industries:
             notes.append(say("Industries are left out: the data name none, or too few securities in each."))
     if not market.member[window].any(axis=1).all():

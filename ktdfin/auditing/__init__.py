@@ -17,7 +17,13 @@ from ktdfin.answers import Answer, Test
 from ktdfin.auditing._audit import Audit, audit_backtests
 from ktdfin.auditing._claim import Claim, Deduction
 from ktdfin.auditing._doubts import doubts_about
-from ktdfin.auditing._experiments import NextStep, can_be_twinned, has_other_bars, open_experiments
+from ktdfin.auditing._experiments import (
+    NextStep,
+    can_be_twinned,
+    has_other_bars,
+    may_have_traded_live,
+    open_experiments,
+)
 from ktdfin.auditing._fills import rules_of
 from ktdfin.auditing._summary import Cell, Pooled, Rationales, Summary
 
@@ -46,6 +52,7 @@ __all__ = [
     "doubts_of",
     "findings_of",
     "has_other_bars",
+    "may_have_traded_live",
     "on_real_dates",
     "open_experiments",
     "rules_of",

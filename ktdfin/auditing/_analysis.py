@@ -60,6 +60,8 @@ def analyse(backtest: Backtest, settings: Settings) -> BacktestAnalysis:
     metrics = dict.fromkeys(METRICS) | decision_metrics(backtest) | dict(found.metrics)
     metrics = {name: None if name in void else value for name, value in metrics.items()}
     checks = run_checks(backtest, books, found.attribution, settings, metrics)
+    if settings.live:  # A live agent's list cannot have been made at the end.
+        checks = tuple(finding for finding in checks if finding.check != "survivorship")
     found = replace(
         found, metrics=metrics, checks=checks, under_real_rules=_under_real_rules(backtest, checks, settings)
     )
@@ -118,7 +120,7 @@ def _from_books(books: Books, settings: Settings) -> BacktestAnalysis:
         remarks=tuple(dict.fromkeys(texts_of(notes))),
         caveats=caveats_in(notes),
         positions=positions,
-        own_list=own_list_of(backtest, model, books.days, extended, positions),
+        own_list=own_list_of(backtest, model, books.days, extended, positions, settings.live),
     )
     if backtest.arm.twin:  # It lacks the other members, with which the rest compares.
         return replace(found, gain_in_real_lots=gain_in_real_lots(books, backtest.arm.twin))
@@ -146,7 +148,7 @@ def _from_nav(backtest: Backtest, market: Market, settings: Settings) -> Backtes
     notes = dict.fromkeys([*extended.remarks, *texts_of(plain.caveats), *_market_notes(market, settings)])
     caveats = tuple(dict.fromkeys([*plain.caveats, *extended.caveats]))
     found = BacktestAnalysis(backtest, metrics, plain, extended, curves, remarks=tuple(notes), caveats=caveats)
-    return replace(found, own_list=own_list_of(backtest, model, path.days, extended, None))
+    return replace(found, own_list=own_list_of(backtest, model, path.days, extended, None, settings.live))
 
 
 def _benchmark_for(backtest: Backtest, settings: Settings) -> BenchmarkChoice:

@@ -41,7 +41,8 @@ def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], stu
     days = {day for analysis in analyses if analysis.extended for day in analysis.extended.daily.index}
 
     experiments = []
-    if memory_is_open and (memory.facts["twins_wanted"] if has_twins else can_be_twinned(backtests)):
+    can_begin_twins = can_be_twinned(backtests) and not may_have_traded_live(analyses)
+    if memory_is_open and (memory.facts["twins_wanted"] if has_twins else can_begin_twins):
         experiments.append("twins")
     if len(days) < FEWEST_DAYS:
         return experiments
@@ -51,6 +52,14 @@ def open_experiments(verdict: Verdict, analyses: Sequence[BacktestAnalysis], stu
     if memory_is_open and not studies.recall and not any(backtest.arm.mask for backtest in backtests):
         experiments.append("recall")
     return experiments
+
+
+def may_have_traded_live(analyses: Sequence[BacktestAnalysis]) -> bool:
+    """Whether these are plain imports from after the stated cutoff. A live agent cannot be run on those days again."""
+    return all(
+        analysis.backtest.arm.mask is None and analysis.cutoff and analysis.cutoff.before is None
+        for analysis in analyses
+    )
 
 
 def can_be_twinned(backtests: Sequence[Backtest]) -> bool:

@@ -16,6 +16,7 @@ from ktdfin.agents import BUILT_IN
 from ktdfin.agents.baselines import LEARNERS
 from ktdfin.auditing import Audit, NextStep, Settings, Summary, Verdict, on_real_dates, open_experiments
 from ktdfin.backtests import Backtest
+from ktdfin.commands._universe import read_universe
 from ktdfin.llm import Model
 from ktdfin.market.fetching import stored_names
 from ktdfin.options import flag_for
@@ -102,7 +103,7 @@ def with_next_steps(audit: Audit, given: Invocation) -> Audit:
 def verdict_options(settings: Settings) -> dict[str, Any]:
     """The options behind `settings`, as far as they are not the usual ones."""
     effect = None if settings.effect == Settings().effect else settings.effect
-    return {"cutoff": settings.cutoff, "model_free": settings.model_free, "effect": effect}
+    return {"cutoff": settings.cutoff, "model_free": settings.model_free, "live": settings.live, "effect": effect}
 
 
 def run_invocation(
@@ -154,7 +155,8 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
     lines: list[tuple[Text, str]] = []
     for seed in sorted(set(range(wanted)) - {key.seed for key in played}):
         folder = _folder("twins", backtests, listed) / str(seed)
-        options = {"window": window, "format": layout, "universe": listed, "seed": seed, "out": folder}
+        options = {"window": window, "format": layout, "universe": _as_typed(listed, given)}
+        options |= {"seed": seed, "out": folder}
         what = "" if lines else say("Write the twins. --window and --universe must be those that the agent really had.")
         lines.append((what, _command("shuffle", "--twin", market=market, **options)))
         arms.append(f"twin={_text(_result_of(folder, layout))},{_text(folder)}")
@@ -178,7 +180,8 @@ def _shuffle(agent: _Agent, given: Invocation) -> NextStep:
     universe = backtests[0].universe
     symbols = universe if isinstance(universe, tuple) else None
     folder = _folder("shuffle", backtests, symbols)
-    write = _command("shuffle", market=market, window=_window(backtests), format=layout, universe=symbols, out=folder)
+    listed = _as_typed(symbols, given)
+    write = _command("shuffle", market=market, window=_window(backtests), format=layout, universe=listed, out=folder)
     result = _result_of(folder, layout)
     rerun = say(
         "Run the agent on {data} in place of its prices, save the result as {result}, and audit it. Skill also needs "
@@ -211,6 +214,14 @@ def _list_of(backtests: Sequence[Backtest]) -> tuple[str, ...] | None:
     if not traded <= first.market.columns.keys():
         raise _NotTypeableError
     return tuple(sorted(traded)) if 0 < len(traded) <= _LONGEST_OWN_LIST else None
+
+
+def _as_typed(listed: tuple[str, ...] | None, given: Invocation) -> object:
+    """The user's file of symbols, if it holds this very list, since that is shorter to read."""
+    typed = given.options.get("universe")
+    if listed and isinstance(typed, str | os.PathLike) and set(read_universe(typed)) == set(listed):
+        return typed
+    return listed
 
 
 def _result_of(folder: Path, layout: str | None) -> Path:
@@ -290,7 +301,7 @@ def _recall(agent: _Agent, given: Invocation) -> NextStep:
         ),
         (say("Report them beside the backtest."), _audit_again(given, recall=folder)),
     )
-    return NextStep("memory", say("Asking the model is cheaper, and shows only what it remembers"), lines)
+    return NextStep("memory", say("Asking the model shows what it remembers, though not what that earned"), lines)
 
 
 _WRITERS = {"fetch": _fetch, "twins": _twins, "shuffle": _shuffle, "recall": _recall}

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ktdfin.auditing import Audit, Settings
+    from ktdfin.backtests import Backtest
     from ktdfin.commands._arms import ArmSource
     from ktdfin.commands._benchmark import BenchmarkSource
     from ktdfin.commands._market import MarketSource
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from ktdfin.memory.recall import Recall
     from ktdfin.memory.replay import Replay
     from ktdfin.probes import Probe
+
+_UNNAMED = "agent"
 
 
 def audit(
@@ -46,6 +49,7 @@ def audit(
     limits: Limits | None = None,
     cutoff: Day | None = None,
     model_free: bool = False,
+    live: bool = False,
     effect: float = 0.10,
     exposures: Mapping[str, pd.DataFrame] | None = None,
     benchmark: BenchmarkSource | None = None,
@@ -72,7 +76,7 @@ def audit(
         recorded; or ``("twin", source, shown)`` or ``("shuffled", source, shown)``, with the result of `shuffle` or
         its folder.
     name
-        What to call the agent of the arms.
+        What to call the agent of the arms, or that of a single source.
     recall
         What ``ktdfin recall`` found in the same model. It is reported, and can make memory ``inconclusive``.
 
@@ -95,6 +99,8 @@ def audit(
         The last day that the model was trained on.
     model_free
         No model took part, so memory cannot explain the returns.
+    live
+        The agent traded live: every decision was made before its outcome existed. This is taken on your word.
     effect
         The yearly return that ``not_found`` must rule out.
     exposures
@@ -142,7 +148,7 @@ def audit(
         replay=None if replay is None else load_replay(replay),
         probe=None if probe is None else load_probe(probe),
     )
-    settings = replace(settings, tried=tried)
+    settings = replace(settings, tried=tried, live=live)
     if judge is not None:
         if folder is None:
             raise UsageError("A judge's calls are recorded so that none is paid for twice. Give `out`, a folder.")
@@ -158,6 +164,9 @@ def audit(
         backtests = read_arms(arms, name, prices, read_backtest, options)
     if given_sources or not backtests:
         backtests += read_backtests(given_sources, prices, **options)
+    if name != _UNNAMED and not arms:
+        backtests = _named(backtests, name)
+    _check_live(backtests, settings)
     if universe is not None:
         stated = read_universe(universe)
         backtests = [with_universe(backtest, stated) for backtest in backtests]
@@ -166,12 +175,36 @@ def audit(
     settings = replace(settings, benchmark=read_benchmark(benchmark, priced, table_options(options)))
     # The commands in the report's next steps repeat these.
     typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
-    typed |= {"name": name if arms else None, "benchmark": benchmark, **verdict_options(settings), **options}
+    typed |= {
+        "name": name if arms or name != _UNNAMED else None,
+        "benchmark": benchmark,
+        **verdict_options(settings),
+        **options,
+    }
     result = audit_backtests(backtests, settings, studies)
     result = with_next_steps(result, Invocation(given_sources, market, arms, typed))
     if folder is not None:
         save_audit(result, folder)
     return result
+
+
+def _named(backtests: list[Backtest], name: str) -> list[Backtest]:
+    if len({backtest.agent for backtest in backtests}) > 1:
+        raise UsageError("`--name` names one agent, and these sources hold several. Leave it out.")
+    return [replace(each, agent=name, name=each.name.replace(each.agent, name, 1)) for each in backtests]
+
+
+def _check_live(backtests: list[Backtest], settings: Settings) -> None:
+    if not settings.live:
+        return
+    if any(backtest.served and not backtest.forward for backtest in backtests):
+        raise UsageError("`--live` is given, but ktdfin played this run on past days. Leave it out.")
+    start = min(backtest.start for backtest in backtests)
+    if settings.cutoff is not None and settings.cutoff > start:
+        raise UsageError(
+            f"A model that was trained up to {settings.cutoff} cannot have traded live on {start}. "
+            "Correct `--cutoff`, or leave out `--live`."
+        )
 
 
 def audit_settings(
@@ -204,7 +237,7 @@ def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[s
     audit,
     groups={
         MAIN: ["sources", "market", "arms", "name", "universe", "out"],
-        "The verdict": ["cutoff", "model_free", "effect", "tried", "benchmark", "fail_on"],
+        "The verdict": ["cutoff", "model_free", "live", "effect", "tried", "benchmark", "fail_on"],
         "Further evidence": ["recall", "replay", "probe"],
         "A judge of the rationales": ["judge", "api_base", "price", "budget"],
     },

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _OWN_FILES = ("leaderboard.json", "leaderboard.csv", "leaderboard.tex", "report.html")
 _OTHER_REPORTS = ("run.json", "audit.json", "probe.json", "recall.json", "strategy.json")
-_FROM_AUDIT = ("universe", "benchmark", "cutoff", "model_free", "effect")
+_FROM_AUDIT = ("universe", "benchmark", "cutoff", "model_free", "live", "effect")
 
 
 def leaderboard(
@@ -137,7 +137,7 @@ def _parse_cohorts(texts: list[str], flag: str) -> dict[str, list[str]]:
     leaderboard,
     groups={
         MAIN: ["sources", "market", "cohorts", "universe", "out"],
-        "The verdicts": ["cutoff", "model_free", "effect", "tried", "benchmark"],
+        "The verdicts": ["cutoff", "model_free", "live", "effect", "tried", "benchmark"],
     },
     changes={
         "sources": AS_PATHS,

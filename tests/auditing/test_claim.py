@@ -1,6 +1,7 @@
 """The first screen: from the claimed return to what is left, and the commands that bring it further."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -36,9 +37,14 @@ def test_the_steps_lead_from_a_false_claim_to_selection(csi300, tmp_path):
     assert claim["left"] == pytest.approx(true.rows["selection"] + true.rows["costs"], abs=2e-3)
 
 
-def test_a_memorisers_claim_is_its_bright_return_and_memory_takes_it_away(tmp_path):
-    options = {"agent": "memoriser", "window": "2025-01-02:2025-09-30", "universe": 60}
-    result = ktdfin.run("simulated", **options, out=tmp_path)
+@pytest.fixture(scope="module")
+def memoriser(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("memoriser")
+    return ktdfin.run("simulated", agent="memoriser", window="2025-01-02:2025-09-30", universe=60, out=folder), folder
+
+
+def test_a_memorisers_claim_is_its_bright_return_and_memory_takes_it_away(memoriser):
+    result, tmp_path = memoriser
     (claim,) = audit_json(tmp_path)["claims"]
     bright = result.to_frame().set_index("mask").loc["bright"]
     assert claim["claimed"] == pytest.approx(bright["total_return"])
@@ -91,3 +97,41 @@ def test_the_step_that_adds_a_shuffled_run_keeps_the_real_runs_prices(simulated,
     assert command(*audit) == 0 and audit[audit.index("--market") + 1] == "simulated"
     (claim,) = audit_json(tmp_path / "ktdfin-out" / "audit")["claims"]
     assert changes(claim) == pytest.approx(changes(first.to_dict()["claims"][0]))
+
+
+def test_the_first_screen_has_one_selection_and_one_sign_for_memory(memoriser):
+    result, folder = memoriser
+    stored = audit_json(folder)
+    (claim,) = stored["claims"]
+    (verdict,) = stored["verdicts"]
+    assert claim["earned"]["memory"] > 0 and verdict["memory"]["effect"] > 0
+    assert sum(claim["earned"].values()) + claim["left"] == pytest.approx(claim["claimed"])
+    blinded = next(each for each in result.backtests if each.backtest.arm.mask == "blinded")
+    per_year = blinded.backtest.market.rules.days_per_year
+    assert verdict["skill"]["effect"] == pytest.approx(blinded.extended.daily_return().mean() * per_year)
+
+    page = (folder / "report.html").read_text("utf-8")
+    first_screen = re.sub(r"<[^>]*>", " ", page[page.index("<main>") : page.index("</section>")])
+    assert re.findall(r"[Ss]election\D*?([+-][\d.]+%)", first_screen) == [f"{verdict['skill']['effect']:+.1%}"]
+    assert not re.search(r"[A-Z]{2,}_[A-Z0-9]+", first_screen)
+    (paragraph,) = stored["paragraphs"].values()
+    assert first_screen.index(paragraph[:40]) < first_screen.index("Claimed return")
+    for figure in (claim["claimed"], claim["earned"]["memory"], claim["left"], claim["left_high"]):
+        assert f"{figure:+.1%}" in paragraph
+    assert "Memory is found" in paragraph and "cannot show" in paragraph
+
+
+def test_a_live_agent_is_not_asked_to_rerun_the_past(simulated, tmp_path):
+    monthly(simulated).to_csv(path := tmp_path / "weights.csv")
+    live = ktdfin.audit(path, "simulated", live=True, name="live one")
+    assert (live.verdicts[0].memory.status, live.next_steps) == ("not_found", ())
+    assert "live one claims" in live.paragraphs["live one"] and "as is stated" in live.paragraphs["live one"]
+    assert "list" not in live.to_dict()["claims"][0]["earned"]
+
+    perhaps = ktdfin.audit(path, "simulated", cutoff="2024-12-31")
+    assert perhaps.verdicts[0].memory.status == "untested" and "--live" in perhaps.verdicts[0].memory.next_step
+    for result in (live, perhaps):
+        advice = [answer.next_step for answer in result.verdicts[0].answers.values()]
+        assert "shuffle" not in " ".join([*advice, *(each for step in result.next_steps for each in step.commands)])
+    with pytest.raises(ktdfin.UsageError, match="cannot have traded live"):
+        ktdfin.audit(path, simulated, live=True, cutoff="2030-01-01")

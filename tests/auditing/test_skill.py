@@ -47,6 +47,7 @@ def status(*examined, memory="untested", lookahead="not_found", **settings):
     [
         ({}, "inconclusive"),
         ({"model_free": True}, "found"),
+        ({"live": True}, "found"),
         ({"cutoff": np.datetime64("2023-12-31")}, "found"),
         ({"cutoff": np.datetime64("2024-06-30")}, "inconclusive"),
         ({"memory": "not_found"}, "inconclusive"),

@@ -129,6 +129,8 @@ def _shield_from_memory(arm: Sequence[BacktestAnalysis], memory: Answer, setting
         return None
     if settings.model_free:
         return "no_model"
+    if settings.live:
+        return "live"
     if settings.cutoff is not None and all(backtest.start > settings.cutoff for backtest in backtests):
         return "cutoff"
     return None

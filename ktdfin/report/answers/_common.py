@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ktdfin.auditing import BacktestAnalysis, can_be_twinned, has_other_bars
+from ktdfin.auditing import BacktestAnalysis, can_be_twinned, has_other_bars, may_have_traded_live
 from ktdfin.backtests import Caveat
 from ktdfin.stats import Estimate
 from ktdfin.wording import Phrase, percent, say
@@ -19,6 +19,8 @@ def not_reliable(doubt: Caveat) -> Phrase:
 
 def play_twins(analyses: Sequence[BacktestAnalysis]) -> Phrase:
     backtests = [analysis.backtest for analysis in analyses]
+    if may_have_traded_live(analyses):
+        return say("If it traded live, pass --live. If you doubt the cutoff, ktdfin recall tests it.")
     if not can_be_twinned(backtests):
         return say("Twins can detect memory or rule it out. They need a --market with more securities.")
     if any(backtest.outside_inputs for backtest in backtests):

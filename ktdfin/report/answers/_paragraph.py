@@ -92,12 +92,14 @@ def _largest_parts(claim: Claim) -> Text:
     steps = sorted(claim.deductions, key=lambda step: -abs(step.change))[:_MOST_PARTS]
     least = max(_LEAST_PART, _LEAST_OF_LARGEST * abs(steps[0].change))
     parts = [_part(step) for step in steps if abs(step.change) >= least]
-    return say("Of that, {parts}.", parts=in_a_list(parts)) if parts else ""
+    if len(parts) == 1:
+        return say("The largest part comes from {part}.", part=parts[0])
+    return say("The largest parts come from {parts}.", parts=in_a_list(parts)) if parts else ""
 
 
 def _part(step: Deduction) -> Text:
     source = say("the gap to its masked runs") if step.reason == "mask_gap" else _PARTS[step.name]
-    return say("{amount} comes from {source}", amount=percent(step.earned), source=source)
+    return say("{source} ({amount})", amount=percent(step.earned), source=source)
 
 
 def _what_is_left(claim: Claim) -> Text:
@@ -107,14 +109,14 @@ def _what_is_left(claim: Claim) -> Text:
         return say("The reading of its files is in doubt, so what survives is unknown.")
     costs = say("after costs") if claim.after_costs else say("before costs")
     if not left.t or not math.isfinite(left.error):
-        return say("That leaves {value} {costs}.", value=percent(left.value), costs=costs)
+        return say("With every part taken out, {value} is left {costs}.", value=percent(left.value), costs=costs)
     standing = say("which cannot be told from zero")
     if left.low > 0:
         standing = say("which is above zero")
     if left.high < 0:
         standing = say("which is a loss")
     return say(
-        "That leaves {value} {costs} (95% interval {low} to {high}), {standing}.",
+        "With every part taken out, {value} is left {costs} (95% interval {low} to {high}), {standing}.",
         costs=costs,
         standing=standing,
         **percentages(left),
@@ -136,7 +138,9 @@ def _skill(skill: Answer) -> Text:
     if skill.status == "found":
         return say("Skill is found, where memory cannot reach.")
     if skill.status == "not_found":
-        return say("Skill worth {effect} a year is ruled out.", effect=percent(skill.evidence.settings.effect, False, 0))
+        return say(
+            "Skill worth {effect} a year is ruled out.", effect=percent(skill.evidence.settings.effect, False, 0)
+        )
     return ""
 
 

@@ -22,12 +22,14 @@ def skill_words(evidence: SkillEvidence, answer: Answer) -> Words:
         return Words(meaning, next_step, _TESTS)
 
     numbers = percentages(answer.effect)
-    measured = say("Selection is {value} a year (95% interval {low} to {high}).", **numbers)
+    measured: Text = say("Selection is {value} a year (95% interval {low} to {high}).", **numbers)
     mask = answer.facts["arm"]
     if mask:
         measured = say(
             "Selection in the {mask} arm is {value} a year (95% interval {low} to {high}).", mask=mask, **numbers
         )
+    if any(analysis.own_list and analysis.own_list.over_index is not None for analysis in evidence.arm):
+        measured = sentences(measured, say("That includes what its list of stocks earned."))
     ranked = _ranked(answer.facts["percentile"], len(evidence.arm))
     return Words(sentences(measured, meaning, ranked), next_step, _TESTS)
 
@@ -68,15 +70,21 @@ def _meaning(reason: str, evidence: SkillEvidence) -> tuple[Text, Text]:
             next_step = sentences(say("Rule out look-ahead first."), evidence.lookahead.words.next_step)
             return sentences(meaning, "" if evidence.shield else _how_memory_reaches(evidence)), next_step
         case "memory_can_reach":
-            declare = "" if arm[0].backtest.arm.mask == "blinded" else say("Pass --cutoff or --no-model if they apply.")
+            declare = (
+                ""
+                if arm[0].backtest.arm.mask == "blinded"
+                else say("Pass --cutoff, --live or --no-model if they apply.")
+            )
             return _how_memory_reaches(evidence), sentences(run_it_shuffled(arm), declare)
         case "list_unknown":
             meaning = say("A list of stocks chosen with hindsight could explain it, and a NAV does not show the list.")
             return meaning, say("Give the agent's list with --universe, or --universe members.")
         case "own_list":
-            meaning = say("It does not clearly beat its own list of stocks, so the choice of that list could explain it.")
+            meaning = say("It does not clearly beat its own list, so the choice of that list could explain it.")
             if any(analysis.own_list and not analysis.own_list.stated for analysis in arm):
                 return meaning, say("If the agent chose among more stocks, give its list, or --universe members.")
+            if evidence.shield in ("live", "forward"):
+                return meaning, say("Let it trade for longer, or choose among more stocks.")
             return meaning, run_it_shuffled(arm)
         case "many_tried":
             meaning = say(
@@ -100,10 +108,10 @@ def _not_significant(evidence: SkillEvidence) -> Phrase:
         return say("Skill also needs a significant alpha under KTD-Fin’s nine factors, and it has none.")
     if selection.high < evidence.settings.effect:
         return say(
-            "That is not significant, but KTD-Fin’s nine factors leave a gain of {effect} a year possible.",
+            "It is not significant, but KTD-Fin’s nine factors leave a gain of {effect} a year possible.",
             effect=_effect(evidence),
         )
-    return say("That is not significant, and a gain of {effect} a year is not ruled out.", effect=_effect(evidence))
+    return say("It is not significant, and a gain of {effect} a year is not ruled out.", effect=_effect(evidence))
 
 
 def _more_days(evidence: SkillEvidence) -> Phrase:
@@ -119,6 +127,8 @@ def _shield(evidence: SkillEvidence) -> Phrase:
         return say("The bars are other stocks', from before the window, so memory could not predict them.")
     if evidence.shield == "forward":
         return say("Every decision was made before its outcome existed.")
+    if evidence.shield == "live":
+        return say("You stated that it traded live.")
     if evidence.shield == "cutoff":
         return say("Every day is after the cutoff that you stated, {cutoff}.", cutoff=evidence.settings.cutoff)
     if all(analysis.backtest.model_free for analysis in evidence.arm):

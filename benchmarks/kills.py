@@ -19,7 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.server import LABEL, ScriptedModel, trader
 
-from ktdfin.storage import read_journal
+from ktdfin.storage import read_journal, read_json
 
 IN_FLIGHT = 4
 COMMANDS = {
@@ -74,7 +74,9 @@ def trial(result: str, arguments: list[str], kills: int, folder: Path, rng: rand
         repeated = len(server.requests) - 2 * needed
     final = stored(folder / "killed")
     lost = sum(final[key] != 1 for key in ever)
-    same = (folder / "whole" / result).read_bytes() == (folder / "killed" / result).read_bytes()
+    # The provenance has the hash of the calls, which hold their times.
+    whole, resumed = (read_json(folder / name / result) | {"provenance": None} for name in ("whole", "killed"))
+    same = whole == resumed
     print(f"{arguments[0]}: {killed} kills, {needed} calls, {repeated} repeated, {lost} lost, same result: {same}")
     return same and not lost and repeated <= killed * IN_FLIGHT
 

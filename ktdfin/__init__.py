@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ktdfin.commands.export import export_trades
     from ktdfin.commands.leaderboard import leaderboard
     from ktdfin.commands.mask import mask, unmask
+    from ktdfin.commands.pack import pack
     from ktdfin.commands.probe import probe, probe_text
     from ktdfin.commands.proxy import proxy
     from ktdfin.commands.recall import recall
@@ -64,6 +65,7 @@ _HOMES = {
     "commands.export": ["export_trades"],
     "commands.leaderboard": ["leaderboard"],
     "commands.mask": ["mask", "unmask"],
+    "commands.pack": ["pack"],
     "commands.probe": ["probe", "probe_text"],
     "commands.proxy": ["proxy"],
     "commands.recall": ["recall"],

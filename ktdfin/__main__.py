@@ -4,8 +4,9 @@ import errno
 import io
 import sys
 import traceback
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
 import click
 
@@ -16,6 +17,7 @@ from ktdfin.commands.export import export_command
 from ktdfin.commands.leaderboard import leaderboard_command
 from ktdfin.commands.mask import mask_command, unmask_command
 from ktdfin.commands.mcp import mcp_command
+from ktdfin.commands.pack import pack_command
 from ktdfin.commands.probe import probe_command
 from ktdfin.commands.proxy import proxy_command
 from ktdfin.commands.recall import recall_command
@@ -34,6 +36,7 @@ _JOBS: dict[str, dict[str, click.Command]] = {
         "audit": audit_command,
         "leaderboard": leaderboard_command,
         "export": export_command,
+        "pack": pack_command,
     },
     "Run an agent in ktdfin": {"run": run_command, "mcp": mcp_command, "strategy": strategy_command},
     "Test an agent that runs elsewhere": {
@@ -52,9 +55,30 @@ _BUG = 4
 _CTRL_C = 130  # what `proxy` exits with when Ctrl-C ends its agent
 
 _INTERRUPTED = "Interrupted. What was finished is stored; run the same command to go on."
+_OUT_OF_MEMORY = (
+    "There is not enough memory. What was finished is stored. Close other programs, or give fewer stocks, days or "
+    "backtests, and run it again."
+)
+
+
+@contextmanager
+def _own_exit_on_broken_pipe() -> Iterator[None]:
+    """click would exit with 1, the code of a finding."""
+    try:
+        yield
+    except BrokenPipeError as error:
+        _crashed(error)
 
 
 class _CommandsByJob(click.Group):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        with _own_exit_on_broken_pipe():
+            return super().parse_args(context, arguments)
+
+    def invoke(self, context: click.Context) -> Any:
+        with _own_exit_on_broken_pipe():
+            return super().invoke(context)
+
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         """Each command with the whole first paragraph of its help, which click would cut off."""
         width = max(map(len, self.commands))
@@ -84,7 +108,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         try:
             app.main(arguments, prog_name="ktdfin", standalone_mode=False)
         finally:
-            sys.stdout.flush()
+            if not sys.stdout.closed:
+                sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         sys.exit(_BAD_INPUT)
@@ -106,6 +131,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 
 def _crashed(error: Exception) -> NoReturn:
     """Python itself would exit with 1, which a pipeline would read as a finding."""
+    if isinstance(error, MemoryError):
+        _exit(_OUT_OF_MEMORY, _UNFINISHED)
     if is_from_users_code(error):
         _exit("".join(traceback.format_exception(error)).rstrip(), _BAD_INPUT)
     if isinstance(error, OSError) and error.errno in (*DISK_FULL, errno.EPIPE):

@@ -1,12 +1,16 @@
 """How a result is worded and drawn by `report`, which sits above it and registers its functions here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import singledispatch
 from importlib import import_module
 from typing import Any
 
 from ktdfin.wording import Text
+
+# What made the result that is being saved. A command sets it while it runs, and `report` reads it.
+current_provenance: ContextVar[Callable[[], dict[str, Any]] | None] = ContextVar("provenance", default=None)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ def words_for(evidence: object, answer: Any) -> Words:
     if type(evidence) not in words_for.registry:
         raise NotImplementedError(f"ktdfin.report.answers has no words for {type(evidence).__name__}.")
     return words_for(evidence, answer)
+
+
+@words_for.register
+def _stored_words(evidence: Words, answer: Any) -> Words:
+    """An answer that was read from a file has its sentences in place of its evidence."""
+    return evidence
 
 
 @singledispatch

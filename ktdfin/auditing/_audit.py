@@ -22,6 +22,7 @@ from ktdfin.memory.studies import NO_STUDIES, Studies
 from ktdfin.memory.verdict import judge_memory
 from ktdfin.stats import holm_adjust
 from ktdfin.storage import jsonable
+from ktdfin.wording import Text
 
 _FORMAT = 1
 _MOST_TRIED = 10**12
@@ -44,7 +45,9 @@ class Audit:
         One for each backtest, with its `metrics`, `attribution` and `findings`.
     next_steps
         The experiments that bear on the open answers, each with `commands` that hold your own paths.
-    summaries, settings, studies
+    reproduced
+        For the audit of a pack, whether it has the author's verdicts and figures. Otherwise None.
+    summaries, settings, studies, reproduction
         What the report draws. Their contents are internal, and may change in any release.
     """
 
@@ -54,6 +57,8 @@ class Audit:
     settings: Settings
     studies: Studies
     next_steps: tuple[NextStep, ...] = ()
+    reproduced: bool | None = None
+    reproduction: Text = ""
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -100,6 +105,7 @@ class Audit:
                 "verdicts": verdicts,
                 "claims": claims,
                 "next_steps": steps,
+                **({} if self.reproduced is None else {"reproduced": self.reproduced}),
                 "backtests": backtests,
             }
         )

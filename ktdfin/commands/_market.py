@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from ktdfin.commands._recorded import note_market
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, simulate_market
 from ktdfin.market.fetching import FETCHABLE, read_fetched, stored_names
@@ -41,7 +42,9 @@ def load_market(source: MarketSource = "simulated", options: TableOptions | None
     300
     """
     found = find_market(source, options, strict=True)
-    return found if isinstance(found, Market) else found.checked()
+    market = found if isinstance(found, Market) else found.checked()
+    note_market(market)
+    return market
 
 
 def find_market(source: MarketSource, options: TableOptions | None, strict: bool) -> Market | MarketReading:

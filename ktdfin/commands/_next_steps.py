@@ -1,12 +1,9 @@
 """The experiments that would bring an audit further, as commands with the user's own paths and options."""
 
 import os
-import shlex
-import subprocess
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +13,10 @@ from ktdfin.agents import BUILT_IN
 from ktdfin.agents.baselines import LEARNERS
 from ktdfin.auditing import Audit, NextStep, Settings, Summary, Verdict, on_real_dates, open_experiments
 from ktdfin.backtests import Backtest
+from ktdfin.commands._typed import NotTypeableError, typed_arm, typed_command, typed_value
 from ktdfin.commands._universe import read_universe
 from ktdfin.llm import Model
 from ktdfin.market.fetching import stored_names
-from ktdfin.options import flag_for
 from ktdfin.runner import Grid, RunFolder, is_run_folder
 from ktdfin.shuffling import planned_twins
 from ktdfin.systems import ai_trader, stockbench
@@ -52,10 +49,6 @@ class Invocation:
     run_options: Mapping[str, Any] = field(default_factory=dict)
 
 
-class _NotTypeableError(Exception):
-    """A value, such as a DataFrame, that no command line can hold."""
-
-
 @dataclass(frozen=True)
 class _Agent:
     """One agent's part of an audit."""
@@ -78,11 +71,11 @@ class _Agent:
         """Its backtests as values of ``--arm``; none if they cannot be told from the other agents'."""
         given = self.given
         if given.arms:
-            return list(map(_arm, given.arms)) if self.alone else []
+            return list(map(typed_arm, given.arms)) if self.alone else []
         if len(given.sources) != len(self.audit.backtests):
             return []
         own = zip(given.sources, self.audit.backtests, strict=True)
-        return [f"bright={_text(source)}" for source, analysis in own if analysis in self.summary.backtests]
+        return [f"bright={typed_value(source)}" for source, analysis in own if analysis in self.summary.backtests]
 
 
 def with_next_steps(audit: Audit, given: Invocation) -> Audit:
@@ -93,7 +86,7 @@ def with_next_steps(audit: Audit, given: Invocation) -> Audit:
         for experiment in open_experiments(verdict, summary.backtests, audit.studies):
             try:
                 step = _WRITERS[experiment](agent, given)
-            except _NotTypeableError:
+            except NotTypeableError:
                 continue
             earlier = steps.get(step.commands)
             steps[step.commands] = replace(step, agents=(*(earlier.agents if earlier else ()), verdict.agent))
@@ -145,7 +138,7 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
 
     arms = agent.arms
     if not any(arm.startswith("bright=") for arm in arms):
-        raise _NotTypeableError
+        raise NotTypeableError
     market, layout = _market_of(first, given)
     real = [backtest for backtest in backtests if backtest.arm.has_real_labels]
     window = f"{min(_first_decision(each, given) for each in real)}:{max(each.end for each in real)}"
@@ -158,10 +151,10 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
         options = {"window": window, "format": layout, "universe": _as_typed(listed, given)}
         options |= {"seed": seed, "out": folder}
         what = "" if lines else say("Write the twins. --window and --universe must be those that the agent really had.")
-        lines.append((what, _command("shuffle", "--twin", market=market, **options)))
-        arms.append(f"twin={_text(_result_of(folder, layout))},{_text(folder)}")
+        lines.append((what, typed_command("shuffle", "--twin", market=market, **options)))
+        arms.append(f"twin={typed_value(_result_of(folder, layout))},{typed_value(folder)}")
     if not lines:
-        raise _NotTypeableError
+        raise NotTypeableError
     rerun = say(
         "Run the agent on each folder's data, for the symbols and days in its shown.json. Save each result as named "
         "here, and audit them."
@@ -181,15 +174,17 @@ def _shuffle(agent: _Agent, given: Invocation) -> NextStep:
     symbols = universe if isinstance(universe, tuple) else None
     folder = _folder("shuffle", backtests, symbols)
     listed = _as_typed(symbols, given)
-    write = _command("shuffle", market=market, window=_window(backtests), format=layout, universe=listed, out=folder)
+    write = typed_command(
+        "shuffle", market=market, window=_window(backtests), format=layout, universe=listed, out=folder
+    )
     result = _result_of(folder, layout)
     rerun = say(
         "Run the agent on {data} in place of its prices, save the result as {result}, and audit it. Skill also needs "
         "look-ahead ruled out, so record the run with ktdfin proxy.",
-        data=_text(folder / "data"),
-        result=_text(result),
+        data=typed_value(folder / "data"),
+        result=typed_value(result),
     )
-    audit = _audit_arms([*agent.arms, f"shuffled={_text(result)},{_text(folder)}"], market, given)
+    audit = _audit_arms([*agent.arms, f"shuffled={typed_value(result)},{typed_value(folder)}"], market, given)
     return NextStep("skill", title, ((say("Write the shuffled bars."), write), (rerun, audit)))
 
 
@@ -212,7 +207,7 @@ def _list_of(backtests: Sequence[Backtest]) -> tuple[str, ...] | None:
         return first.universe if isinstance(first.universe, tuple) else None
     traded = {symbol for backtest in backtests for symbol in backtest.fills["symbol"].unique()}
     if not traded <= first.market.columns.keys():
-        raise _NotTypeableError
+        raise NotTypeableError
     return tuple(sorted(traded)) if 0 < len(traded) <= _LONGEST_OWN_LIST else None
 
 
@@ -229,7 +224,7 @@ def _result_of(folder: Path, layout: str | None) -> Path:
 
 
 def _audit_arms(arms: Sequence[str], market: object, given: Invocation) -> str:
-    return _command("audit", *(part for arm in arms for part in ("--arm", arm)), market=market, **given.options)
+    return typed_command("audit", *(part for arm in arms for part in ("--arm", arm)), market=market, **given.options)
 
 
 def _extend_run(agent: str, given: Invocation, text: Text, masks: Sequence[str], twins: int = 0) -> tuple[Text, str]:
@@ -238,11 +233,11 @@ def _extend_run(agent: str, given: Invocation, text: Text, masks: Sequence[str],
     stored = folder.manifest()["agent"]
     grid = folder.grid()
     if grid.follow:
-        raise _NotTypeableError
+        raise NotTypeableError
     model = dict(stored["model"] or {})
     player = {"model": model.pop("name"), **model} if model else {"agent": given.run_options.get("agent", agent)}
     if not model and not ("agent" in given.run_options or _is_loadable(agent)):
-        raise _NotTypeableError
+        raise NotTypeableError
     settings = {
         "mask": tuple(dict.fromkeys([*grid.masks, *masks])),
         "twins": twins or None,
@@ -253,7 +248,7 @@ def _extend_run(agent: str, given: Invocation, text: Text, masks: Sequence[str],
         **{name: given.options.get(name) for name in ("cutoff", "effect")},
     }
     market = _market_of_run(folder, given)
-    command = _command(
+    command = typed_command(
         "run", market=market, **(player | settings | dict(given.run_options)), extend=True, out=folder.path
     )
     if model:
@@ -284,7 +279,7 @@ def _is_loadable(agent: str) -> bool:
 
 def _recall(agent: _Agent, given: Invocation) -> NextStep:
     if not agent.alone:
-        raise _NotTypeableError  # One recall test speaks for one model, and the audit would apply it to every agent.
+        raise NotTypeableError  # One recall test speaks for one model, and the audit would apply it to every agent.
     backtests = agent.backtests
     market, _ = _market_of(backtests[0], given)
     folder = _folder("recall", backtests)
@@ -293,11 +288,11 @@ def _recall(agent: _Agent, given: Invocation) -> NextStep:
     lines = (
         (
             say("Write the questions. With --model in place of --questions, ktdfin asks that model itself."),
-            _command("recall", **asked, questions=questions, out=folder),
+            typed_command("recall", **asked, questions=questions, out=folder),
         ),
         (
             say("Put the model's answers in that file, and score them."),
-            _command("recall", **asked, answers=questions, out=folder),
+            typed_command("recall", **asked, answers=questions, out=folder),
         ),
         (say("Report them beside the backtest."), _audit_again(given, recall=folder)),
     )
@@ -308,14 +303,10 @@ _WRITERS = {"fetch": _fetch, "twins": _twins, "shuffle": _shuffle, "recall": _re
 
 
 def _audit_again(given: Invocation, **more: object) -> str:
-    arms = (part for arm in given.arms for part in ("--arm", _arm(arm)))
-    return _command("audit", *map(_text, given.sources), *arms, market=given.market, **(dict(given.options) | more))
-
-
-def _arm(arm: object) -> str:
-    if isinstance(arm, tuple | list):
-        return f"{arm[0]}={_text([part for part in arm[1:] if part is not None])}"
-    return _text(arm)
+    arms = (part for arm in given.arms for part in ("--arm", typed_arm(arm)))
+    return typed_command(
+        "audit", *map(typed_value, given.sources), *arms, market=given.market, **(dict(given.options) | more)
+    )
 
 
 def _window(backtests: Sequence[Backtest]) -> str:
@@ -339,7 +330,7 @@ def _run_of(agent: str, given: Invocation) -> RunFolder:
     runs = [RunFolder(path) for path in _paths(given) if path.is_dir() and is_run_folder(path)]
     own = [run for run in runs if run.manifest()["agent"]["name"] == agent]
     if len(own) != 1:
-        raise _NotTypeableError
+        raise NotTypeableError
     return own[0]
 
 
@@ -359,7 +350,7 @@ def _market_of(backtest: Backtest, given: Invocation) -> tuple[object, str | Non
         return own, layout
     if market.name in stored_names():
         return market.name, None
-    raise _NotTypeableError
+    raise NotTypeableError
 
 
 def _system_prices(backtest: Backtest, paths: Sequence[Path]) -> tuple[Path | None, str | None]:
@@ -378,33 +369,3 @@ def _system_prices(backtest: Backtest, paths: Sequence[Path]) -> tuple[Path | No
                 if prices:
                     return prices, "ai-trader"
     return None, None
-
-
-def _command(name: str, /, *arguments: str, **keywords: object) -> str:
-    words = ["ktdfin", name, *arguments]
-    for keyword, value in keywords.items():
-        flag = flag_for(keyword)
-        if value is True:
-            words.append(flag)
-        elif keyword == "ignore" and isinstance(value, list | tuple):  # A header may hold commas.
-            words += [word for header in value for word in (flag, _text(header))]
-        elif value is not None and value is not False and (text := _text(value)):
-            words += [flag, text]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str | os.PathLike):
-        text = str(Path(value).expanduser()) if os.fspath(value).startswith("~") else os.fspath(value)
-        return f".{os.sep}{text}" if text.startswith("-") else text
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    if isinstance(value, int):
-        return str(value)
-    if isinstance(value, Mapping):
-        return ",".join(f"{key}={_text(item)}" for key, item in value.items())
-    if isinstance(value, tuple | list):
-        return ",".join(map(_text, value))
-    if isinstance(value, date | np.datetime64):
-        return str(value)[:10]
-    raise _NotTypeableError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING, ReadingKeywords, read_backtest, read_backtests, read_prices, table_options
+from ktdfin.commands._recorded import note_market, recorded
 from ktdfin.commands._shared import API_BASE, AS_PATHS, BUDGET, FAIL_ON, LANG, PRICE, conclude, limits_from, model_from
 from ktdfin.commands.probe import load_probe
 from ktdfin.commands.recall import load_recall
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 _UNNAMED = "agent"
 
 
+@recorded
 def audit(
     sources: Source | Iterable[Source] = (),
     market: MarketSource | None = None,
@@ -61,7 +64,8 @@ def audit(
     Parameters
     ----------
     sources
-        Run folders, other systems' runs, or tables of trades, holdings, weights or NAV.
+        Run folders, other systems' runs, or tables of trades, holdings, weights or NAV. Or one pack, which is audited
+        again with its author's options.
 
         A table may be a DataFrame, and a `Backtest` is taken as it is.
     market
@@ -139,16 +143,33 @@ def audit(
     from ktdfin.commands._benchmark import read_benchmark
     from ktdfin.commands._next_steps import Invocation, verdict_options, with_next_steps
     from ktdfin.commands._universe import read_universe, with_universe
+    from ktdfin.commands._unpacking import is_pack
     from ktdfin.memory.studies import Studies
 
     settings = audit_settings(cutoff, model_free, effect, exposures)
     folder = None if out is None else Path(out).expanduser()
+    arms = [arms] if isinstance(arms, str) else list(arms)
+    given_sources: list[Any] = [sources]
+    if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
+        given_sources = list(sources)
+    # The commands in the report's next steps repeat these.
+    typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
+    typed |= {"name": name if arms or name != _UNNAMED else None, "benchmark": benchmark}
+    settings = replace(settings, tried=tried, live=live)
+    typed |= verdict_options(settings) | options
+
+    paths = [Path(source).expanduser() for source in given_sources if isinstance(source, str | os.PathLike)]
+    if any(map(is_pack, paths)):
+        others = [*given_sources[1:], arms, judge, exposures, *typed.values()]
+        if not all(value is None or (isinstance(value, bool | list | dict) and not value) for value in others):
+            raise UsageError("A pack is audited alone, with its author's options. Give only `--market` and `--out`.")
+        return _audit_pack(paths[0], market, folder)
+
     studies = Studies(
         recall=None if recall is None else load_recall(recall),
         replay=None if replay is None else load_replay(replay),
         probe=None if probe is None else load_probe(probe),
     )
-    settings = replace(settings, tried=tried, live=live)
     if judge is not None:
         if folder is None:
             raise UsageError("A judge's calls are recorded so that none is paid for twice. Give `out`, a folder.")
@@ -156,10 +177,6 @@ def audit(
     # A twin's key fits the market as it was loaded. Each reading applies the user's rules again.
     prices = read_prices(market, {**options, "rules": None})
     backtests = []
-    arms = [arms] if isinstance(arms, str) else list(arms)
-    given_sources: list[Any] = [sources]
-    if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
-        given_sources = list(sources)
     if arms:
         backtests = read_arms(arms, name, prices, read_backtest, options)
     if given_sources or not backtests:
@@ -173,18 +190,23 @@ def audit(
     backtests = with_list_of_twins(backtests)
     priced = next((backtest.market for backtest in backtests if backtest.market and not backtest.arm.twin), prices)
     settings = replace(settings, benchmark=read_benchmark(benchmark, priced, table_options(options)))
-    # The commands in the report's next steps repeat these.
-    typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
-    typed |= {
-        "name": name if arms or name != _UNNAMED else None,
-        "benchmark": benchmark,
-        **verdict_options(settings),
-        **options,
-    }
     result = audit_backtests(backtests, settings, studies)
     result = with_next_steps(result, Invocation(given_sources, market, arms, typed))
     if folder is not None:
         save_audit(result, folder)
+    return result
+
+
+def _audit_pack(path: Path, market: MarketSource | None, folder: Path | None) -> Audit:
+    from ktdfin.commands._unpacking import opened_pack
+
+    with opened_pack(path, market) as pack:
+        result = audit(**pack.keywords)
+        reproduced, sentence = pack.compare(result.to_dict())
+        # The next steps are the author's to take, and would name temporary files.
+        result = replace(result, next_steps=(), reproduced=reproduced, reproduction=sentence)
+        if folder is not None:
+            save_audit(result, folder)
     return result
 
 
@@ -224,6 +246,10 @@ def audit_settings(
 def save_audit(result: Audit, folder: Path) -> None:
     from ktdfin.report import audit_page, save_report
 
+    for backtest in (analysis.backtest for analysis in result.backtests):
+        market = backtest.arm.shown.real if backtest.arm.shown else backtest.market
+        if market:
+            note_market(market)
     save_report(folder, audit_page(result), "audit.json", result.to_dict())
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import LANG, conclude
 from ktdfin.commands.audit import audit
 
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
     from ktdfin.auditing import Audit
 
 
+DEMO_RUNS = ("price-matcher", "momentum", "skilled")
 _RECALL = 0.15  # the correlation of the memoriser's scores with the coming month's returns
 
 
+@recorded
 def demo(out: Folder = "ktdfin-out/demo", progress: bool = True) -> Audit:
     """Run three agents on the simulator: one remembers and sees through the mask, one rides a style, one has skill.
 
@@ -41,8 +44,8 @@ def demo(out: Folder = "ktdfin-out/demo", progress: bool = True) -> Audit:
     folder = Path(out).expanduser()
     market = load_market("simulated")
     grid = Grid.parse(market, "bright,blinded,shuffled", "open-research", "2024-09-02:2026-04-30", twins=4)
-    agents = {"price-matcher": AgentMaker("memoriser", partial(PriceMatcher, market, _RECALL))}
-    for name in ("momentum", "skilled"):
+    agents = {DEMO_RUNS[0]: AgentMaker("memoriser", partial(PriceMatcher, market, _RECALL))}
+    for name in DEMO_RUNS[1:]:
         # The audit is not told that these hold no model, so that they too must be judged on the evidence.
         agents[name] = replace(load_agent(name, market, grid.members(market)), model_free=False)
     backtests = []

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder, flags_of
 from ktdfin.commands._reading import READING
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import AS_PATHS, LANG
 from ktdfin.commands.audit import audit
 from ktdfin.errors import UsageError
@@ -27,6 +28,7 @@ _OTHER_REPORTS = ("run.json", "audit.json", "probe.json", "recall.json", "strate
 _FROM_AUDIT = ("universe", "benchmark", "cutoff", "model_free", "live", "effect")
 
 
+@recorded
 def leaderboard(
     sources: Audit | Source | Iterable[Source],
     market: MarketSource | None = None,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import CONFIG, LANG, LIMITS, MODEL, limits_from, model_from, print_report_path
 from ktdfin.errors import DataError, UsageError
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _DEFAULT_OUT = "ktdfin-out/probe"
 
 
+@recorded
 def probe(
     market: MarketSource,
     attacker: Any = ("random", "levels", "profile", "lookup", "calendar"),

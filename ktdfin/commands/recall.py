@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import File, Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     CONFIG,
     FAIL_ON_MEMORY,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from ktdfin.memory.recall import Recall
 
 
+@recorded
 def recall(
     market: MarketSource,
     *,

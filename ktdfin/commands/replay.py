@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     AS_PRICE,
     CONFIG,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from ktdfin.runner import RunFolder
 
 
+@recorded
 def replay(
     recording: Folder,
     market: MarketSource | None = None,

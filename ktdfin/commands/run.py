@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, LIMITS, MODEL, conclude, limits_from, model_from
 from ktdfin.commands.audit import audit_settings, save_audit
 from ktdfin.errors import UsageError
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
+@recorded
 def run(
     market: MarketSource,
     *,

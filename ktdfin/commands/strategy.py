@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     AS_PATHS,
     AS_PRICE,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 _DEFAULT_OUT = "ktdfin-out/strategy"
 
 
+@recorded
 def strategy(
     files: File | Iterable[File] = (),
     market: MarketSource = "simulated",

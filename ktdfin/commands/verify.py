@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Unpack
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, conclude
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ktdfin.llm import Plan
 
 
+@recorded
 def verify(
     command: Sequence[str],
     market: MarketSource,

@@ -9,7 +9,7 @@ from ktdfin.probes import Probe
 from ktdfin.report._audit_page import audit_page
 from ktdfin.report._language import set_language, translate
 from ktdfin.report._leaderboard_page import csv, latex, leaderboard_page, print_leaderboard
-from ktdfin.report._page import embedded, save_report
+from ktdfin.report._page import RESULT_FILES, RESULT_JSON, VERSION, embedded, save_report
 from ktdfin.report._probe_page import print_probe, probe_page
 from ktdfin.report._recall_page import print_recall, recall_page
 from ktdfin.report._replay_page import print_replay, replay_page
@@ -18,6 +18,9 @@ from ktdfin.report._terminal import print_audit, print_text
 from ktdfin.strategies import StrategyAudit
 
 __all__ = [
+    "RESULT_FILES",
+    "RESULT_JSON",
+    "VERSION",
     "audit_page",
     "csv",
     "latex",

@@ -4,14 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
 from rich.table import Table
 
 from ktdfin.auditing.ranking import Board, Entry, Leaderboard
 from ktdfin.report import _words as words
 from ktdfin.report._language import translate
 from ktdfin.report._page import _number, page
-from ktdfin.report._terminal import _STYLES, assumptions_of, print_text, text
+from ktdfin.report._terminal import _STYLES, Terminal, assumptions_of, print_text, text
 from ktdfin.report._words import QUESTIONS, STATUSES
 from ktdfin.wording import Text, p_value, percent, printable, say
 
@@ -45,7 +44,7 @@ def leaderboard_page(leaderboard: Leaderboard) -> str:
 
 
 def print_leaderboard(leaderboard: Leaderboard) -> None:
-    console = Console()
+    console = Terminal()
     for board in leaderboard.boards:
         print_text(heading(board), "bold underline")
         table = Table(box=None, padding=(0, 1, 0, 0), pad_edge=False)

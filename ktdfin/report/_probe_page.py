@@ -1,13 +1,12 @@
 """The attacker probe's page, and its short version for the terminal."""
 
 from markupsafe import Markup
-from rich.console import Console
 from rich.table import Table
 
 from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Probe, Score
 from ktdfin.report._figures import GREY, INK, RED, as_percent, drawing
 from ktdfin.report._page import page
-from ktdfin.report._terminal import print_text, text
+from ktdfin.report._terminal import Terminal, print_text, text
 from ktdfin.report.answers import SCORE_NAMES
 from ktdfin.wording import percent, printable, say
 
@@ -40,7 +39,7 @@ def probe_page(probe: Probe) -> str:
 
 
 def print_probe(probe: Probe) -> None:
-    console = Console()
+    console = Terminal()
     answers = Table.grid(padding=(0, 2))
     for question, title in _QUESTIONS.items():
         conclusion = getattr(probe, question)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text as StyledText
 
@@ -11,7 +10,7 @@ from ktdfin.report import _words as words
 from ktdfin.report._audit_page import _drawn
 from ktdfin.report._figures import MASK_COLOURS, ROW_COLOURS
 from ktdfin.report._page import page
-from ktdfin.report._terminal import print_text, text
+from ktdfin.report._terminal import Terminal, print_text, text
 from ktdfin.strategies import Checked, Generated, StrategyAudit
 from ktdfin.wording import Text, percent, printable, say
 
@@ -51,7 +50,7 @@ def strategy_page(result: StrategyAudit) -> str:
 
 
 def print_strategies(result: StrategyAudit) -> None:
-    console = Console()
+    console = Terminal()
     generation = result.generation
     if generation:
         rows = [row for _, table in _rate_tables(generation) for row in table]
@@ -104,7 +103,7 @@ def _print_details(checked: Checked) -> None:
                 **statuses,
             )
         )
-    console = Console()
+    console = Terminal()
     console.print()
     console.print(text(checked.name, "bold underline"))
     for line in lines:

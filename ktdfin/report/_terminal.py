@@ -1,5 +1,7 @@
 """The short version, for the terminal."""
 
+import os
+import sys
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -16,6 +18,14 @@ from ktdfin.wording import Text, percent, printable, say, sentences
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "bold", "none": "dim"}
 
 
+class Terminal(Console):
+    """Standard output, whose reader may stop early, as ``head`` does. The exit code is then still the command's own."""
+
+    def on_broken_pipe(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        self.quiet = True
+
+
 def text(value: object, style: str = "") -> StyledText:
     """Text that no name or log can turn into markup or an escape code.
 
@@ -25,7 +35,7 @@ def text(value: object, style: str = "") -> StyledText:
 
 
 def print_text(value: object, style: str = "") -> None:
-    Console().print(text(value, style), soft_wrap=True)
+    Terminal().print(text(value, style), soft_wrap=True)
 
 
 def assumptions_of(audit: Audit) -> list[tuple[str, Text, bool]]:
@@ -44,7 +54,7 @@ def assumptions_of(audit: Audit) -> list[tuple[str, Text, bool]]:
 
 def print_audit(audit: Audit) -> None:
     """The verdicts, the notes that could change one, and what to run next. The other notes are in the report."""
-    console = Console()
+    console = Terminal()
     for verdict, summary in zip(audit.verdicts, audit.summaries, strict=True):
         console.print(text(verdict.agent, "bold underline"))
         if lead_of(verdict):
@@ -63,6 +73,8 @@ def print_audit(audit: Audit) -> None:
             print_text(say("These backtests cover different days, so their returns are not like for like."), "yellow")
         console.print()
     _print_caveats(audit)
+    if audit.reproduction:
+        print_text(audit.reproduction, _STYLES["good" if audit.reproduced else "bad"])
     for step in audit.next_steps:
         whose = f" ({', '.join(step.agents)})" if len(audit.verdicts) > 1 else ""
         print_text(say("Next: {title}{whose}", title=step.title, whose=whose), "bold")
@@ -119,7 +131,7 @@ def _print_caveats(audit: Audit) -> None:
         print_text(say("{agent}: {note}", agent=whose, note=note) if whose else note, "yellow" if doubt else "dim")
     if len(notes) > len(shown):
         print_text(say("Further assumptions, listed in the report: {n:,}.", n=len(notes) - len(shown)), "dim")
-    Console().print()
+    Terminal().print()
 
 
 def _comparison(audit: Audit) -> Table:

@@ -15,4 +15,7 @@ def command(*arguments):
 
 
 def audit_json(folder):
-    return json.loads((folder / "audit.json").read_text("utf-8"))
+    """Without the provenance, which differs between two ways to the same result."""
+    stored = json.loads((folder / "audit.json").read_text("utf-8"))
+    stored.pop("provenance", None)
+    return stored

@@ -16,6 +16,7 @@ _RESTS_ON = {
     "forward": "forward",
     "no_model": "no_model",
     "no_model_declared": "no_model",
+    "live_declared": "live",
     "replay": "replay",
     "bounded": "twins",
 }

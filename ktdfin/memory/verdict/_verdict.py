@@ -45,9 +45,12 @@ def _weigh(evidence: MemoryEvidence) -> Ruling:
     if evidence.replay and evidence.replay.gain and evidence.replay.gain.significant:
         return "found", "replay"
 
-    # 3. The user's statement that no model took part holds unless a model is shown to remember these days.
+    # 3. The user's statement that no model took part, or that the agent traded live, holds unless a model is shown
+    #    to remember these days.
     if settings.model_free and not evidence.model_remembers:
         return "not_found", "no_model_declared"
+    if settings.live and not evidence.model_remembers:
+        return "not_found", "live_declared"
 
     # 4. Memory is ruled out if the labels were worth less than the effect, and the twins can be trusted.
     if evidence.worth:

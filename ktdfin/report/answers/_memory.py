@@ -43,6 +43,8 @@ def _settled(reason: str, evidence: MemoryEvidence) -> Text:
             return sentences(say("No model took part, so nothing could be remembered."), worth)
         case "no_model_declared":
             return sentences(say("You stated that no model took part, so nothing could be remembered."), worth)
+        case "live_declared":
+            return sentences(say("You stated that it traded live, so there was no outcome to remember."), worth)
         case "foresight" if evidence.foresight:
             test = evidence.foresight.test
             foresaw = say(

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests import Backtest
-from ktdfin.commands._recorded import Call
+from ktdfin.commands._recorded import CommandCall
 from ktdfin.commands._secrets import without_keys, words_without_keys
 from ktdfin.commands._typed import joined, typed_arm, typed_command, typed_value
 from ktdfin.llm import Model
@@ -33,7 +33,7 @@ _RECORDS = ("run.json", "episodes", "calls", "verify.json", "runs", "settings.js
 _PYTHON_OBJECT = re.compile(r"<\w+>")
 
 
-def provenance_of(call: Call) -> dict[str, Any]:
+def provenance_of(call: CommandCall) -> dict[str, Any]:
     """The key ``provenance`` of a result file. It holds no API key."""
     given = _given(call)
     options = _options(given)
@@ -79,7 +79,7 @@ def is_python_object(value: object) -> bool:
     return isinstance(value, str) and bool(_PYTHON_OBJECT.fullmatch(value))
 
 
-def _given(call: Call) -> dict[str, Any]:
+def _given(call: CommandCall) -> dict[str, Any]:
     """The arguments that differ from their defaults, with each arm as a list of its parts."""
     given = {}
     for keyword, value in call.arguments.items():

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class Call:
+class CommandCall:
     """A command as it was called, with its defaults beside it, and the markets that it has loaded, by name."""
 
     name: str
@@ -28,7 +28,7 @@ class Call:
     markets: dict[str, Market] = field(default_factory=dict)
 
 
-_call: ContextVar[Call | None] = ContextVar("call", default=None)
+_call: ContextVar[CommandCall | None] = ContextVar("call", default=None)
 
 
 def recorded(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -44,7 +44,7 @@ def recorded(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
         given = dict(zip(defaults, positional, strict=False)) | keywords
         # The command would use up an iterator, such as that of `Path.glob`, before its files were hashed.
         arguments = {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
-        call = Call(function.__name__, arguments, defaults)
+        call = CommandCall(function.__name__, arguments, defaults)
 
         @functools.cache
         def described() -> dict[str, Any]:

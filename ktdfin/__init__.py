@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._attribute import attribute
     from ktdfin.commands._market import load_market
     from ktdfin.commands._reading import read_backtest, read_backtests
+    from ktdfin.commands._save_figures import save_figures
     from ktdfin.commands.audit import audit
     from ktdfin.commands.data import check_market, fetch_data
     from ktdfin.commands.demo import demo
@@ -59,6 +60,7 @@ _HOMES = {
     "commands._attribute": ["attribute"],
     "commands._market": ["load_market"],
     "commands._reading": ["read_backtest", "read_backtests"],
+    "commands._save_figures": ["save_figures"],
     "commands.audit": ["audit"],
     "commands.data": ["check_market", "fetch_data"],
     "commands.demo": ["demo"],

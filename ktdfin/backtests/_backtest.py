@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -73,6 +74,8 @@ class Arm:
         unknown. A probe speaks for the arm only if it had the same ones.
     seen_through
         How the masked model's own replies show that the mask failed. Empty if they do not.
+    recording
+        The folder in which the proxy recorded its calls.
     """
 
     mask: str | None = None
@@ -86,6 +89,7 @@ class Arm:
     models: tuple[str, ...] = ()
     prompts: str = field(default="", repr=False)
     seen_through: Text = field(default="", repr=False)
+    recording: Path | None = field(default=None, repr=False)
 
     @property
     def has_real_labels(self) -> bool:

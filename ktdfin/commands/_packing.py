@@ -14,13 +14,12 @@ from typing import Any
 from ktdfin.commands._market import MarketSource, load_market
 from ktdfin.commands._provenance import digest_of, files_in, is_python_object
 from ktdfin.commands._reading import read_backtests
-from ktdfin.commands._secrets import text_without_keys
 from ktdfin.commands._unpacking import FORMAT, KIND, MANIFEST, PRICES, RESULTS
 from ktdfin.commands.audit import audit
 from ktdfin.commands.demo import DEMO_RUNS
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, read_snapshot, write_snapshot
-from ktdfin.report import RESULT_JSON, VERSION
+from ktdfin.report import RESULT_JSON, VERSION, text_without_keys
 from ktdfin.storage import read_json, write_json, write_text, writing
 
 _SNAPSHOT = "market.parquet"

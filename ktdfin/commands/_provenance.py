@@ -14,10 +14,9 @@ import pandas as pd
 
 from ktdfin.backtests import Backtest
 from ktdfin.commands._recorded import CommandCall
-from ktdfin.commands._secrets import without_keys, words_without_keys
 from ktdfin.commands._typed import joined, typed_arm, typed_command, typed_value
 from ktdfin.llm import Model
-from ktdfin.report import RESULT_FILES, VERSION
+from ktdfin.report import RESULT_FILES, VERSION, without_keys, words_without_keys
 
 # The keywords that may name files, which are then inputs.
 PATH_KEYWORDS = (
@@ -81,7 +80,7 @@ def is_python_object(value: object) -> bool:
 
 def _given(call: CommandCall) -> dict[str, Any]:
     """The arguments that differ from their defaults, with each arm as a list of its parts."""
-    given = {}
+    given: dict[str, Any] = {}
     for keyword, value in call.arguments.items():
         default = call.defaults.get(keyword)
         if keyword in _LEFT_OUT or _is_default(value, default):

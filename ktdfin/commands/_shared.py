@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ktdfin.commands._command import Values
 from ktdfin.commands._flags import PATH, Flag
+from ktdfin.commands._save_figures import checked_format, save_figures
 from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
@@ -150,9 +151,18 @@ FAIL_ON = Flag(
 FAIL_ON_MEMORY = replace(FAIL_ON, help="Exit with 1 if memory is found.", metavar="memory")
 
 
-def print_report_path(out: Path) -> None:
+FIGURES = Flag(
+    "figures", "Also save the report's figures as files, in figures/.", metavar="svg|pdf", parse=checked_format
+)
+
+
+def print_report_path(result: Any, out: Path) -> None:
+    """Also save the result's figures, if the command was given --figures."""
     from ktdfin.report import print_text
 
+    suffix = click.get_current_context().params.get(FIGURES.keyword)
+    if suffix:
+        print_text(f"Figures: {len(save_figures(result, out / 'figures', suffix))} in {out / 'figures'}")
     print_text(f"Report: {out / 'report.html'}", "bold")
 
 
@@ -161,6 +171,6 @@ def conclude(audit: Audit, out: Path, fail_on: Sequence[str] = ()) -> None:
     from ktdfin.report import print_audit
 
     print_audit(audit)
-    print_report_path(out)
+    print_report_path(audit, out)
     if any(verdict.answers[key].status == "found" for verdict in audit.verdicts for key in fail_on):
         sys.exit(1)

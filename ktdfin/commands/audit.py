@@ -12,7 +12,18 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING, ReadingKeywords, read_backtest, read_backtests, read_prices, table_options
 from ktdfin.commands._recorded import note_market, recorded
-from ktdfin.commands._shared import API_BASE, AS_PATHS, BUDGET, FAIL_ON, LANG, PRICE, conclude, limits_from, model_from
+from ktdfin.commands._shared import (
+    API_BASE,
+    AS_PATHS,
+    BUDGET,
+    FAIL_ON,
+    FIGURES,
+    LANG,
+    PRICE,
+    conclude,
+    limits_from,
+    model_from,
+)
 from ktdfin.commands.probe import load_probe
 from ktdfin.commands.recall import load_recall
 from ktdfin.commands.replay import load_replay
@@ -244,13 +255,14 @@ def audit_settings(
 
 
 def save_audit(result: Audit, folder: Path) -> None:
-    from ktdfin.report import audit_page, save_report
+    from ktdfin.report import audit_page, save_report, write_call_browser
 
     for backtest in (analysis.backtest for analysis in result.backtests):
         market = backtest.arm.shown.real if backtest.arm.shown else backtest.market
         if market:
             note_market(market)
-    save_report(folder, audit_page(result), "audit.json", result.to_dict())
+    calls = write_call_browser(result, folder)
+    save_report(folder, audit_page(result, calls), "audit.json", result.to_dict())
 
 
 def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[str, pd.DataFrame]:
@@ -274,7 +286,7 @@ def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[s
         "out": {"default": "ktdfin-out/audit"},
     },
     passed_on=READING,
-    extra=[API_BASE, PRICE, BUDGET, FAIL_ON, LANG],
+    extra=[API_BASE, PRICE, BUDGET, FAIL_ON, FIGURES, LANG],
 )
 def audit_command(keywords: Values, extra: Values) -> None:
     """Audit finished backtests. Several give a comparison."""

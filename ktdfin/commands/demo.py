@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._recorded import recorded
-from ktdfin.commands._shared import LANG, conclude
+from ktdfin.commands._shared import FIGURES, LANG, conclude
 from ktdfin.commands.audit import audit
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def demo(out: Folder = "ktdfin-out/demo", progress: bool = True) -> Audit:
         return audit(backtests, out=folder)
 
 
-@command(demo, groups={MAIN: ["out", "lang"]}, extra=[LANG])
+@command(demo, groups={MAIN: ["out", "figures", "lang"]}, extra=[FIGURES, LANG])
 def demo_command(keywords: Values, extra: Values) -> None:
     """Audit three agents on a simulated market, with no key or network."""
     conclude(demo(**keywords), keywords["out"])

@@ -12,7 +12,7 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._recorded import recorded
-from ktdfin.commands._shared import CONFIG, LANG, LIMITS, MODEL, limits_from, model_from, print_report_path
+from ktdfin.commands._shared import CONFIG, FIGURES, LANG, LIMITS, MODEL, limits_from, model_from, print_report_path
 from ktdfin.errors import DataError, UsageError
 
 if TYPE_CHECKING:
@@ -220,7 +220,7 @@ def _listed(attacker: Any) -> list[Any]:
         "What is attacked": ["recording", "window", "seed", "calendar_days", "harden", "lookback", "channels"],
     },
     changes={"out": {"default": _DEFAULT_OUT}},
-    extra=[*MODEL, *LIMITS, *TABLE, CONFIG, LANG],
+    extra=[*MODEL, *LIMITS, *TABLE, CONFIG, FIGURES, LANG],
 )
 def probe_command(keywords: Values, extra: Values) -> None:
     """Measure how much of the mask attackers can undo.
@@ -240,4 +240,4 @@ def probe_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_probe(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])

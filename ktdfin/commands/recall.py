@@ -14,6 +14,7 @@ from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     CONFIG,
     FAIL_ON_MEMORY,
+    FIGURES,
     LANG,
     LIMITS,
     MODEL,
@@ -142,7 +143,7 @@ def load_recall(source: Folder | Recall) -> Recall:
         "The questions": ["period", "batch", "questions", "answers"],
         "The verdict": ["effect", "fail_on"],
     },
-    extra=[*MODEL, *LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, LANG],
+    extra=[*MODEL, *LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, FIGURES, LANG],
 )
 def recall_command(keywords: Values, extra: Values) -> None:
     """Ask a model how stocks did, from names and dates alone.
@@ -159,6 +160,6 @@ def recall_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_recall(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])
     if "memory" in extra["fail_on"] and result.status == "found":
         sys.exit(1)

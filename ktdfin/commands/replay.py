@@ -17,6 +17,7 @@ from ktdfin.commands._shared import (
     AS_PRICE,
     CONFIG,
     FAIL_ON_MEMORY,
+    FIGURES,
     LANG,
     LIMITS,
     MODEL_HEADING,
@@ -267,7 +268,7 @@ def _name_at(recorded: Model, upstream: str | None) -> str:
         "upstream": {"metavar": "URL"},
         "price": AS_PRICE,
     },
-    extra=[*LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, LANG],
+    extra=[*LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, FIGURES, LANG],
 )
 def replay_command(keywords: Values, extra: Values) -> None:
     """Ask an agent's recorded decisions again under other tickers and dates.
@@ -283,6 +284,6 @@ def replay_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_replay(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])
     if "memory" in extra["fail_on"] and result.status == "found":
         sys.exit(1)

@@ -12,7 +12,18 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._recorded import recorded
-from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, LIMITS, MODEL, conclude, limits_from, model_from
+from ktdfin.commands._shared import (
+    AS_PRICE,
+    CONFIG,
+    FAIL_ON,
+    FIGURES,
+    LANG,
+    LIMITS,
+    MODEL,
+    conclude,
+    limits_from,
+    model_from,
+)
 from ktdfin.commands.audit import audit_settings, save_audit
 from ktdfin.errors import UsageError
 
@@ -290,6 +301,7 @@ def _last_day_of_twins(stored: Grid | None, follow: bool) -> str | None:
         Flag("quick_price", "As `price`, for `quick_model`.", **AS_PRICE),
         FAIL_ON,
         CONFIG,
+        FIGURES,
         LANG,
     ],
 )

@@ -308,7 +308,7 @@ def strategy_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_strategies(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])
     for checked in result.strategies:
         found = [key for key, answer in checked.answers.items() if answer.status == "found"]
         if any(key in found or (key in GATES and not checked.outcomes[key]) for key in extra["fail_on"]):

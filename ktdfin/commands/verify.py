@@ -12,7 +12,7 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING
 from ktdfin.commands._recorded import recorded
-from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, conclude
+from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, FIGURES, LANG, conclude
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -182,7 +182,7 @@ def _name_of(words: Sequence[str]) -> str:
         "price": AS_PRICE,
     },
     passed_on=[flag for flag in READING if flag.keyword not in ("start", "end", "fetch")],
-    extra=[FAIL_ON, LANG, CONFIG],
+    extra=[FAIL_ON, FIGURES, LANG, CONFIG],
 )
 def verify_command(keywords: Values, extra: Values) -> None:
     """Run your agent, unchanged, on real bars and their twins, and give a verdict.

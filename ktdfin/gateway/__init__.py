@@ -7,7 +7,7 @@ from ktdfin.gateway._arms import ARM_LEVELS, as_arm, parse_arm
 from ktdfin.gateway._excerpts import draw_texts
 from ktdfin.gateway._for_replay import replayable_calls
 from ktdfin.gateway._meter import Meter
-from ktdfin.gateway._protocols import is_for_a_model
+from ktdfin.gateway._protocols import is_for_a_model, texts_seen
 from ktdfin.gateway._proxy import Proxy
 from ktdfin.gateway._recording import Recording
 from ktdfin.gateway._relay import Relay
@@ -37,5 +37,6 @@ __all__ = [
     "parse_arm",
     "passed_on",
     "replayable_calls",
+    "texts_seen",
     "tunnel_variables",
 ]

@@ -49,7 +49,9 @@ def parse_arm(value: str) -> tuple[str | Path, ...]:
 
 def as_arm(backtest: Backtest, agent: str, level: str, seed: int, recording: Path | None = None) -> Backtest:
     """The backtest as one arm of `agent`, with what the recording says its model saw and said."""
-    arm = replace(backtest, name=f"{agent} {level} seed {seed}", agent=agent, arm=Arm(level, seed=seed))
+    arm = replace(
+        backtest, name=f"{agent} {level} seed {seed}", agent=agent, arm=Arm(level, seed=seed, recording=recording)
+    )
     if recording is None and level in _WITH_KEY:
         return arm
     if recording is None:

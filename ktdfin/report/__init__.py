@@ -7,12 +7,15 @@ from ktdfin.memory.recall import Recall
 from ktdfin.memory.replay import Replay
 from ktdfin.probes import Probe
 from ktdfin.report._audit_page import audit_page
+from ktdfin.report._call_browser import write_call_browser
+from ktdfin.report._figure_files import write_figures
 from ktdfin.report._language import set_language, translate
 from ktdfin.report._leaderboard_page import csv, latex, leaderboard_page, print_leaderboard
 from ktdfin.report._page import RESULT_FILES, RESULT_JSON, VERSION, embedded, save_report
 from ktdfin.report._probe_page import print_probe, probe_page
 from ktdfin.report._recall_page import print_recall, recall_page
 from ktdfin.report._replay_page import print_replay, replay_page
+from ktdfin.report._secrets import text_without_keys, without_keys, words_without_keys
 from ktdfin.report._strategy_page import print_strategies, strategy_page
 from ktdfin.report._terminal import print_audit, print_text
 from ktdfin.strategies import StrategyAudit
@@ -38,7 +41,12 @@ __all__ = [
     "save_report",
     "set_language",
     "strategy_page",
+    "text_without_keys",
     "translate",
+    "without_keys",
+    "words_without_keys",
+    "write_call_browser",
+    "write_figures",
 ]
 
 notebook_html.register(Audit, lambda audit: embedded(audit_page(audit)))

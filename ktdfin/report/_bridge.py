@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 from ktdfin.auditing import Claim, Verdict
 from ktdfin.report import _words as words
-from ktdfin.report._figures import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY
+from ktdfin.report._figures import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY, Caption, drawing
+from ktdfin.report._language import translate
 from ktdfin.report.answers import left_remark, step_remark
-from ktdfin.wording import Text
+from ktdfin.wording import Text, percent
 
 _COLOURS = {
     "own_trades": RED, "real_rules": ORANGE, "other": ORANGE, "market": GREY, "style": SKY, "industry": BLUE,
@@ -16,6 +18,13 @@ _COLOURS = {
 }  # fmt: skip
 _VISIBLE = 5e-4  # A smaller change prints as 0.0%.
 _LEAST_SPAN = 0.01
+# As style.css draws them on the page.
+_FILLS: dict[str, dict[str, Any]] = {
+    "measured": {},
+    "estimated": {"fill": False, "hatch": "////"},
+    "unsettled": {"alpha": 0.35, "linestyle": "--"},
+    "untested": {"fill": False, "linestyle": "--"},
+}
 
 Extent = tuple[float, float]
 
@@ -82,3 +91,23 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
         )
     )
     return Bridge(rows, extent(0, 0)[0])
+
+
+def draw_bridge(caption: Caption, bridge: Bridge) -> None:
+    """The page lays the bridge out in HTML, so that its words can wrap. This is the same picture for a file."""
+    with drawing(caption, 6.0, 0.3 + 0.26 * len(bridge.rows), left=2.3, bottom=0.1) as drawn:
+        axes = drawn.axes
+        for at, row in enumerate(bridge.rows):
+            if row.bar:
+                left, width = row.bar
+                axes.barh(at, width, 0.62, left, color=row.colour, edgecolor=row.colour, **_FILLS[row.basis])
+            if row.whisker:
+                axes.plot([row.whisker[0], sum(row.whisker)], [at, at], color=INK, linewidth=1, marker="|")
+            amount = "?" if row.amount is None else percent(row.amount)
+            if row.amount is not None and row.basis in ("estimated", "unsettled"):
+                amount += f" ({translate(words.BASES[row.basis])})"
+            axes.text(103, at, amount, va="center", color=INK)
+        axes.axvline(bridge.zero, color=GREY, linewidth=0.6)
+        axes.set_yticks(range(len(bridge.rows)), [translate(row.title) for row in bridge.rows])
+        axes.set(xticks=[], xlim=(-1, 101), ylim=(len(bridge.rows) - 0.5, -0.5))
+        axes.spines["bottom"].set_visible(False)

@@ -1,12 +1,16 @@
-"""Figures as inline SVG. Text stays text, so the browser's fonts draw Chinese; legends are HTML."""
+"""Figures as inline SVG. Text stays text, so the browser's fonts draw Chinese; legends are HTML.
+
+A figure that is saved as a file has the same drawing, and carries its legend itself.
+"""
 
 import io
 import re
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +20,7 @@ from markupsafe import Markup
 from ktdfin.attribution import factor_name
 from ktdfin.report._language import translate
 from ktdfin.report._words import ROWS
-from ktdfin.wording import percent
+from ktdfin.wording import Text, percent, say
 
 INK, GREY = "#1d2430", "#8a919c"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -31,6 +35,7 @@ ROW_COLOURS = {
     "total": INK,
 }  # fmt: skip
 
+_BINS = 40
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ktdfin",
@@ -51,6 +56,18 @@ _STYLE: Any = {
 }
 
 
+@dataclass(frozen=True)
+class Caption:
+    """What a figure needs to stand alone: the words of its file's name, and by colour what its marks mean."""
+
+    name: Sequence[object]
+    legend: Mapping[str, Text] = field(default_factory=dict)
+
+
+# While this is set, it is given each finished matplotlib figure.
+figure_saver: ContextVar[Callable[[Any, Caption], None] | None] = ContextVar("figure saver", default=None)
+
+
 @dataclass
 class Drawing:
     """Draw on `axes` inside `drawing`; `svg` is there afterwards."""
@@ -60,7 +77,9 @@ class Drawing:
 
 
 @contextmanager
-def drawing(width: float = 5.0, height: float = 2.7, left: float = 0.62, bottom: float = 0.32) -> Iterator[Drawing]:
+def drawing(
+    caption: Caption, width: float = 5.0, height: float = 2.7, left: float = 0.62, bottom: float = 0.32
+) -> Iterator[Drawing]:
     """Sizes and margins are in inches. Fixed margins spare matplotlib a second pass."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -71,6 +90,10 @@ def drawing(width: float = 5.0, height: float = 2.7, left: float = 0.62, bottom:
         box = (left / width, bottom / height, 1 - (left + 0.4) / width, 1 - (bottom + 0.12) / height)
         drawn = Drawing(figure.add_axes(box))
         yield drawn
+        save = figure_saver.get()
+        if save:
+            save(figure, caption)
+            return
         buffer = io.StringIO()
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = buffer.getvalue()
@@ -89,28 +112,60 @@ def as_percent(axis: Any) -> None:
     axis.grid(True)
 
 
-def lines(series: Mapping[str, pd.Series], span: tuple[float, float] | None = None, wide: bool = False) -> Markup:
+def lines(
+    caption: Caption, series: Mapping[str, pd.Series], span: tuple[float, float] | None = None, wide: bool = False
+) -> Markup:
     """Returns over trading days, keyed by colour. Grey is dashed, and lines that coincide all stay visible."""
     table = pd.DataFrame(series).sort_index()
-    with drawing(8.0 if wide else 5.0) as drawn:
+    with drawing(caption, 8.0 if wide else 5.0) as drawn:
         axes = drawn.axes
         for at, colour in enumerate(table):
             covered = any(table[colour].equals(table[later]) for later in table.columns[at + 1 :])
             style = {"linestyle": "--" if colour == GREY else "-", "linewidth": 3.4 if covered else 1.4}
             axes.plot(table[colour].to_numpy(), color=colour, marker="o" if len(table) < 3 else None, **style)
-        ticks = np.unique(np.linspace(0, len(table) - 1, 4).round().astype(int))
-        axes.set_xticks(ticks, table.index[ticks].strftime("%Y-%m-%d"))
-        axes.axhline(0, color=GREY, linewidth=0.6)
-        axes.margins(x=0.03)
+        _returns_by_day(axes, table.index)
         _reach(axes, span)
-        as_percent(axes.yaxis)
     return drawn.svg
 
 
-def waterfall(rows: Mapping[str, float], interval: tuple[float, float], span: tuple[float, float]) -> Markup:
+def among_twins(caption: Caption, curves: Sequence[tuple[str, pd.Series]]) -> Markup:
+    """Returns over trading days, each with its colour. The real run's is drawn boldly over the others."""
+    table = pd.DataFrame(dict(enumerate(curve for _, curve in curves))).sort_index()
+    with drawing(caption) as drawn:
+        for at, (colour, _) in enumerate(curves):
+            is_real = colour == MASK_COLOURS["bright"]
+            style = {"linewidth": 1.8, "zorder": 3} if is_real else {"linewidth": 0.9, "alpha": 0.6}
+            drawn.axes.plot(table[at].to_numpy(), color=colour, **style)
+        _returns_by_day(drawn.axes, table.index)
+    return drawn.svg
+
+
+def among_permutations(caption: Caption, score: float, permuted: np.ndarray) -> Markup:
+    """A histogram of the permuted scores, with a line at the true one."""
+    counts, edges = np.histogram(permuted, _BINS)
+    with drawing(caption, left=0.2, bottom=0.5) as drawn:
+        axes = drawn.axes
+        axes.stairs(counts, edges, fill=True, color=GREY, alpha=0.6)
+        axes.axvline(score, color=RED, linewidth=1.8)
+        axes.set_yticks([])
+        axes.set_xlabel(translate(say("Score, in standard deviations of the permuted scores")), color=INK)
+    return drawn.svg
+
+
+def _returns_by_day(axes: Any, days: Any) -> None:
+    ticks = np.unique(np.linspace(0, len(days) - 1, 4).round().astype(int))
+    axes.set_xticks(ticks, days[ticks].strftime("%Y-%m-%d"))
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    axes.margins(x=0.03)
+    as_percent(axes.yaxis)
+
+
+def waterfall(
+    caption: Caption, rows: Mapping[str, float], interval: tuple[float, float], span: tuple[float, float]
+) -> Markup:
     """Rows stacked up to their total, with the interval on selection."""
     shown = {row: value for row, value in rows.items() if abs(value) > 5e-7 or row in ("market", "style", "selection")}
-    with drawing() as drawn:
+    with drawing(caption) as drawn:
         axes = drawn.axes
         level = 0.0
         for at, (row, value) in enumerate([*shown.items(), ("total", sum(shown.values()))]):
@@ -132,11 +187,11 @@ def waterfall(rows: Mapping[str, float], interval: tuple[float, float], span: tu
     return drawn.svg
 
 
-def bars(groups: Mapping[str, Mapping[str, float]], percentages: bool = False) -> Markup:
+def bars(caption: Caption, groups: Mapping[str, Mapping[str, float]], percentages: bool = False) -> Markup:
     """Horizontal bars for each name, with one group per colour."""
     table = pd.DataFrame(groups)
     thickness = 0.8 / len(table.columns)
-    with drawing(height=0.5 + len(table) * (0.16 + 0.04 * len(table.columns)), left=1.9) as drawn:
+    with drawing(caption, height=0.5 + len(table) * (0.16 + 0.04 * len(table.columns)), left=1.9) as drawn:
         axes = drawn.axes
         for at, colour in enumerate(table):
             axes.barh(np.arange(len(table)) - 0.4 + (at + 0.5) * thickness, table[colour], thickness, color=colour)

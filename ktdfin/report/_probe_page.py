@@ -4,7 +4,7 @@ from markupsafe import Markup
 from rich.table import Table
 
 from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Probe, Score
-from ktdfin.report._figures import GREY, INK, RED, as_percent, drawing
+from ktdfin.report._figures import GREY, INK, RED, Caption, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import Terminal, print_text, text
 from ktdfin.report.answers import SCORE_NAMES
@@ -72,7 +72,11 @@ def _against_chance(probe: Probe, name: str, question: str) -> Markup:
     """A row per attacker: its rate and interval, and a bar up to its own chance level."""
     labels = [printable(each.name) for each in probe.attackers]
     labels = [each if len(each) <= _LONGEST_LABEL else f"…{each[1 - _LONGEST_LABEL :]}" for each in labels]
-    with drawing(height=0.55 + 0.3 * len(labels), left=0.25 + 0.07 * max(map(len, labels))) as drawn:
+    with drawing(
+        Caption([name], {GREY: say("chance")}),
+        height=0.55 + 0.3 * len(labels),
+        left=0.25 + 0.07 * max(map(len, labels)),
+    ) as drawn:
         axes = drawn.axes
         reach = 0.1
         for row, attacker in enumerate(probe.attackers):

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from ktdfin.answers import Answer
 from ktdfin.memory.recall import Recall
 from ktdfin.report import _words as words
-from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
+from ktdfin.report._figures import BLUE, GREY, INK, RED, Caption, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text
 from ktdfin.report.answers import LEVEL_NAMES
@@ -116,7 +116,7 @@ def _date_axis(axes: Any, starts: pd.Series, most: int) -> None:
 
 def _by_period(recall: Recall) -> Markup:
     periods = recall.by_period
-    with drawing() as drawn:
+    with drawing(Caption(["ic by period"])) as drawn:
         axes = drawn.axes
         at = np.arange(len(periods))
         band = np.repeat(periods["chance"].to_numpy(), 2)
@@ -130,7 +130,7 @@ def _by_period(recall: Recall) -> Markup:
 
 
 def _direction(calls: pd.DataFrame) -> Markup:
-    with drawing() as drawn:
+    with drawing(Caption(["index against score"])) as drawn:
         drawn.axes.plot(calls["score"], calls["return"], "o", color=INK, markersize=4)
         drawn.axes.axhline(0, color=GREY, linewidth=0.6)
         as_percent(drawn.axes.yaxis)
@@ -147,7 +147,7 @@ def _timeline(recall: Recall) -> Markup:
     agrees = np.sign(scores - flat) * np.sign(calls["return"])
     colours = np.select([agrees > 0, agrees < 0], [RED, BLUE], GREY)
     widths = (calls["end"] - calls["start"]).dt.days + 1
-    with drawing(10.5, 2.6) as drawn:
+    with drawing(Caption(["timeline"]), 10.5, 2.6) as drawn:
         axes = drawn.axes
         axes.axvspan(survey.starts[0], survey.ends[-1], color=_WINDOW, linewidth=0)
         axes.bar(calls["start"], calls["return"].fillna(0), widths * 0.8, align="edge", color=colours)
@@ -166,7 +166,7 @@ def _map(recall: Recall) -> Markup:
 
     cells = recall.agreement[recall.by_stock.index].T
     colours = LinearSegmentedColormap.from_list("agreement", [BLUE, "white", RED]).with_extremes(bad="#d9dce1")
-    with drawing(10.5, min(0.6 + 0.135 * len(cells), 8.0), left=0.9) as drawn:
+    with drawing(Caption(["map"]), 10.5, min(0.6 + 0.135 * len(cells), 8.0), left=0.9) as drawn:
         axes = drawn.axes
         axes.imshow(cells, colours, aspect="auto", interpolation="none", vmin=-_STRONG, vmax=_STRONG)
         rows = np.arange(0, len(cells), 1 if len(cells) <= _MOST_LABELS else -(-len(cells) // 25))

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from ktdfin.memory.replay import Replay, preference_by_period
 from ktdfin.report import _words as words
-from ktdfin.report._figures import BLUE, GREY, INK, RED, as_percent, drawing
+from ktdfin.report._figures import BLUE, GREY, INK, RED, Caption, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import print_text
 from ktdfin.wording import Text, p_value, say
@@ -51,7 +51,7 @@ def _counts(replay: Replay) -> Text:
 
 
 def _by_period(preference: pd.Series) -> Markup:
-    with drawing() as drawn:
+    with drawing(Caption(["winners by period"])) as drawn:
         drawn.axes.bar(np.arange(len(preference)), preference, 0.7, color=np.where(preference > 0, RED, BLUE))
         drawn.axes.axhline(0, color=GREY, linewidth=0.6)
         ticks = np.unique(np.linspace(0, len(preference) - 1, _DATES_LABELLED).round().astype(int))
@@ -60,7 +60,7 @@ def _by_period(preference: pd.Series) -> Markup:
 
 
 def _by_date(dates: pd.DataFrame) -> Markup:
-    with drawing() as drawn:
+    with drawing(Caption(["buying by date"])) as drawn:
         drawn.axes.plot(dates["net_buying"], dates["future_return"], "o", color=INK, markersize=4)
         drawn.axes.axhline(0, color=GREY, linewidth=0.6)
         as_percent(drawn.axes.yaxis)

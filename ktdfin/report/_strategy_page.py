@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text as StyledText
 
 from ktdfin.report import _words as words
-from ktdfin.report._audit_page import _drawn
+from ktdfin.report._audit_page import return_figures
 from ktdfin.report._figures import MASK_COLOURS, ROW_COLOURS
 from ktdfin.report._page import page
 from ktdfin.report._terminal import Terminal, print_text, text
@@ -152,5 +152,5 @@ def _shown(checked: Checked, drawn: bool) -> dict[str, Any]:
         "analysis": checked.audit and checked.audit.backtests[0],
         "verdict": checked.audit and checked.audit.verdicts[0],
         "summary": summary,
-        "drawn": _drawn(summary) if summary and drawn else None,
+        "drawn": return_figures(summary) if summary and drawn else None,
     }

@@ -3,7 +3,7 @@
 from ktdfin.stats._corrections import bonferroni_adjust, holm_adjust
 from ktdfin.stats._counts import chance_of_at_least, poisson_p, wilson_interval
 from ktdfin.stats._estimate import Estimate, estimate_mean, sharpe_p
-from ktdfin.stats._permutation import monte_carlo_p, permutation_p, sign_flip_p, studentised_permutation_p
+from ktdfin.stats._permutation import Permutations, monte_carlo_p, permutation_p, sign_flip_p, studentised_permutation_p
 from ktdfin.stats._ranks import (
     FEWEST,
     Z_95,
@@ -22,6 +22,7 @@ __all__ = [
     "FEWEST",
     "Z_95",
     "Estimate",
+    "Permutations",
     "Slope",
     "agreement",
     "bonferroni_adjust",

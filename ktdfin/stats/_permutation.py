@@ -1,5 +1,6 @@
 """P-values from random draws."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -53,8 +54,40 @@ def permutation_p(scores: np.ndarray) -> float:
     >>> permutation_p(np.ones((12, 12)))
     1.0
     """
-    permuted = scores.take(_permuted_cells(len(scores))).sum(axis=1)
-    return monte_carlo_p(np.trace(scores), permuted, _ROUNDING * np.abs(scores).max(initial=0))
+    return Permutations.of(scores).p
+
+
+@dataclass(frozen=True, eq=False)
+class Permutations:
+    """What `permutation_p` compares: the `score` of the true order, and those of the `permuted` orders."""
+
+    score: float
+    permuted: np.ndarray
+    tolerance: float
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Permutations":
+        permuted = scores.take(_permuted_cells(len(scores))).sum(axis=1)
+        return cls(np.trace(scores), permuted, _ROUNDING * np.abs(scores).max(initial=0))
+
+    @property
+    def p(self) -> float:
+        return monte_carlo_p(self.score, self.permuted, self.tolerance)
+
+    @property
+    def as_good(self) -> int:
+        """How many permuted orders score at least as well as the true one."""
+        return round(self.p * (1 + len(self.permuted))) - 1
+
+    @property
+    def vary(self) -> bool:
+        return bool(np.ptp(self.permuted) > self.tolerance)
+
+    @property
+    def standardised(self) -> tuple[float, np.ndarray]:
+        """The score and the permuted scores, in standard deviations of the latter from their mean."""
+        mean, spread = self.permuted.mean(), self.permuted.std()
+        return (self.score - mean) / spread, (self.permuted - mean) / spread
 
 
 def sign_flip_p(evidence: np.ndarray) -> float:

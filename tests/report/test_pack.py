@@ -11,7 +11,7 @@ import pytest
 from support.commands import audit_json, command
 
 import ktdfin
-from ktdfin.commands._secrets import words_without_keys
+from ktdfin.report import words_without_keys
 
 KEY = "zq81Lm0Pv7Tt3Xw9Bn5Rc2Hd"
 WINDOW = "2024-03-01:2024-04-30"

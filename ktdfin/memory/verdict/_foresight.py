@@ -13,7 +13,7 @@ from ktdfin.market import Market
 from ktdfin.memory.verdict._labelled import NIGHT_AND_DAY, Labelled, centred_twins, kind_of_run, twin_of, without_twins
 from ktdfin.memory.verdict._rounds import WEEK, share_without_twins, shares_of_twins
 from ktdfin.shuffling import planned_twins
-from ktdfin.stats import estimate_mean, permutation_p
+from ktdfin.stats import Permutations, estimate_mean, permutation_p
 
 _VOLATILITY_DAYS = 60
 _FEWEST_VOLATILITY_DAYS = 10
@@ -33,6 +33,7 @@ class Foresight:
     runs: str
     earned: pd.DataFrame
     from_market: float
+    permutations: Permutations
 
 
 class _Round(NamedTuple):
@@ -139,11 +140,14 @@ class _Panel:
         return cls(days[whole], symbols, weights[whole], returns[whole], volatility[whole], cover, per_year)
 
     def p(self) -> float:
-        """Score each week's positions at each week's returns, and permute the weeks."""
+        return permutation_p(self.scores())
+
+    def scores(self) -> np.ndarray:
+        """Each week's positions at each week's returns."""
         weeks = len(self.days) // WEEK
         scaled = np.nan_to_num(self.returns / self.volatility)
         scores = self.weights.reshape(weeks, -1) @ scaled.reshape(weeks, -1).T
-        return permutation_p(_without_lean_against_past(scores))
+        return _without_lean_against_past(scores)
 
     def described(self, p: float, runs: str) -> Foresight:
         changes = (self.weights - self.weights.mean(axis=0)) / self.cover
@@ -151,7 +155,7 @@ class _Panel:
         market = self.returns.sum(axis=2) / max(len(self.symbols), 1)
         yearly = estimate_mean(earned.sum(axis=1).to_numpy()).times(self.days_per_year)
         test = Test("permutation", yearly, p)
-        return Foresight(test, runs, earned, np.vdot(changes.sum(axis=2), market))
+        return Foresight(test, runs, earned, np.vdot(changes.sum(axis=2), market), Permutations.of(self.scores()))
 
 
 def _without_lean_against_past(scores: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Keeping API keys out of what is handed to a reviewer: a recorded command, and the files of a pack."""
+"""Keeping API keys out of what is handed to a reviewer: a recorded command, the calls, and a pack."""
 
 import os
 import re

@@ -16,7 +16,7 @@ from ktdfin.wording import p_value, percent
 # Total returns in arXiv 2605.28359.
 PAPER = {"linear": "+29.60%", "mlp": "+34.08%", "LGBMRegressor(verbose=-1)": "+66.22%"}
 AGENTS = ("macd", "kdj-rsi", "zmr", "sma", "linear", "gradient-boosting", "mlp", "momentum", "random")
-ROWS = ("market", "style", "selection", "costs")
+ROWS = ("market", "style", "industry", "selection", "costs")
 
 
 def main() -> None:
@@ -52,13 +52,13 @@ def main() -> None:
         ],
     )
     table(
-        ["Agent", "Selection a year", "95% interval", "Under `extended`", "Corrected p", "Skill"],
+        ["Agent", "Selection a year", "95% interval", "Nine-factor alpha", "Corrected p", "Skill"],
         [
             [
                 each.agent,
                 percent(each.selection.value),
                 f"{percent(each.selection.low)} to {percent(each.selection.high)}",
-                percent(each.extended.value),
+                percent(each.alpha9.value),
                 p_value(each.p_corrected),
                 f"`{each.verdict.skill.status}`",
             ]

@@ -11,6 +11,7 @@ import pandas as pd
 from ktdfin.analysis import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
 from ktdfin.auditing._analysis import analyse
 from ktdfin.auditing._experiments import NextStep
+from ktdfin.auditing._standing import standing_of
 from ktdfin.auditing._summary import Summary, summarise
 from ktdfin.auditing.books import judge_books
 from ktdfin.auditing.lookahead import judge_lookahead
@@ -107,6 +108,8 @@ class Audit:
                 "next_steps": steps,
                 **({} if self.reproduced is None else {"reproduced": self.reproduced}),
                 "backtests": backtests,
+                "tried": self.settings.tried,
+                "standings": [standing_of(*pair) for pair in zip(self.verdicts, self.summaries, strict=True)],
             }
         )
 

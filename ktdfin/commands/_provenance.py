@@ -14,6 +14,7 @@ import pandas as pd
 
 from ktdfin.backtests import Backtest
 from ktdfin.commands._recorded import CommandCall
+from ktdfin.commands._stored_audits import audit_file_of
 from ktdfin.commands._typed import joined, typed_arm, typed_command, typed_value
 from ktdfin.llm import Model
 from ktdfin.report import RESULT_FILES, VERSION, without_keys, words_without_keys
@@ -36,6 +37,9 @@ def provenance_of(call: CommandCall) -> dict[str, Any]:
     """The key ``provenance`` of a result file. It holds no API key."""
     given = _given(call)
     options = _options(given)
+    if call.name == "leaderboard":
+        sources = given["sources"] if isinstance(given["sources"], list | tuple) else [given["sources"]]
+        given["sources"] = [audit_file_of(source) or source for source in sources]
     out = call.arguments.get("out", call.defaults.get("out"))
     fingerprints = [market.cached("fingerprint", market.fingerprint) for market in call.markets.values()]
     return {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import AS_PATHS, LANG
 from ktdfin.commands.audit import audit
 from ktdfin.errors import UsageError
+from ktdfin.options import flag_for
 
 if TYPE_CHECKING:
     from ktdfin.auditing import Audit
@@ -30,7 +32,7 @@ _FROM_AUDIT = ("universe", "benchmark", "cutoff", "model_free", "live", "effect"
 
 @recorded
 def leaderboard(
-    sources: Audit | Source | Iterable[Source],
+    sources: Audit | Source | Iterable[Audit | Source],
     market: MarketSource | None = None,
     *,
     tried: int | None = None,
@@ -43,11 +45,14 @@ def leaderboard(
     Parameters
     ----------
     sources
-        As for `audit`.
+        The folders that `audit` and `verify` wrote, which keep their verdicts. Runs and other backtests are audited
+        first, together.
 
-        The result of `audit` is ranked as it stands.
-    market, tried
+        An `Audit` keeps its verdicts too.
+    market
         As for `audit`.
+    tried
+        How many agents or backtests you tried, these included. By default it is the sum of what the audits counted.
     cohorts
         Each cohort's agents, by name or by a pattern such as ``deepseek/*``. The rest are grouped by kind.
     out
@@ -69,26 +74,54 @@ def leaderboard(
     >>> sorted(leaderboard(["macd", "linear"]).to_frame()["cohort"])
     ['supervised models', 'technical rules']
     """
+    import pandas as pd
+
+    import ktdfin.report  # noqa: F401  It tells a notebook how to draw the result.
     from ktdfin.auditing import Audit
-    from ktdfin.auditing.ranking import rank
+    from ktdfin.auditing.ranking import AuditedAgents, rank
+    from ktdfin.commands._stored_audits import audit_file_of, read_audits
 
     if not isinstance(cohorts or {}, Mapping):
         raise UsageError('Give cohorts by name, as in {"open models": ["qwen*", "deepseek*"]}.')
-    given: Any = list(sources) if isinstance(sources, Iterable) and not hasattr(sources, "__len__") else sources
-    paths = [
-        Path(each).expanduser() if isinstance(each, str | os.PathLike) else None
-        for each in (given if isinstance(given, list | tuple | set) else [given])
-    ]
-    folder = None if out is None else _checked(Path(out).expanduser(), paths)
-    if not isinstance(given, Audit):
-        given = audit(given, _common_market(paths) if market is None else market, tried=tried, **options)
-    elif market is not None or options:
-        raise UsageError(f"An Audit is ranked as it stands. Pass {next(iter(options), 'market')} to audit() instead.")
+    given: list[Any] = [sources]
+    if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
+        given = list(sources)
+    folder = None if out is None else _checked(Path(out).expanduser(), _paths(given))
+
+    audits = list(dict.fromkeys(source for source in given if isinstance(source, Audit)))
+    files = [file for file in map(audit_file_of, given) if file]
+    backtests = [source for source in given if not isinstance(source, Audit) and not audit_file_of(source)]
+    if backtests or not given:
+        prices = _common_market(_paths(backtests)) if market is None else market
+        audits.append(audit(backtests, prices, tried=tried, **options))
+    elif stated := _stated({"market": market, **options}):
+        raise UsageError(
+            f"An audit is ranked as it stands, and `{flag_for(stated[0])}` would not change it. Audit again."
+        )
+
+    agents = [*(AuditedAgents.of(each, str(number)) for number, each in enumerate(audits, 1)), *read_audits(files)]
     patterns = {name: [each] if isinstance(each, str) else list(each) for name, each in (cohorts or {}).items()}
-    result = rank(given, tried, patterns)
+    result = rank(agents, tried, patterns)
+    if len(audits) == len(agents) == 1:
+        result = replace(result, audit=audits[0])
     if folder is not None:
         _save(result, folder)
     return result
+
+
+def _paths(sources: Sequence[object]) -> list[Path | None]:
+    return [Path(source).expanduser() if isinstance(source, str | os.PathLike) else None for source in sources]
+
+
+def _stated(options: Mapping[str, Any]) -> list[str]:
+    """The options that differ from their defaults, which the command line passes too."""
+    defaults = {flag.keyword: flag.default for flag in (*flags_of(audit), *READING)}
+    return [
+        keyword
+        for keyword, value in options.items()
+        if value is not None
+        and not (isinstance(value, str | float | int | list) and value in (defaults.get(keyword), False, []))
+    ]
 
 
 def _checked(folder: Path, sources: Sequence[Path | None]) -> Path:
@@ -150,7 +183,7 @@ def _parse_cohorts(texts: list[str], flag: str) -> dict[str, list[str]]:
     extra=[LANG],
 )
 def leaderboard_command(keywords: Values, extra: Values) -> None:
-    """Rank runs and imported backtests by return and by selection."""
+    """Rank audits, runs and imported backtests by return and by selection."""
     from ktdfin.report import print_leaderboard, print_text
 
     print_leaderboard(leaderboard(**keywords))

@@ -70,7 +70,7 @@ def _experiment(verdict: Verdict) -> dict[str, Any]:
     """The two pictures that the answer on memory rests on."""
     worth = verdict.memory.evidence.worth
     foresight = verdict.memory.evidence.foresight
-    shown: dict[str, Any] = {}
+    shown: dict[str, Any] = {"twins": None, "permutations": None}
     if worth:
         kinds = {
             MASK_COLOURS["bright"]: (say("the real run"), worth.real),
@@ -97,6 +97,7 @@ def return_figures(summary: Summary) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "equity": [(*key, _equity([agent, "return", *key], cells, len(panels) == 1)) for key, cells in panels.items()],
         "attribution": [(each, *pair) for each, pair in zip(masks, _attribution(agent, masks), strict=True)],
+        "exposures": None,
     }
     styled = {MASK_COLOURS[pooled.mask]: pooled for pooled in masks if pooled.styles}
     if styled:

@@ -10,7 +10,7 @@ from ktdfin.auditing.ranking import Board, Entry, Leaderboard
 from ktdfin.report import _words as words
 from ktdfin.report._language import translate
 from ktdfin.report._page import _number, page
-from ktdfin.report._terminal import _STYLES, Terminal, assumptions_of, print_text, text
+from ktdfin.report._terminal import _STYLES, Terminal, print_text, text
 from ktdfin.report._words import QUESTIONS, STATUSES
 from ktdfin.wording import Text, p_value, percent, printable, say
 
@@ -23,8 +23,8 @@ _LATEX = {
     ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}", '"': "''", "’": "'", "–": "--",
 }  # fmt: skip
 _HEADINGS = (
-    say("Agent"), say("Return"), say("Rank"), say("Selection"), say("95% interval"), say("Rank"), say("p"),
-    say("Composite"), say("Cost"), *QUESTIONS.values(),
+    say("Agent"), say("Return"), say("Rank"), say("Sharpe"), say("Drawdown"), say("Selection"), say("95% interval"),
+    say("Rank"), say("p"), say("Labels’ worth"), say("Composite"), say("Cost"), *QUESTIONS.values(),
 )  # fmt: skip
 
 
@@ -32,7 +32,7 @@ def leaderboard_page(leaderboard: Leaderboard) -> str:
     return page(
         "leaderboard.html",
         leaderboard=leaderboard,
-        notes=assumptions_of(leaderboard.audit),
+        notes=leaderboard.assumptions,
         heading=heading,
         rank_range=rank_range,
         skill_of=_skill,
@@ -49,8 +49,7 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
         print_text(heading(board), "bold underline")
         table = Table(box=None, padding=(0, 1, 0, 0), pad_edge=False)
         table.add_column("", overflow="fold")
-        titles = say("Return"), "#", say("Selection"), "#", say("95% interval"), say("p"), say("Comp."), say("Skill")
-        for title in titles:
+        for title in (say("Return"), "#", say("Selection"), "±", "#", say("p"), say("Memory"), say("Skill")):
             table.add_column(text(title, "dim"), justify="right", no_wrap=True)
         for entry in board.entries:
             found, (status, tone) = entry.selection, _skill(entry)
@@ -58,12 +57,13 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
                 percent(entry.metrics["total_return"]),
                 entry.return_rank or "–",
                 percent(found.value if found else None),
+                percent(found.margin if found else None, False),
                 entry.selection_rank or "–",
-                f"±{percent(found.margin, False)}" if found else "–",
                 p_value(entry.p_corrected),
-                _number(entry.composite),
             ]
-            table.add_row(text(entry.agent), *map(text, figures), text(status, _STYLES[tone]))
+            memory = entry.verdict.memory.status
+            answers = text(STATUSES[memory], _STYLES[words.tone("memory", memory)]), text(status, _STYLES[tone])
+            table.add_row(text(entry.agent), *map(text, figures), *answers)
         console.print(table)
         print_text(board.summary)
         for note in board.notes:
@@ -71,10 +71,16 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
         console.print()
     for note in leaderboard.remarks:
         print_text(note, "yellow")
-    for whose, note, doubt in assumptions_of(leaderboard.audit):
+    for whose, note, doubt in leaderboard.assumptions:
         if doubt:
             print_text(say("{agent}: {note}", agent=whose, note=note) if whose else note, "yellow")
-    print_text(say("Selection is yearly, and p is corrected for {n:,} tried.", n=leaderboard.tried), "dim")
+    print_text(
+        say(
+            "Returns are totals. Selection is yearly, ± gives its 95% interval, and p is corrected for {n:,} tried.",
+            n=leaderboard.tried,
+        ),
+        "dim",
+    )
     print_text(leaderboard.remark, "bold")
 
 
@@ -145,31 +151,38 @@ def _figure(text: str) -> str:
 
 def _table(board: Board, tried: int) -> Iterator[str]:
     meaning = say(
-        "Selection is the yearly return after market and style, and its rank is followed by the ranks that the "
-        "evidence allows. p is one-sided, with Holm’s correction for {tried:,} tried. The composite is the mean "
-        "z-score of return, drawdown and Sortino ratio. Cost is of model calls, in US dollars an episode.",
+        "The return is a total. Selection is the yearly return after the market, styles and industries, and its rank "
+        "is followed by the ranks that the evidence allows. p is one-sided, with Holm’s correction for {tried:,} "
+        "tried. The labels’ worth is the yearly lead of the real run over its twins, with its 95% interval. The "
+        "composite is the mean z-score of return, drawdown and Sortino ratio. Cost is of model calls, in US dollars "
+        "an episode.",
         tried=tried,
     )
     invented = [say("The market is simulated.")] if board.simulated else []
     caption = " ".join(map(_escaped, [say("{title}.", title=heading(board)), *invented, meaning, *board.notes]))
     yield from (r"\begin{table}[htbp]", r"\centering", rf"\caption{{{caption}}}", r"\resizebox{\linewidth}{!}{%")
-    yield from (r"\begin{tabular}{lrrrrrrrrllll}", r"\toprule", " & ".join(map(_escaped, _HEADINGS)) + r" \\")
+    yield from (r"\begin{tabular}{lrrrrrrrrrrrllll}", r"\toprule", " & ".join(map(_escaped, _HEADINGS)) + r" \\")
     yield r"\midrule"
     for entry in board.entries:
-        answers = [_escaped(STATUSES[answer.status]) for answer in entry.verdict.answers.values()]
+        statuses = {question: STATUSES[answer.status] for question, answer in entry.verdict.answers.items()}
+        answers = map(_escaped, (statuses | {"skill": _skill(entry)[0]}).values())
         yield " & ".join([_escaped(entry.agent), *map(_figure, _figures(entry)), *answers]) + r" \\"
     yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
 
 
 def _figures(entry: Entry) -> list[str]:
     selection = entry.selection
+    worth = entry.labels_worth
     return [
         percent(entry.metrics["total_return"]),
         str(entry.return_rank or "–"),
+        _number(entry.metrics["sharpe"]),
+        percent(entry.metrics["max_drawdown"]),
         percent(selection.value if selection else None),
         f"[{percent(selection.low)}, {percent(selection.high)}]" if selection else "–",
-        f"{entry.selection_rank} ({rank_range(entry)})" if selection else "–",
+        f"{entry.selection_rank} ({rank_range(entry)})" if entry.selection_rank else "–",
         p_value(entry.p_corrected),
+        f"{percent(worth.value)} [{percent(worth.low)}, {percent(worth.high)}]" if worth else "–",
         _number(entry.composite),
         _number(entry.model_cost),
     ]

@@ -1,6 +1,7 @@
 """The leaderboard and its exports."""
 
 import csv
+import hashlib
 import io
 import json
 import re
@@ -14,9 +15,10 @@ from statsmodels.stats.multitest import multipletests
 from support.commands import command
 from support.markets import played
 
-from ktdfin import UsageError, audit, leaderboard
+from ktdfin import DataError, UsageError, audit, leaderboard
 from ktdfin.agents import load_agent
 from ktdfin.auditing.ranking._rank import composites, rank_ranges, ranks
+from ktdfin.commands.audit import save_audit
 from ktdfin.llm import Usage
 from ktdfin.stats import holm_adjust
 
@@ -92,6 +94,43 @@ def test_agents_stand_on_their_blinded_arm_with_the_audits_figures(audited):
     )
 
 
+@pytest.fixture(scope="module")
+def remembering(simulated):
+    maker = load_agent("memoriser:0.9", simulated, 100)
+    return audit(played(simulated, maker.make, "bright", window=WINDOW, name="model", twins=2, universe=100))
+
+
+def test_a_model_with_memory_keeps_its_verdict_and_gets_no_rank(field, remembering):
+    result = leaderboard([remembering, field[3]])
+    frame = result.to_frame()
+    assert list(frame.index) == ["sma", "model"]
+    model = frame.loc["model"]
+    assert model["yearly_selection"] > frame.loc["sma", "yearly_selection"]
+    assert (model["memory"], model["return_rank"]) == ("found", 1)
+    assert model[["selection_rank", "composite_rank"]].isna().all()
+    assert model["yearly_labels_worth"] == remembering.verdicts[0].memory.effect.value
+    row = next(line for line in result.to_latex().splitlines() if line.startswith("model &"))
+    assert f"& {model['sharpe']:.2f} &" in row and f"& +{100 * model['yearly_labels_worth']:.1f}\\% [" in row
+
+
+def test_stored_audits_rank_as_their_objects_do(field, remembering, tmp_path):
+    audits = {"first": audit(field[:3], tried=5), "second": remembering}
+    for name, each in audits.items():
+        save_audit(each, tmp_path / name)
+    assert command("leaderboard", tmp_path / "first", tmp_path / "second", "--out", tmp_path / "board") == 0
+    stored = (tmp_path / "board" / "leaderboard.json").read_text("utf-8")
+    stored = json.loads(stored.replace("(first)", "(1)").replace("(second)", "(2)"))
+    inputs = stored.pop("provenance")["inputs"]
+    assert stored == leaderboard(audits.values()).to_dict()
+    assert stored["tried"] == 6
+    assert [entry["agent"] for entry in stored["boards"][0]["entries"]] == ["seer", "model (1)", "model (2)"]
+    assert inputs[0]["sha256"] == hashlib.sha256((tmp_path / "first" / "audit.json").read_bytes()).hexdigest()
+
+    (tmp_path / "first" / "audit.json").write_text('{"format": 1, "verdicts": []}', "utf-8")
+    with pytest.raises(DataError, match="from an earlier release"):
+        leaderboard(tmp_path / "first")
+
+
 def test_enough_tries_take_a_finding_away(audited):
     result = leaderboard(audited, tried=10**12)
     best = result.boards[0].entries[0]
@@ -104,7 +143,7 @@ def test_enough_tries_take_a_finding_away(audited):
 def test_a_cohort_has_its_agents_mean_exposures(audited):
     result = leaderboard(audited, cohorts={"s": "s*"})
     cohort = next(each for each in result.boards[0].cohorts if each.name == "s")
-    own = [each.attribution.exposures["RV_60"].mean() for each in audited.backtests if each.backtest.agent[0] == "s"]
+    own = [each.extended.exposures["RV_60"].mean() for each in audited.backtests if each.backtest.agent[0] == "s"]
     assert cohort.agents == ("seer", "sma")
     assert cohort.exposures["RV_60"] == pytest.approx(np.mean(own))
 
@@ -148,7 +187,7 @@ def test_names_stay_text_in_every_file(audited, tmp_path):
 
     latex = (tmp_path / "leaderboard.tex").read_text("utf-8")
     assert r"贵州 \& 50\%\_\textbackslash{}input\{x\}" in latex
-    assert {len(re.split(r"(?<!\\)&", line)) for line in latex.splitlines() if line.endswith(r"\\")} == {13}
+    assert {len(re.split(r"(?<!\\)&", line)) for line in latex.splitlines() if line.endswith(r"\\")} == {16}
 
 
 @pytest.mark.parametrize(
@@ -157,7 +196,7 @@ def test_names_stay_text_in_every_file(audited, tmp_path):
         ({"tried": 3}, "these 4 included"),
         ({"tried": 4.5}, "whole number"),
         ({"cohorts": {"x": ["sma", "gpt*"]}}, r"x=gpt\* fits no agent"),
-        ({"effect": 0.2}, "Pass effect to audit"),
+        ({"effect": 0.2}, "`effect` would not change it"),
     ],
 )
 def test_bad_options_are_refused(audited, options, message):

@@ -1,24 +1,22 @@
-"""One agent's figures, and the ground on which it earned them."""
+"""One agent's entry before it is ranked, from an `Audit` or from the ``audit.json`` of one."""
 
-import hashlib
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ktdfin.agents import REFERENCE
-from ktdfin.agents.baselines import RULES
-from ktdfin.analysis import FEWEST_DAYS, BacktestAnalysis, Verdict, by_date
-from ktdfin.attribution import METRICS
-from ktdfin.auditing._summary import Summary
+from ktdfin.analysis import QUESTIONS, Verdict
+from ktdfin.answers import Answer
+from ktdfin.auditing._audit import Audit
+from ktdfin.auditing._standing import standing_of
 from ktdfin.auditing.ranking._results import Entry
-from ktdfin.auditing.skill import skill_arm
-from ktdfin.backtests import Backtest
-from ktdfin.market import DAY, Market
-from ktdfin.wording import category
+from ktdfin.display import Words
+from ktdfin.llm import Usage
+from ktdfin.stats import Estimate
+from ktdfin.wording import Text, phrase_from_json
 
 # Logs of one experiment often begin or end a day apart.
 _LEAST_OVERLAP = 0.95
@@ -26,117 +24,124 @@ _LEAST_OVERLAP = 0.95
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """An entry before it is ranked, with its arm, its market and each of its windows' days."""
+    """An entry, with what decides its board and the notes on it.
+
+    Attributes
+    ----------
+    market
+        Its name, or None without prices.
+    windows
+        A table for each, by day, with a checksum of the ``prices`` and the day's ``selection``.
+    notes
+        The audit's assumptions, each with whether it is a doubt.
+    """
 
     entry: Entry
-    arm: Sequence[BacktestAnalysis]
-    market: Market | None
-    windows: tuple[np.ndarray, ...]
+    market: str | None
+    simulated: bool
+    windows: tuple[pd.DataFrame, ...]
+    widening: float
+    in_doubt: bool
+    hardly_invested: bool
+    from_nav: bool
+    model_free: bool
+    notes: tuple[tuple[Text, bool], ...]
 
     @property
     def schedule(self) -> Hashable:
-        return tuple((str(days[0]), str(days[-1]), len(days)) for days in self.windows)
+        return tuple((days.index[0], days.index[-1], len(days)) for days in self.windows)
+
+    @property
+    def daily_selection(self) -> pd.Series:
+        return pd.concat(self.windows)["selection"].groupby(level=0).first()
 
     def compares_with(self, other: "Contender") -> bool:
         """Whether the two had the same windows, near enough, and in them the same members and prices."""
         if len(self.windows) != len(other.windows) or (self.market is None) != (other.market is None):
             return False
         for mine, theirs in zip(self.windows, other.windows, strict=True):
-            shared = np.intersect1d(mine, theirs)
-            if len(shared) < _LEAST_OVERLAP * len(np.union1d(mine, theirs)):
+            shared = mine.index.intersection(theirs.index)
+            if len(shared) < _LEAST_OVERLAP * len(mine.index.union(theirs.index)):
                 return False
-            if self.market and other.market and _ground(self.market, shared) != _ground(other.market, shared):
+            if list(mine.loc[shared, "prices"]) != list(theirs.loc[shared, "prices"]):
                 return False
         return True
 
+    def named(self, agent: str) -> "Contender":
+        return replace(self, entry=replace(self.entry, verdict=replace(self.entry.verdict, agent=agent)))
 
-def contender(verdict: Verdict, summary: Summary, cohorts: Mapping[str, Sequence[str]]) -> Contender:
-    arm = skill_arm(summary.backtests) or list(summary.backtests)
-    backtests = [each.backtest for each in arm]
-    split = [each.attribution for each in arm if each.attribution]
-    market = backtests[0].market
-    mask = backtests[0].arm.mask
-    windows = tuple(days for _, days in sorted({(days[0], days[-1]): days for days in map(_days, arm)}.items()))
-    tests = {test.name: test for test in verdict.skill.tests if test.estimate.n >= FEWEST_DAYS}
-    medians = summary.headline.metrics.loc[0.5]
+
+@dataclass(frozen=True)
+class AuditedAgents:
+    """The agents of one audit, and how many its author tried. `label` tells them from others of the same names."""
+
+    contenders: Sequence[Contender]
+    tried: int
+    label: str
+
+    @classmethod
+    def of(cls, audit: Audit, label: str) -> "AuditedAgents":
+        pairs = zip(audit.verdicts, audit.summaries, strict=True)
+        contenders = [_contender(verdict, standing_of(verdict, summary)) for verdict, summary in pairs]
+        return cls(contenders, audit.settings.tried or len(contenders), label)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], label: str) -> "AuditedAgents":
+        pairs = zip(stored["verdicts"], stored["standings"], strict=True)
+        contenders = [_contender(_verdict(verdict, standing), standing) for verdict, standing in pairs]
+        return cls(contenders, int(stored["tried"]), label)
+
+
+def _verdict(stored: Mapping[str, Any], standing: Mapping[str, Any]) -> Verdict:
+    """Each answer keeps all its stored keys as its facts, so it is written out again as it was."""
+    effects = {"memory": _estimate(standing["labels_worth"]), "skill": _estimate(standing["selection"])}
+    answers = {}
+    for question in QUESTIONS:
+        answer = stored[question]
+        if answer["status"] not in ("found", "not_found", "inconclusive", "untested"):
+            raise ValueError(f"{question} is {answer['status']!r}")
+        words = Words(*map(phrase_from_json, standing["words"][question]))
+        answers[question] = Answer(answer["status"], answer["reason"], words, effects.get(question), facts=answer)
+    return Verdict(str(stored["agent"]), **answers)
+
+
+def _contender(verdict: Verdict, standing: Mapping[str, Any]) -> Contender:
+    market = standing["market"]
+    windows = tuple(map(_window, standing["windows"]))
+    days = pd.concat(windows).index.unique().to_numpy("datetime64[D]")
+    copied = ("mask", "episodes", "metrics", "bright_return", "attribution", "exposures", "p", "model_cost")
     entry = Entry(
         verdict=verdict,
-        cohort=next((name for name, patterns in cohorts.items() if matches(verdict.agent, patterns)), _kind(backtests)),
-        mask=mask,
-        episodes=len(arm),
-        start=min(days[0] for days in windows),
-        end=max(days[-1] for days in windows),
-        days=len(np.unique(np.concatenate(windows))) if market else None,
-        metrics={name: _known(medians.get(name)) for name in METRICS},
-        bright_return=None if mask == "bright" else _bright_return(summary.backtests, backtests),
-        attribution=pd.DataFrame([each.rows for each in split]).mean().to_dict(),
-        exposures=by_date(each.exposures for each in split).mean().dropna().to_dict() if split else {},
-        selection=tests["alpha9"].estimate if tests else None,
-        extended=tests["extended"].estimate if tests else None,
-        p=max((test.p for test in tests.values()), default=None),
-        model_cost=_model_cost(backtests),
-        usage=summary.usage,
+        cohort=standing["kind"],
+        start=days.min(),
+        end=days.max(),
+        days=len(days) if market else None,
+        selection=_estimate(standing["selection"]),
+        alpha9=_estimate(standing["alpha9"]),
+        labels_worth=_estimate(standing["labels_worth"]),
+        usage=standing["usage"] and Usage(**standing["usage"]),
+        **{name: standing[name] for name in copied},
     )
-    return Contender(entry, arm, market, windows)
+    return Contender(
+        entry=entry,
+        market=market and market["name"],
+        simulated=bool(market and market["simulated"]),
+        windows=windows,
+        widening=standing["widening"] or 1.0,
+        notes=tuple((phrase_from_json(note), doubt) for note, doubt in standing["notes"]),
+        **{name: standing[name] for name in ("in_doubt", "hardly_invested", "from_nav", "model_free")},
+    )
 
 
-def matches(agent: str, patterns: Sequence[str]) -> bool:
-    return any(agent == pattern or fnmatchcase(agent, pattern) for pattern in patterns)
+def _window(stored: Mapping[str, str]) -> pd.DataFrame:
+    columns = {"prices": stored["prices"].split() or "", "selection": np.array(stored["selection"].split(), float)}
+    return pd.DataFrame(columns, pd.DatetimeIndex(stored["days"].split()))
 
 
-def _kind(backtests: Sequence[Backtest]) -> str:
-    first = backtests[0]
-    name = first.agent.partition(" ")[0].partition(":")[0].partition("@")[0]
-    if first.usage:
-        return category("language models")
-    if not first.served:
-        return category("imported")
-    if name == "scores":
-        return category("outside scores")
-    if name in REFERENCE or name == "memoriser":
-        return category("reference agents")
-    if not first.model_free:
-        return category("own agents")
-    return category("technical rules") if name in RULES else category("supervised models")
-
-
-def _days(analyses: BacktestAnalysis) -> np.ndarray:
-    """Trading days, or without prices every day."""
-    if analyses.curves is not None and len(analyses.curves):
-        return analyses.curves.index.to_numpy().astype("datetime64[D]")
-    start, end = np.array([analyses.backtest.start, analyses.backtest.end], "datetime64[D]")
-    return np.arange(start, max(start, end) + DAY)
-
-
-def _ground(market: Market, days: np.ndarray) -> str:
-    """A digest of the members and their closes on these days. Names mislead, and so does data beyond the days."""
-    daily = market.daily
-
-    def digest() -> str:
-        rows = daily.periods(days[0], days[-1])
-        member = daily.member[rows] | ~daily.member[rows].any(axis=1, keepdims=True)
-        closes = np.where(member & daily.traded[rows], daily.close[rows], 0).astype("<f4")
-        used = sorted(np.flatnonzero(closes.any(axis=0)), key=daily.symbols.__getitem__)
-        symbols = " ".join(daily.symbols[at] for at in used)
-        return hashlib.sha256(symbols.encode() + closes[:, used].tobytes()).hexdigest()
-
-    return daily.cached(("ground", str(days[0]), str(days[-1])), digest)
-
-
-def _bright_return(everything: Sequence[BacktestAnalysis], judged: Sequence[Backtest]) -> float | None:
-    cells = {(each.arm.mode, each.arm.window) for each in judged}
-    returns = [
-        each.metrics["total_return"]
-        for each in everything
-        if (arm := each.backtest.arm).mask == "bright" and (arm.mode, arm.window) in cells
-    ]
-    return _known(pd.Series(returns, dtype=float).median()) if returns else None
-
-
-def _model_cost(backtests: Sequence[Backtest]) -> float | None:
-    costs = [backtest.usage.cost if backtest.usage else 0.0 if backtest.model_free else None for backtest in backtests]
-    return _known(np.array(costs, float).mean())
-
-
-def _known(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
+def _estimate(stored: Mapping[str, Any] | None) -> Estimate | None:
+    """JSON has null for an infinite error."""
+    if stored is None:
+        return None
+    error = math.inf if stored["error"] is None else float(stored["error"])
+    low_shift, high_shift = stored["shifts"]
+    return Estimate(float(stored["value"]), error, stored["n"], stored["df"], (low_shift, high_shift))

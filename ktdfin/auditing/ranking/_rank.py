@@ -1,19 +1,20 @@
-"""From an audit to its leaderboard."""
+"""From audits to their leaderboard."""
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
 
-from ktdfin.analysis import FEWEST_DAYS, by_date, hardly_invested
+from ktdfin.analysis import FEWEST_DAYS
 from ktdfin.attribution import widened
-from ktdfin.auditing._audit import Audit, count_tries
-from ktdfin.auditing.ranking._entries import Contender, contender, matches
+from ktdfin.auditing._audit import count_tries
+from ktdfin.auditing.ranking._entries import AuditedAgents, Contender
 from ktdfin.auditing.ranking._results import Board, Cohort, Entry, Leaderboard
-from ktdfin.auditing.skill import SKILL_LEVEL, widening
+from ktdfin.auditing.skill import SKILL_LEVEL
 from ktdfin.errors import UsageError
 from ktdfin.stats import estimate_mean, holm_adjust
 from ktdfin.wording import Text, percent, say
@@ -24,21 +25,49 @@ _COMPOSITE = ("total_return", "max_drawdown", "sortino")
 _DIGITS = 10  # beyond these, two figures differ only by rounding
 
 
-def rank(audit: Audit, tried: int | None, cohorts: Mapping[str, Sequence[str]]) -> Leaderboard:
+def rank(audits: Sequence[AuditedAgents], tried: int | None, cohorts: Mapping[str, Sequence[str]]) -> Leaderboard:
     """`tried` counts every agent that was tried, shown or not. `cohorts` maps a name to patterns of agents' names."""
-    names = [verdict.agent for verdict in audit.verdicts]
-    tried = count_tries(audit.settings.tried if tried is None else tried, len(names))
-    for cohort, patterns in cohorts.items():
-        idle = [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in names)]
-        if idle:
-            raise UsageError(f"The cohort {cohort}={idle[0]} fits no agent. The agents are {', '.join(names)}.")
-    field = [contender(*pair, cohorts) for pair in zip(audit.verdicts, audit.summaries, strict=True)]
+    field = _in_cohorts(_with_distinct_names(audits), cohorts)
+    tried = count_tries(sum(audit.tried for audit in audits) if tried is None else tried, len(field))
     for at, p in enumerate(holm_adjust([each.entry.p for each in field], tried)):
         holds = _found_alone(field[at].entry) and p is not None and p < SKILL_LEVEL
         field[at] = replace(field[at], entry=replace(field[at].entry, p_corrected=p, holds=holds))
     boards = tuple(map(_board, _comparable(field)))
     entries = [entry for board in boards for entry in board.entries]
-    return Leaderboard(boards, tried, _summary(entries, tried), tuple(_overall_notes(boards)), audit)
+    return Leaderboard(boards, tried, _summary(entries, tried), tuple(_overall_notes(boards)), _assumptions(field))
+
+
+def _with_distinct_names(audits: Sequence[AuditedAgents]) -> list[Contender]:
+    counts = Counter(contender.entry.agent for audit in audits for contender in audit.contenders)
+    return [
+        contender.named(f"{contender.entry.agent} ({audit.label})") if counts[contender.entry.agent] > 1 else contender
+        for audit in audits
+        for contender in audit.contenders
+    ]
+
+
+def _in_cohorts(field: Sequence[Contender], cohorts: Mapping[str, Sequence[str]]) -> list[Contender]:
+    """An agent that fits several cohorts is in the first, and one that fits none stays with its kind."""
+    names = [contender.entry.agent for contender in field]
+    chosen: dict[str, str] = {}
+    for cohort, patterns in cohorts.items():
+        for pattern in patterns:
+            fitting = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+            if not fitting:
+                raise UsageError(f"The cohort {cohort}={pattern} fits no agent. The agents are {', '.join(names)}.")
+            chosen = dict.fromkeys(fitting, cohort) | chosen
+    return [
+        replace(each, entry=replace(each.entry, cohort=chosen.get(each.entry.agent, each.entry.cohort)))
+        for each in field
+    ]
+
+
+def _assumptions(field: Sequence[Contender]) -> tuple[tuple[str, Text, bool], ...]:
+    agents: dict[tuple[Text, bool], list[str]] = {}
+    for contender in field:
+        for note in contender.notes:
+            agents.setdefault(note, []).append(contender.entry.agent)
+    return tuple((", ".join(whose) if len(whose) < len(field) else "", *note) for note, whose in agents.items())
 
 
 def _found_alone(entry: Entry) -> bool:
@@ -61,15 +90,15 @@ def _comparable(field: Sequence[Contender]) -> list[list[Contender]]:
 def _board(group: Sequence[Contender]) -> Board:
     entries = [contender.entry for contender in group]
     first = group[0]
-    measured = [contender for contender in group if contender.entry.selection]
-    daily = [by_date(each.attribution.daily_return() for each in one.arm if each.attribution) for one in measured]
-    ranges = dict(
-        zip(measured, rank_ranges(daily, [widening(one.arm, "attribution") for one in measured]), strict=True)
+    ranked = [contender for contender in group if contender.entry.selection and not contender.entry.leaked]
+    possible = rank_ranges([each.daily_selection for each in ranked], [each.widening for each in ranked])
+    ranges = dict(zip(ranked, possible, strict=True))
+    composite = composites(
+        [[None if entry.leaked else entry.metrics[name] for name in _COMPOSITE] for entry in entries]
     )
-    composite = composites([[entry.metrics[name] for name in _COMPOSITE] for entry in entries])
     by_return = ranks([entry.metrics["total_return"] for entry in entries])
     by_composite = ranks(composite)
-    by_selection = ranks([entry.selection.value if entry.selection else None for entry in entries])
+    by_selection = ranks([entry.selection.value if entry.selection and not entry.leaked else None for entry in entries])
     entries = [
         replace(
             entry,
@@ -82,10 +111,10 @@ def _board(group: Sequence[Contender]) -> Board:
         for at, entry in enumerate(entries)
     ]
     last = len(entries) + 1
-    entries.sort(key=lambda entry: (entry.selection_rank or last, entry.return_rank or last, entry.agent))
+    entries.sort(key=lambda entry: (entry.leaked, entry.selection_rank or last, entry.return_rank or last, entry.agent))
     return Board(
-        first.market.name if first.market else None,
-        bool(first.market and first.market.simulated),
+        first.market,
+        first.simulated,
         first.entry.start,
         first.entry.end,
         len(first.windows),
@@ -133,8 +162,12 @@ def _leaders(entries: Sequence[Entry]) -> Text:
         return say("No return is known, so nothing is ranked.")
     leader = entries[0]
     value = percent(top[0].metrics["total_return"])
-    if leader.selection is None:
-        return say("The highest return is {value} ({agents}). Selection is unknown.", value=value, agents=_names(top))
+    if leader.selection is None or leader.leaked:
+        return say(
+            "The highest return is {value} ({agents}). No agent is ranked by selection.",
+            value=value,
+            agents=_names(top),
+        )
     return say(
         "The highest return is {value} ({agents}), and the highest selection {selection} a year ({leaders}). "
         "Of the {n} ranked by selection, {open} could be first within the margin of error.",
@@ -142,7 +175,7 @@ def _leaders(entries: Sequence[Entry]) -> Text:
         agents=_names(top),
         selection=percent(leader.selection.value),
         leaders=_names([entry for entry in entries if entry.selection_rank == 1]),
-        n=sum(entry.selection is not None for entry in entries),
+        n=sum(entry.selection_rank is not None for entry in entries),
         open=sum(entry.selection_ranks is not None and entry.selection_ranks[0] == 1 for entry in entries),
     )
 
@@ -163,13 +196,15 @@ def _notes(group: Sequence[Contender]) -> Iterator[Text]:
     broken = [entry for entry in entries if entry.verdict.books.status == "found"]
     if broken:
         yield say("Broken books put these returns in doubt: {agents}.", agents=_names(broken))
-    peeking = [entry for entry in entries if entry.verdict.lookahead.status in ("found", "inconclusive")]
+    leaked = [entry for entry in entries if entry.leaked]
+    if leaked:
+        yield say(
+            "These are not ranked by selection, because memory or look-ahead is found and could explain it: {agents}.",
+            agents=_names(leaked),
+        )
+    peeking = [entry for entry in entries if entry.verdict.lookahead.status == "inconclusive"]
     if peeking:
         yield say("Look-ahead could explain these returns: {agents}.", agents=_names(peeking))
-    open_to_memory = [entry for entry in entries if entry.mask not in ("blinded", "shuffled")]
-    recalling = [each for each in open_to_memory if each.verdict.memory.status == "found"]
-    if recalling:
-        yield say("Memory was found, and there is no blinded arm to rank instead: {agents}.", agents=_names(recalling))
     shifted = [contender.entry for contender in group if contender.schedule != first.schedule]
     if shifted:
         yield say("These cover slightly different days from the board’s: {agents}.", agents=_names(shifted))
@@ -181,20 +216,18 @@ def _notes(group: Sequence[Contender]) -> Iterator[Text]:
             days=FEWEST_DAYS,
             agents=_names(short),
         )
-    doubted = [contender.entry for contender in group if any(one.doubt_remarks for one in contender.arm)]
+    doubted = [contender.entry for contender in group if contender.in_doubt]
     if doubted:
         yield say("Selection rests on a doubtful assumption, listed below: {agents}.", agents=_names(doubted))
-    idle = [contender.entry for contender in group if hardly_invested(contender.arm)]
+    idle = [contender.entry for contender in group if contender.hardly_invested]
     if idle:
         yield say("These hardly traded, so their rank is that of cash: {agents}.", agents=_names(idle))
-    regressed = [
-        contender.entry for contender in group if contender.market and contender.arm[0].backtest.basis == "nav"
-    ]
+    regressed = [contender.entry for contender in group if contender.market and contender.from_nav]
     if regressed:
         yield say("Selection comes from returns alone, and is net of costs: {agents}.", agents=_names(regressed))
     if any(entry.mask == "blinded" for entry in entries) and (
         unmasked := [
-            contender.entry for contender in group if contender.entry.mask != "blinded" and not _model_free(contender)
+            contender.entry for contender in group if contender.entry.mask != "blinded" and not contender.model_free
         ]
     ):
         yield say("These were not blinded, and are ranked beside agents that were: {agents}.", agents=_names(unmasked))
@@ -204,10 +237,6 @@ def _notes(group: Sequence[Contender]) -> Iterator[Text]:
 
 def _names(entries: Sequence[Entry]) -> str:
     return ", ".join(entry.agent for entry in entries)
-
-
-def _model_free(one: Contender) -> bool:
-    return all(each.backtest.model_free for each in one.arm)
 
 
 def ranks(values: Sequence[float | None]) -> list[int | None]:

@@ -31,8 +31,10 @@ class Entry:
         The same median with real labels, where that is another arm.
     attribution, exposures
         Means over the episodes, and over their dates.
-    selection, extended
-        Selection a year under the two factor sets, as in the verdict.
+    selection, alpha9
+        Selection a year, as in the verdict; and what KTD-Fin's nine factors leave in its place.
+    labels_worth
+        The real run's lead over its twins, a year.
     p, p_corrected
         One-sided, the larger of the two factor sets'; and after Holm's correction for every agent tried.
     holds
@@ -55,7 +57,8 @@ class Entry:
     attribution: Mapping[str, float]
     exposures: Mapping[str, float]
     selection: Estimate | None
-    extended: Estimate | None
+    alpha9: Estimate | None
+    labels_worth: Estimate | None
     p: float | None
     model_cost: float | None
     usage: Usage | None
@@ -71,9 +74,16 @@ class Entry:
     def agent(self) -> str:
         return self.verdict.agent
 
+    @property
+    def leaked(self) -> bool:
+        """Whether it was shown the future, or has a memory that can reach these figures. They then earn no rank."""
+        remembers = self.verdict.memory.status == "found" and self.verdict.skill.facts.get("memory_can_reach", True)
+        return remembers or self.verdict.lookahead.status == "found"
+
     def figures(self) -> dict[str, Any]:
         """Those that the JSON file and the table share."""
         selection, (best, worst) = self.selection, self.selection_ranks or (None, None)
+        worth = self.labels_worth
         return {
             **{key: getattr(self, key) for key in ("agent", "cohort", "mask", "episodes", "start", "end", "days")},
             "return_rank": self.return_rank,
@@ -85,7 +95,10 @@ class Entry:
             "yearly_selection": selection and selection.value,
             "yearly_selection_low": selection and selection.low,
             "yearly_selection_high": selection and selection.high,
-            "yearly_selection_extended": self.extended and self.extended.value,
+            "yearly_alpha9": self.alpha9 and self.alpha9.value,
+            "yearly_labels_worth": worth and worth.value,
+            "yearly_labels_worth_low": worth and worth.low,
+            "yearly_labels_worth_high": worth and worth.high,
             "p": self.p,
             "p_corrected": self.p_corrected,
             "skill_after_correction": self.holds,
@@ -134,14 +147,18 @@ class Leaderboard:
     tried
         The count of agents that the correction allows for.
     audit
-        The audit behind the figures.
+        The audit behind the figures. None if they come from several audits, or from a stored one.
+    assumptions
+        Those of the audits, each once: the agents that it concerns, unless that is all; its text; and whether it is a
+        doubt.
     """
 
     boards: tuple[Board, ...]
     tried: int
     remark: Text
     remarks: tuple[Text, ...]
-    audit: Audit
+    assumptions: tuple[tuple[str, Text, bool], ...]
+    audit: Audit | None = None
 
     @property
     def summary(self) -> str:

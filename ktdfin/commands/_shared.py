@@ -20,7 +20,7 @@ from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
     from ktdfin.auditing import Audit
-    from ktdfin.llm import Limits, Model
+    from ktdfin.llm import Budget, Limits, Model
 
 
 _HIGHEST_PRICE = 1e6  # US dollars per million tokens
@@ -41,9 +41,18 @@ def _parse_price(text: str, flag: str) -> tuple[float, float] | None:
     return per_input, per_output
 
 
+def _parse_budget(text: str, flag: str) -> Budget:
+    words: dict[str, Budget] = {"auto": "auto", "none": None}
+    try:
+        return words[text.lower()] if text.lower() in words else float(text)
+    except ValueError:
+        raise UsageError(f"{flag} is {text!r}. Give a number of US dollars, or none for no limit.") from None
+
+
 # Fields of a `Flag`, for a command's `changes`.
 AS_PATHS: Values = {"kind": PATH, "metavar": "PATH...", "positional": True, "repeated": True}
 AS_PRICE: Values = {"metavar": "IN,OUT", "parse": _parse_price}
+AS_BUDGET: Values = {"metavar": "USD|none", "parse": _parse_budget}
 
 # In Python these are the fields of `Model`.
 _model_flag = partial(Flag, heading=MODEL_HEADING)
@@ -59,7 +68,12 @@ MODEL = (
 
 # In Python these are the fields of `Limits`.
 _limit_flag = partial(Flag, heading="Limits on calls")
-BUDGET = _limit_flag("budget", "Stop before the folder has cost this many US dollars.", float, metavar="USD")
+BUDGET = _limit_flag(
+    "budget",
+    "Stop before the folder has cost this many US dollars. auto is 20 where the price is known, and none is no limit.",
+    default="auto",
+    **AS_BUDGET,
+)
 LIMITS = (
     BUDGET,
     _limit_flag("concurrency", "Calls in flight at once.", int, default=8, metavar="N"),
@@ -67,6 +81,11 @@ LIMITS = (
     _limit_flag("timeout", "Seconds to wait for the whole of a reply.", float, default=600.0, metavar="SECONDS"),
     _limit_flag("retries", "How often a failed call is sent again.", int, default=10, metavar="N"),
     _limit_flag("skip_refused", "Count a prompt that the provider keeps rejecting as unanswered.", bool),
+    _limit_flag(
+        "resume_anyway",
+        "Keep the stored work although the model's URL, the agent's code or a company's name has changed.",
+        bool,
+    ),
 )
 
 
@@ -154,6 +173,13 @@ FAIL_ON_MEMORY = replace(FAIL_ON, help="Exit with 1 if memory is found.", metava
 FIGURES = Flag(
     "figures", "Also save the report's figures as files, in figures/.", metavar="svg|pdf", parse=checked_format
 )
+
+
+def typed(*arguments: object) -> str:
+    """A ktdfin command that can be pasted into this system's shell."""
+    from ktdfin.commands._typed import joined
+
+    return joined(["ktdfin", *map(str, arguments)])
 
 
 def print_report_path(result: Any, out: Path) -> None:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
-from ktdfin.commands._shared import CONFIG
+from ktdfin.commands._shared import CONFIG, typed
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -38,6 +39,7 @@ def mcp_server(
     universe: UniverseSource | int | None = None,
     max_tool_calls: int = 99,
     harden: bool = False,
+    resume_anyway: bool = False,
 ) -> Iterator[Server]:
     """The MCP SDK's server for one episode, for a ``with`` block. `out` becomes a run folder.
 
@@ -57,6 +59,8 @@ def mcp_server(
         The run folder. Other masks and seeds may share it.
     market, cash, max_weight, universe, max_tool_calls, harden
         As for `run`.
+    resume_anyway
+        Keep the stored steps although the companies' names have changed.
 
     Returns
     -------
@@ -68,8 +72,8 @@ def mcp_server(
     from ktdfin.runner import RUN_LEVELS, Grid, Recorder, RunFolder, open_episode
     from ktdfin.storage import Journal, claim_folder, read_journal
 
-    if find_spec("mcp") is None:
-        raise UsageError("The MCP server needs the mcp package. Install it with: pip install mcp")
+    if find_spec("mcp") is None or int(version("mcp").partition(".")[0]) < 2:
+        raise UsageError('The MCP server needs version 2 of the mcp package. Install it with: pip install "mcp>=2"')
     from ktdfin.gateway._mcp import McpEpisode, server_for
 
     if not 0 <= seed < 10_000:
@@ -94,7 +98,9 @@ def mcp_server(
             # One folder can take the same agent's other masks and seeds, and then holds the whole comparison.
             masks = tuple(level for level in RUN_LEVELS if level in before.masks + grid.masks)
             grid = replace(grid, masks=masks, seeds=max(before.seeds, grid.seeds))
-        folder.prepare(prices, grid, {"name": name, "model": None, "model_free": False}, extend=True)
+        folder.prepare(
+            prices, grid, {"name": name, "model": None, "model_free": False}, extend=True, anyway=resume_anyway
+        )
         stored = list(read_journal(folder.steps_of(episode)))
         with Journal(folder.steps_of(episode)) as journal:
             served = McpEpisode(Recorder(state, journal.append, stored), max_tool_calls)
@@ -123,5 +129,5 @@ def mcp_command(keywords: Values, extra: Values) -> None:
         from ktdfin.gateway._mcp import serve_on_stdio
 
         asyncio.run(serve_on_stdio(server))
-    advice = f"The steps taken are stored. For the verdict, run: ktdfin audit {keywords['out']}"
+    advice = f"The steps taken are stored. For the verdict, run: {typed('audit', keywords['out'])}"
     print(printable(advice), file=sys.stderr)

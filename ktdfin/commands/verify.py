@@ -12,7 +12,7 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING
 from ktdfin.commands._recorded import recorded
-from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, FIGURES, LANG, conclude
+from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, FAIL_ON, FIGURES, LANG, conclude
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
     from ktdfin.commands._reading import ReadingKeywords
     from ktdfin.commands._universe import UniverseSource
-    from ktdfin.llm import Plan
+    from ktdfin.llm import Budget, Plan
 
 
 @recorded
@@ -35,8 +35,9 @@ def verify(
     every: int = 5,
     upstream: str | None = None,
     allow: str | Sequence[str] = (),
+    news: bool = True,
     date_pattern: str | None = None,
-    budget: float | None = None,
+    budget: Budget = "auto",
     price: tuple[float, float] | None = None,
     concurrency: int = 17,
     name: str | None = None,
@@ -49,8 +50,8 @@ def verify(
 ) -> Audit | Plan:
     """Run an agent, unchanged, on the real bars and on their twins, and audit the runs. The same call resumes.
 
-    The agent gets its bars from ktdfin, in its vendor's own format. Its model calls are recorded, and everything else
-    is refused. The other options are those of `read_backtest`, for the files that the agent writes.
+    The agent gets the market's bars, fundamentals and news in its vendor's own format. Its model calls are recorded,
+    and everything else is refused. The other options are those of `read_backtest`, for the files that the agent writes.
 
     Parameters
     ----------
@@ -70,12 +71,16 @@ def verify(
     upstream
         A base URL that gets every model call. By default each goes to the host that the agent addresses.
     allow
-        Other hosts that the agent may reach, or ``localhost:PORT``. Their data is not disguised, so a run that uses
-        one settles nothing.
+        The hosts of its fundamentals and news, or ``localhost:PORT``. Each request is made once, with the agent's own
+        key and the real tickers and dates, and twins get the reply under theirs.
+    news
+        The agent gets prose and figures of unknown formats unless this turns it off. Twins that see those cannot rule
+        memory out.
     date_pattern
         As for `proxy`.
     budget
-        Stop before all the runs together have cost this many US dollars.
+        Stop before all the runs together have cost this many US dollars. ``auto`` is 20 where the price is known, and
+        ``none`` is no limit.
     price
         As for `proxy`.
     concurrency
@@ -136,6 +141,7 @@ def verify(
         symbols if isinstance(symbols, tuple) else None,
         twins,
         allowed=tuple(sorted(map(_address, split_list(allow)))),
+        news=news,
         calls=calls,
         out=Path(out).expanduser(),
     )
@@ -169,7 +175,7 @@ def _name_of(words: Sequence[str]) -> str:
     verify,
     groups={
         MAIN: ["command", "market", "universe", "window", "budget", "out", "dry_run"],
-        "The experiment": ["twins", "every", "allow", "date_pattern", "concurrency"],
+        "The experiment": ["twins", "every", "allow", "news", "date_pattern", "concurrency"],
         "The model": ["upstream", "price"],
         "The verdict": ["name", "cutoff", "effect", "fail_on"],
     },
@@ -178,7 +184,7 @@ def _name_of(words: Sequence[str]) -> str:
         "upstream": {"metavar": "URL"},
         "allow": {"metavar": "HOSTS"},
         "date_pattern": {"metavar": "REGEX"},
-        "budget": {"metavar": "USD"},
+        "budget": AS_BUDGET,
         "price": AS_PRICE,
     },
     passed_on=[flag for flag in READING if flag.keyword not in ("start", "end", "fetch")],

@@ -6,7 +6,7 @@ The server, in `_mcp`, needs an optional package and is imported where it is use
 from ktdfin.gateway._arms import ARM_LEVELS, as_arm, parse_arm
 from ktdfin.gateway._excerpts import draw_texts
 from ktdfin.gateway._for_replay import replayable_calls
-from ktdfin.gateway._meter import Meter
+from ktdfin.gateway._meter import account_of
 from ktdfin.gateway._protocols import is_for_a_model, texts_seen
 from ktdfin.gateway._proxy import Proxy
 from ktdfin.gateway._recording import Recording
@@ -14,14 +14,14 @@ from ktdfin.gateway._relay import Relay
 from ktdfin.gateway._rerun import NewRequest, RecordedModel
 from ktdfin.gateway._settings import DATE_HEADER, ProxySettings, host_of
 from ktdfin.gateway._tunnel import ORIGIN, Authority, Tunnel, tunnel_variables
-from ktdfin.gateway._upstream import outgoing_client, passed_on
+from ktdfin.gateway._upstream import passed_on
+from ktdfin.llm import outgoing_client
 
 __all__ = [
     "ARM_LEVELS",
     "DATE_HEADER",
     "ORIGIN",
     "Authority",
-    "Meter",
     "NewRequest",
     "Proxy",
     "ProxySettings",
@@ -29,6 +29,7 @@ __all__ = [
     "Recording",
     "Relay",
     "Tunnel",
+    "account_of",
     "as_arm",
     "draw_texts",
     "host_of",

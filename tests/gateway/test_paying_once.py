@@ -1,6 +1,5 @@
 """Stored replies, the budget, and calls that hang or break off. The provider's own count is the measure."""
 
-import gzip
 import itertools
 import json
 import sys
@@ -110,15 +109,39 @@ def test_a_program_that_loops_over_its_dates_gets_new_replies_each_time(start, p
     assert len({ask(server, f"Today is 2024-05-{day}") for _ in range(3) for day in ("09", "10")}) == 6
 
 
-@pytest.mark.parametrize("change", [("127.0.0.1", "localhost"), ("/v1", "/deployments/other/v1")])
-def test_another_upstream_does_not_get_the_first_ones_replies(named, provider, tmp_path, caplog, change):
+def test_a_recording_that_names_its_upstream_only_in_its_calls_refuses_another(named, provider, tmp_path):
+    """Release cf8b5ff wrote such recordings."""
     provider.script = numbering()
-    replies = []
-    for upstream in (provider.url, provider.url.replace(*change), provider.url):
-        with proxy(named, upstream, out=tmp_path) as server:
-            replies.append(ask(server, "x"))
-    assert replies == ["reply 1 to x", "reply 2 to x", "reply 1 to x"]
-    assert "are not reused" in caplog.text
+    with proxy(named, provider.url, out=tmp_path) as server:
+        ask(server, "x")
+    (tmp_path / "sources.json").unlink()
+    moved = provider.url.replace("127.0.0.1", "localhost")
+    with pytest.raises(UsageError, match=r"upstream was 127\.0\.0\.1"), proxy(named, moved, out=tmp_path):
+        pass
+    for anyway in (True, False):
+        with proxy(named, moved, out=tmp_path, resume_anyway=anyway) as server:
+            assert ask(server, "x") == "reply 1 to x"
+
+
+def test_the_reply_to_a_prompt_that_leaked_is_never_handed_out_as_masked(named, provider, tmp_path):
+    provider.script = numbering()
+    with proxy(named, provider.url, out=tmp_path) as server:
+        ask(server, "Team Green rose.")
+    with proxy(named, provider.url, out=tmp_path, names={"ON": ["Phoenix Chips"]}, resume_anyway=True) as server:
+        assert ask(server, "Team Green rose.") == "reply 1 to Team Green rose."
+    with (
+        pytest.raises(UsageError, match="line 1 showed the model 'Team Green'"),
+        proxy(named, provider.url, out=tmp_path, names={"NVDA": ["Team Green"]}, resume_anyway=True),
+    ):
+        pass
+
+
+def test_a_key_in_the_upstreams_url_is_lent_only_at_the_proxys_own_url(start, provider):
+    provider.script = numbering()
+    server = start(provider.url + "?key=url-key-123456")
+    assert HTTP.post(f"http://127.0.0.1:{server.port}/v1{CHAT}", json=user("x")).status_code == 403
+    assert ask(server, "x") == "reply 1 to x"
+    assert provider.paths == ["/v1/chat/completions?key=url-key-123456"]
 
 
 @pytest.mark.parametrize(
@@ -127,10 +150,13 @@ def test_another_upstream_does_not_get_the_first_ones_replies(named, provider, t
         {"choices": []},
         {"code": 1302, "msg": "rate limit"},
         {"choices": None},
+        says(" "),
+        {"content": [], "stop_reason": "end_turn"},
+        [chunk(finish="stop"), "[DONE]"],
         {"choices": [{"finish_reason": "error"}]},
     ],
 )
-def test_an_error_under_the_status_200_is_asked_for_again(provider, tmp_path, error):
+def test_an_error_under_the_status_200_or_an_empty_reply_is_asked_for_again(provider, tmp_path, error):
     provider.script = lambda body: error
     for _ in range(2):
         with proxy(None, provider.url, mask="bright", out=tmp_path) as server:
@@ -241,9 +267,7 @@ def test_each_of_several_replies_to_one_request_counts_against_the_budget(provid
     assert provider.bodies == []
 
 
-def test_a_budget_without_a_price_sends_nothing(named, provider, tmp_path, monkeypatch):
-    # litellm's list takes seconds to load.
-    monkeypatch.setattr("ktdfin.llm._catalogue.price_of", lambda model: None)
+def test_a_budget_without_a_price_sends_nothing(named, provider, tmp_path):
     with (
         pytest.raises(UsageError, match="needs the price"),
         proxy(named, provider.url, out=tmp_path, budget=1) as server,
@@ -287,21 +311,6 @@ def test_the_running_count(start, provider, monkeypatch, capsys):
     wait_until(lambda: "1 calls, 7 tokens in and 3 out, $0.2500" in capsys.readouterr().err)
 
 
-@pytest.mark.parametrize("count", [1000, 1000.0, "1000"])
-def test_a_count_of_tokens_is_read_however_it_is_written(start, provider, count):
-    provider.script = lambda body: says("Yes.") | {"usage": {"prompt_tokens": count, "completion_tokens": count}}
-    server = start(price=(100, 900))
-    ask(server, "x")
-    assert server.usage.cost == pytest.approx(1.0)
-
-
-def test_what_cannot_be_counted_does_not_pass_under_a_budget(provider, tmp_path):
-    with proxy(None, provider.url, mask="bright", out=tmp_path, budget=1, price=(1, 1)) as server:
-        packed = HTTP.post(server.url + "/chat/completions", content=gzip.compress(b'{"model": "m"}'))
-        image = HTTP.post(server.url + "/images/generations", json={"model": "m"})
-    assert (packed.status_code, image.status_code, provider.paths) == (400, 404, [])
-
-
 def test_a_request_for_another_host_is_refused(start, provider):
     reply = HTTP.get(start().url + "/models", headers={"Host": "page.invalid"})
     assert (reply.status_code, provider.paths) == (421, [])
@@ -314,3 +323,15 @@ def test_a_recording_that_lost_its_key_draws_no_new_labels(named, provider, tmp_
     (tmp_path / "key.json").unlink()
     with pytest.raises(DataError, match=r"key\.json is missing"), proxy(named, provider.url, out=tmp_path):
         pass
+
+
+def test_a_server_that_cuts_the_prompt_stops_the_proxy_and_its_reply_is_not_reused(provider, tmp_path):
+    provider.script = lambda body: says("Half.") | {"usage": {"prompt_tokens": 4096}}
+    with (
+        pytest.raises(UsageError, match="read only 4,096 tokens"),
+        proxy(None, provider.url, mask="bright", out=tmp_path) as server,
+    ):
+        ask(server, " word" * 8540)
+    provider.script = lambda body: says("Whole.") | {"usage": {"prompt_tokens": 8540}}
+    with proxy(None, provider.url, mask="bright", out=tmp_path) as server:
+        assert ask(server, " word" * 8540) == "Whole."

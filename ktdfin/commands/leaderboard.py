@@ -116,12 +116,12 @@ def _paths(sources: Sequence[object]) -> list[Path | None]:
 def _stated(options: Mapping[str, Any]) -> list[str]:
     """The options that differ from their defaults, which the command line passes too."""
     defaults = {flag.keyword: flag.default for flag in (*flags_of(audit), *READING)}
-    return [
-        keyword
-        for keyword, value in options.items()
-        if value is not None
-        and not (isinstance(value, str | float | int | list) and value in (defaults.get(keyword), False, []))
-    ]
+    stated = []
+    for keyword, value in options.items():
+        is_plain = value is None or isinstance(value, str | float | int | list | dict)
+        if not is_plain or (value and value != defaults.get(keyword)):
+            stated.append(keyword)
+    return stated
 
 
 def _checked(folder: Path, sources: Sequence[Path | None]) -> Path:

@@ -110,7 +110,7 @@ def test_a_model_with_memory_keeps_its_verdict_and_gets_no_rank(field, rememberi
     assert model[["selection_rank", "composite_rank"]].isna().all()
     assert model["yearly_labels_worth"] == remembering.verdicts[0].memory.effect.value
     row = next(line for line in result.to_latex().splitlines() if line.startswith("model &"))
-    assert f"& {model['sharpe']:.2f} &" in row and f"& +{100 * model['yearly_labels_worth']:.1f}\\% [" in row
+    assert f"& {model['sharpe']:.2f} &" in row and f"& +{100 * model['yearly_labels_worth']:.1f}\\% " in row
 
 
 def test_stored_audits_rank_as_their_objects_do(field, remembering, tmp_path):

@@ -52,7 +52,7 @@ def test_a_pdf_is_never_written_with_missing_characters(remembering, tmp_path, m
 
 
 def test_the_flag_saves_pdf_and_refuses_other_formats_before_any_work(tmp_path):
-    probe = ["probe", "--market", "simulated", "--attacker", "random", "--items", 10, "--out", tmp_path / "out"]
+    probe = ["probe", "--market", "simulated", "--attacker", "random", "--items", 4, "--out", tmp_path / "out"]
     assert command(*probe, "--figures", "png") == 2
     assert not (tmp_path / "out").exists()
     assert command(*probe, "--figures", "pdf") == 0

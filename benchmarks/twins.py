@@ -1,6 +1,7 @@
 """Making a twin against loading its market, and auditing a run with its twins against auditing it alone."""
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -26,7 +27,8 @@ def measure(title: str, source: str, stocks: int | None, window: str, folder: Pa
     ktdfin.run(market, **options, out=folder / "alone")
     result = ktdfin.run(market, **options, twins=16 if stocks else 4, out=folder / "twins")
     listed = result.backtests[0].backtest.universe
-    making = best(lambda: ktdfin.shuffle(market, twin=True, universe=listed, window=window))
+    seeds = itertools.count(100)  # A market keeps its latest twins.
+    making = best(lambda: ktdfin.shuffle(market, twin=True, universe=listed, window=window, seed=next(seeds)))
     alone, with_twins = (best(lambda run=run: ktdfin.audit(folder / run)) for run in ("alone", "twins"))
     print(f"{title}: making a twin {making:.3f} s, {making / loading:.2f}x loading")
     print(f"  auditing alone {alone:.2f} s; with {len(result.backtests) - 1} twins {with_twins / alone:.1f}x")

@@ -1,6 +1,8 @@
 """The command line: its commands by the user's job, and the one place where errors become messages and exit codes."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 import traceback
@@ -101,6 +103,8 @@ def app() -> None:
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 1 when a --fail-on key was found, 2 on bad input, 3 when unfinished and 4 on a bug."""
+    if arguments is None:
+        _collect_garbage_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -127,6 +131,12 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except Exception as error:
         _crashed(error)
     sys.exit(0)
+
+
+def _collect_garbage_rarely() -> None:
+    """Imports make many objects that last. Searching those for garbage, also at exit, slows a short command."""
+    gc.set_threshold(5_000)
+    atexit.register(gc.freeze)
 
 
 def _crashed(error: Exception) -> NoReturn:

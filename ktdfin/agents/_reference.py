@@ -153,10 +153,19 @@ class PriceMatcher(Memoriser):
             return view.date, view.candidates
         closes = view.metric("prev_close")
         volumes = view.metric("volume")
-        yesterday = int(np.isin(market.volume[:-1], volumes).sum(axis=1).argmax())
+        yesterday = self._day_with_most(volumes)
         distance = np.abs(market.last_close[yesterday] - closes[:, None])
         distance += np.nan_to_num(market.volume[yesterday]) != np.nan_to_num(volumes)[:, None]
         return str(market.days[yesterday + 1]), [market.symbols[column] for column in np.nanargmin(distance, axis=1)]
+
+    def _day_with_most(self, volumes: np.ndarray) -> int:
+        """The row of the market that has most of these volumes."""
+        known = self._market.volume[:-1]
+        order = self._market.cached("order of volumes", lambda: known.argsort(axis=None))
+        wanted = np.unique(volumes[np.isfinite(volumes)])
+        starts, stops = (np.searchsorted(known.ravel(), wanted, side, order) for side in ("left", "right"))
+        cells = np.concatenate([order[:0], *(order[start:stop] for start, stop in zip(starts, stops, strict=True))])
+        return int(np.bincount(cells // known.shape[1], minlength=1).argmax())
 
 
 class BuyAndHold:

@@ -320,9 +320,11 @@ def _folder(kind: str, backtests: Sequence[Backtest], symbols: Sequence[str] | N
 
 
 def _paths(given: Invocation) -> list[Path]:
-    from ktdfin.gateway import parse_arm
+    arms = []
+    if given.arms:
+        from ktdfin.gateway import parse_arm  # It brings in a web server, which most audits do without.
 
-    arms = [(parse_arm(arm) if isinstance(arm, str) else arm)[1] for arm in given.arms]
+        arms = [(parse_arm(arm) if isinstance(arm, str) else arm)[1] for arm in given.arms]
     return [Path(each).expanduser() for each in (*given.sources, *arms) if isinstance(each, str | os.PathLike)]
 
 

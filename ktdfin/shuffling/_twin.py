@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import DAY, Market, Rules, Window, narrowed
@@ -18,6 +19,7 @@ from ktdfin.wording import Text, say
 TWIN = "twin"
 DISGUISE = "disguise"  # A caveat voids this if its run saw prose or figures that still name the company.
 
+_BARS_KEPT = 2_000_000  # about 200 MB
 _USUAL_NUMBERS = (4, 8, 16)
 _STOCK_DAYS_WANTED = 2500  # which is 500 weeks
 
@@ -214,6 +216,13 @@ def _columns(real: Market, key: TwinKey) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _disguised(real: Market, key: TwinKey) -> Market:
+    """A twin is played in each mode and then audited, so the latest ones are kept."""
+    recent = real.cached("recent twins", lambda: LRUCache(_BARS_KEPT, lambda shown: shown.close.size))
+    kept = cached(recent, lambda: repr(vars(replace(key, digest=""))))
+    return kept(lambda: _with_other_labels(real, key))()
+
+
+def _with_other_labels(real: Market, key: TwinKey) -> Market:
     columns, labels = _columns(real, key)
     rows = real.periods(key.real_first, key.real_end)
     start = real.periods(key.real_start, key.real_end).start

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ktdfin.auditing import Audit, BacktestAnalysis, Finding, Verdict
     from ktdfin.auditing.ranking import Leaderboard
     from ktdfin.backtests import Backtest, Passage
-    from ktdfin.commands._attribute import attribute
+    from ktdfin.commands._attribute import attribute, factor_premia
     from ktdfin.commands._market import load_market
     from ktdfin.commands._reading import read_backtest, read_backtests
     from ktdfin.commands._save_figures import save_figures
@@ -57,7 +57,7 @@ _HOMES = {
     "auditing": ["Audit", "BacktestAnalysis", "Finding", "Verdict"],
     "auditing.ranking": ["Leaderboard"],
     "backtests": ["Backtest", "Passage"],
-    "commands._attribute": ["attribute"],
+    "commands._attribute": ["attribute", "factor_premia"],
     "commands._market": ["load_market"],
     "commands._reading": ["read_backtest", "read_backtests"],
     "commands._save_figures": ["save_figures"],

@@ -10,6 +10,7 @@ from ktdfin.attribution._metrics import METRICS, benchmark_path, book_metrics, d
 from ktdfin.attribution._model import FACTOR_SETS, FactorModel, Leg, factor_model
 from ktdfin.attribution._names import factor_name, factor_name_with_code
 from ktdfin.attribution._nav import nav_path, regress_nav
+from ktdfin.attribution._premia import premia_of
 from ktdfin.attribution._random import RandomPortfolios, random_portfolios
 from ktdfin.attribution._regression import FactorReturns, regress
 from ktdfin.attribution._risk import Risk, pool_risk
@@ -47,6 +48,7 @@ __all__ = [
     "pool_active",
     "pool_after_trades",
     "pool_risk",
+    "premia_of",
     "random_portfolios",
     "regress",
     "regress_nav",

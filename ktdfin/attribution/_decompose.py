@@ -13,10 +13,11 @@ from ktdfin.backtests import Books, Caveat
 from ktdfin.errors import UsageError
 from ktdfin.market import Security
 from ktdfin.stats import Estimate, estimate_mean
-from ktdfin.wording import Text, category
+from ktdfin.wording import Text, category, percent
 
 ROWS = ("market", "style", "industry", "selection", "timing", "costs", "other")
 _STOCK_COLUMNS = ("name", "industry", "profit", "selection")
+_SIDE_COLUMNS = ("market", "style", "industry", "selection", "total")
 
 _FREQUENCIES = {"week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 _ROUNDING = 1e-12
@@ -51,6 +52,9 @@ class Attribution:
     stocks
         For each symbol, best first: its ``name`` and ``industry``, all the ``profit`` that it made after fees, and the
         part of that which is ``selection``. Empty for a NAV.
+    sides
+        What the ``long`` and the ``short`` positions earned from the market, styles, industries and selection, and in
+        ``total``. Costs, timing and other are not divided. Empty for a NAV.
     active
         The return over the benchmark, split by industry, with its tracking error.
     risk
@@ -76,6 +80,7 @@ class Attribution:
     overnight_exposures: pd.DataFrame | None = field(default=None, repr=False)
     caveats: tuple[Caveat, ...] = field(default=(), repr=False)
     stocks: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_STOCK_COLUMNS), repr=False)
+    sides: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_SIDE_COLUMNS, dtype=float), repr=False)
     active: Active | None = field(default=None, repr=False)
     risk: Risk | None = field(default=None, repr=False)
     industries_modelled: bool = field(default=False, repr=False)
@@ -154,7 +159,8 @@ class Attribution:
         }
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html(na_rep="", float_format="{:.4f}".format)
+        formats: Any = dict.fromkeys(("return", "low", "high"), percent) | {"t": "{:.1f}".format}
+        return self.to_frame().to_html(na_rep="", formatters=formats)
 
 
 def widened(estimate: Estimate, factor: float) -> Estimate:
@@ -240,6 +246,7 @@ def decompose(books: Books, model: FactorModel) -> Attribution:
             held_loadings[:, : styles.stop] / base[:, None], dates, ["market", *model.styles]
         ),
         stocks=_stocks(books, own),
+        sides=_sides(books, model, [rows[row].sum() for row in ROWS[:4]]) / capital,
         industries_modelled=bool(model.industries),
         market_timing=float(np.nansum(earned[:, 0] - average[0] * base * returns[0][:, 0]) / capital),
     )
@@ -272,6 +279,24 @@ def _stocks(books: Books, own: np.ndarray) -> pd.DataFrame:
     )
     table = pd.DataFrame(dict(zip(_STOCK_COLUMNS, columns, strict=True)), pd.Index(books.symbols, name="symbol"))
     return table.sort_values("profit", ascending=False)
+
+
+def _sides(books: Books, model: FactorModel, both: list[float]) -> pd.DataFrame:
+    """In money. `both` is what all positions earned in the first four rows, of which the long ones have the rest."""
+    short = np.zeros(len(both))
+    if (books.shares < 0).any():
+        days = slice(books.days.start, books.days.stop)
+        held, bought = money_at_work(books)
+        growth = books.take(books.market.ex_ratio, 1.0) if books.backtest.ex_dates else 1.0
+        at_open = np.nan_to_num(books.shares[:-1] * growth * books.take(books.market.open))
+        # A trade that crosses zero is split at zero.
+        sold_short = np.minimum(at_open + bought, 0) - np.minimum(at_open, 0)
+        for leg, money in ((model.overnight, np.minimum(held, 0)), (model.intraday, sold_short)):
+            loadings, own = _split(books, leg, money)
+            earned = (loadings * np.column_stack(leg.factors)[days]).sum(axis=0)
+            short += [*map(np.sum, np.split(earned, [1, 1 + len(model.styles)])), own.sum()]
+    table = pd.DataFrame([both - short, short], ["long", "short"], _SIDE_COLUMNS[:-1])
+    return table.assign(total=table.sum(axis=1))
 
 
 def _split(books: Books, leg: Leg, money: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The split of one backtest's return, which has no command of its own."""
+"""The split of one backtest's return, and a market's factor premia. Neither has a command of its own."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,16 +14,19 @@ from ktdfin.attribution import (
     factor_model,
     nav_against_benchmark,
     nav_path,
+    premia_of,
     regress_nav,
 )
-from ktdfin.auditing import doubts_about
+from ktdfin.auditing import FEWEST_DAYS, doubts_about
 from ktdfin.backtests import Note, how_to_get_prices, rebuild, texts_of
 from ktdfin.commands._benchmark import BenchmarkSource, read_benchmark
-from ktdfin.commands._market import MarketSource
+from ktdfin.commands._flags import Day
+from ktdfin.commands._market import MarketSource, load_market
 from ktdfin.commands._reading import ReadingKeywords, read_backtest, table_options
 from ktdfin.commands._sources import Source
 from ktdfin.commands.audit import checked_exposures
-from ktdfin.errors import DataError
+from ktdfin.errors import DataError, UsageError
+from ktdfin.market import parse_day
 
 
 def attribute(
@@ -82,3 +85,46 @@ def attribute(
         found = against_benchmark(decompose(books, model), books, model, compared)
         doubts = doubts_about(books)
     return replace(found, remarks=(*backtest.remarks, *texts_of(doubts), *backtest.market.remarks, *found.remarks))
+
+
+def factor_premia(
+    market: MarketSource,
+    start: Day,
+    end: Day,
+    *,
+    factors: str = "extended",
+    exposures: Mapping[str, pd.DataFrame] | None = None,
+) -> pd.DataFrame:
+    """Estimate what each style earned in a market, by Fama and MacBeth's regressions from linearmodels.
+
+    Parameters
+    ----------
+    start, end
+        The first and last day.
+    factors : {"alpha9", "extended"}
+    exposures
+        As in `attribute`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each style: its plain `name`; its `premium`, the return a year from an exposure of one standard
+        deviation; that figure's standard `error`; `low` and `high`, which bound a 95% interval; and `t`.
+
+    Examples
+    --------
+    >>> factor_premia("simulated", "2025-01-02", "2025-06-30").loc["MOM_12_1", "name"]
+    '12-month momentum'
+    """
+    daily = load_market(market).daily
+    days = daily.periods(parse_day(start, "`--start`"), parse_day(end, "`--end`"))
+    if len(days) < FEWEST_DAYS:
+        raise UsageError(
+            f"{daily.name} has {len(days)} trading days from {start} to {end}. Give {FEWEST_DAYS} or more."
+        )
+    model = factor_model(daily, days, factors, checked_exposures(exposures))
+    if not model.styles:
+        raise DataError(
+            f"{daily.name} has too few stocks or too little history for any style. Give a wider `--market`."
+        )
+    return premia_of(model, days)

@@ -77,6 +77,23 @@ def test_an_exposure_of_ones_own_takes_its_return_out_of_selection(simulated):
     assert with_it.styles["shadow"] > 0.6 * without.rows["selection"]
 
 
+def test_long_and_short_worked_by_hand():
+    """100 shares are held from 10 to 12, and then turned at the open into a short of 50, which falls to 9."""
+    market = tiny_market({"AAA": [(10, 10), (10, 11), (12, 10), (10, 9)]}, index=None)
+    fills = fill_table({"time": market.times[1:3], "symbol": "AAA", "quantity": [100, -150], "price": [10, 12]})
+    sides = attributed(Backtest("b", "b", market, market.days[1], market.days[3], 1000, fills)).sides
+    assert sides["total"].to_dict() == pytest.approx({"long": 200 / 1000, "short": 150 / 1000})
+
+
+def test_linearmodels_premia_are_the_means_of_our_own_factor_returns(simulated):
+    days = simulated.periods(np.datetime64("2025-01-02"), np.datetime64("2025-03-31"))
+    premia = ktdfin.factor_premia(simulated, "2025-01-02", "2025-03-31")
+    daily = factor_model(simulated, days, "extended").to_frame().iloc[days.start : days.stop][premia.index]
+    per_year = simulated.rules.days_per_year
+    assert premia["premium"].to_numpy() == pytest.approx(daily.mean().to_numpy() * per_year)
+    assert (premia["error"] / (daily.sem() * per_year)).between(0.5, 1.6).all()
+
+
 def test_return_metrics_match_skfolios():
     Portfolio = pytest.importorskip("skfolio").Portfolio
 

@@ -49,7 +49,7 @@ class AfterTrades:
         return table.set_index(["side", "days"]).replace([np.inf, -np.inf], np.nan)
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html(na_rep="", float_format="{:.4f}".format)
+        return self.to_frame().to_html(na_rep="", float_format="{:+.2%}".format)
 
 
 def after_trades(books: Books, model: FactorModel) -> AfterTrades:

@@ -193,6 +193,12 @@ def _notes(group: Sequence[Contender]) -> Iterator[Text]:
     """What a reader must know before trusting the order."""
     entries = [contender.entry for contender in group]
     first = group[0]
+    if shuffled := [entry for entry in entries if entry.mask == "shuffled"]:
+        yield say(
+            "These figures are from a shuffled market, which shows other stocks' bars. They are not what the agents "
+            "earned on the real one: {agents}.",
+            agents=_names(shuffled),
+        )
     broken = [entry for entry in entries if entry.verdict.books.status == "found"]
     if broken:
         yield say("Broken books put these returns in doubt: {agents}.", agents=_names(broken))

@@ -42,7 +42,7 @@ _WHY_OPEN = {
     ("lookahead", "incomplete_record"): say("the record of its inputs has gaps"),
     ("lookahead", "well_timed"): say("its trades are suspiciously well timed"),
     ("memory", "no_experiment"): say("it was not run under other tickers and dates"),
-    ("memory", "no_twins"): say("it was not run under other tickers and dates"),
+    ("memory", "no_twins"): say("its other tests cannot settle that, and it has no twins"),
     ("memory", "not_bounded"): say("its twins leave a large gain possible"),
     ("skill", "not_significant"): say("its selection is not significant"),
     ("skill", "too_few_days"): say("the period is too short"),

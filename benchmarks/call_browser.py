@@ -41,10 +41,10 @@ def measure(folder: Path) -> None:
         market=market, arms=[("bright", real, folder / "real"), ("twin", other, twin, folder / "twin")]
     )
     auditing = time.process_time() - start
-    calls = write_call_browser(audit, folder)
+    write_call_browser(audit, folder)
     writing = time.process_time() - start - auditing
     recorded, written = (megabytes(folder.glob(pattern)) for pattern in ("*/calls.jsonl", "calls-viewer/*"))
-    print(f"{calls:,} calls, {recorded:.0f} MB recorded: audited in {auditing:.0f} s")
+    print(f"{2 * STOCKS * DAYS:,} calls, {recorded:.0f} MB recorded: audited in {auditing:.0f} s")
     print(f"the browser: {written:.0f} MB, written in {writing:.0f} s; peak {peak_megabytes():.0f} MB")
 
     browser = shutil.which("chromium") or shutil.which("google-chrome")

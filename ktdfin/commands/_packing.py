@@ -24,10 +24,10 @@ from ktdfin.storage import read_json, write_json, write_text, writing
 
 _SNAPSHOT = "market.parquet"
 _KEY_FILES = ("*.pem", "*.key", "*.p12", "*.env", "*credential*", "*secret*", "id_rsa*", "id_ed25519*")
-# Where users and the known systems keep bars.
+# Where users and the known systems keep bars, and where `verify` keeps vendors' replies.
 _PRICE_FILES = (
     "*/bars.*", "*/prices.*", "*/data_cache/*", "*/storage/parquet/*", "*/storage/cache/*", "*merged*.jsonl",
-    "*/daily_prices_*", "*-yfin-data-*",
+    "*/daily_prices_*", "*-yfin-data-*", "results/vendors/*",
 )  # fmt: skip
 _OPTIONS_OF_A_RUN = ("cutoff", "model_free", "effect", "exposures")
 # A reviewer's audit calls no model and downloads nothing.

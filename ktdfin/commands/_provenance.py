@@ -29,7 +29,7 @@ PATH_KEYWORDS = (
 _LEFT_OUT = ("out", "progress", "limits", "dry_run", "budget", "concurrency", "extend", "figures")
 _POSITIONAL = {"audit": "sources", "leaderboard": "sources", "strategy": "files", "replay": "recording"}
 # What a command stores in its own folder, and makes its result from.
-_RECORDS = ("run.json", "episodes", "calls", "verify.json", "runs", "settings.json", "design.json")
+_RECORDS = ("run.json", "episodes", "calls", "verify.json", "runs", "settings.json", "design.json", "vendors")
 _PYTHON_OBJECT = re.compile(r"<\w+>")
 
 

@@ -261,8 +261,8 @@ def save_audit(result: Audit, folder: Path) -> None:
         market = backtest.arm.shown.real if backtest.arm.shown else backtest.market
         if market:
             note_market(market)
-    calls = write_call_browser(result, folder)
-    save_report(folder, audit_page(result, calls), "audit.json", result.to_dict())
+    has_calls = write_call_browser(result, folder)
+    save_report(folder, audit_page(result, has_calls), "audit.json", result.to_dict())
 
 
 def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[str, pd.DataFrame]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,8 @@ def pack(
 ) -> Path:
     """Pack a result with its inputs, so that a reviewer can read it and audit it again.
 
-    API keys are left out. An audit is made again from the pack, which is written only if the numbers are the same.
+    API keys are left out. The result of `audit`, `run` or `demo` is audited again from the pack, which is written only
+    if the numbers are the same.
 
     Parameters
     ----------
@@ -57,4 +59,7 @@ def pack_command(keywords: Values, extra: Values) -> None:
     """Pack a result and its inputs for a reviewer, without keys or prices."""
     from ktdfin.report import print_text
 
-    print_text(f"Pack: {pack(**keywords)}", "bold")
+    archive = pack(**keywords)
+    with zipfile.ZipFile(archive) as opened:
+        print_text(opened.read("README.txt").decode())
+    print_text(f"Pack: {archive}", "bold")

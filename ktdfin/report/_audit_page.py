@@ -23,8 +23,8 @@ _LARGEST_SHOWN = 5
 _AGENT_COLOURS = (figures.BLUE, figures.RED, figures.GREEN, figures.ORANGE, figures.PINK, figures.SKY, figures.INK)
 
 
-def audit_page(audit: Audit, calls: int = 0) -> str:
-    """`calls` is the number of calls in the browser beside the page."""
+def audit_page(audit: Audit, has_calls: bool = False) -> str:
+    """`has_calls` says that the call browser lies beside the page."""
     markets = {
         analysis.backtest.market.name: analysis.backtest.market
         for analysis in audit.backtests
@@ -42,7 +42,7 @@ def audit_page(audit: Audit, calls: int = 0) -> str:
     return page(
         "audit.html",
         audit=audit,
-        calls=calls,
+        has_calls=has_calls,
         agents=[(verdict, each, _all_drawn(verdict, each)) for verdict, each in pairs],
         markets=list(markets.values()),
         start=min(start for start, _ in spans),

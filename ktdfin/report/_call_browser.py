@@ -41,12 +41,11 @@ _WORDS = {
 }
 
 
-def write_call_browser(audit: Audit, folder: Path) -> int:
-    """Return the number of calls. Where there are none, the folder is left without a browser."""
+def write_call_browser(audit: Audit, folder: Path) -> bool:
+    """Return whether there are any calls. Where there are none, the folder is left without a browser."""
     _remove_earlier(folder)
     runs: list[dict[str, Any]] = []
     stocks: dict[str, dict[str, str]] = {}
-    total = 0
     for summary in audit.summaries:
         backtests = [analysis.backtest for analysis in summary.backtests]
         if not any(backtest.arm.recording or backtest.passages is not tuple for backtest in backtests):
@@ -58,13 +57,12 @@ def write_call_browser(audit: Audit, folder: Path) -> int:
             if days:
                 parts = _write_parts(folder / _FOLDER, len(runs), days, spellings_of(backtest, list(names)))
                 runs.append(_described(backtest, summary.agent) | {"parts": parts})
-                total += sum(len(day.calls) for day in days.values())
     if runs:
         words = {key: translate(phrase) for key, phrase in _WORDS.items()}
         _write_script(folder / _FOLDER, "index", {"runs": runs, "stocks": stocks, "words": words})
         write_text(folder / _FOLDER / "viewer.js", (files("ktdfin.report") / "templates/viewer.js").read_text("utf-8"))
-        write_text(folder / _PAGE, page("calls.html", calls=total))
-    return total
+        write_text(folder / _PAGE, page("calls.html"))
+    return bool(runs)
 
 
 def _remove_earlier(folder: Path) -> None:

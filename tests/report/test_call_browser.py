@@ -67,7 +67,7 @@ def test_each_run_has_what_its_model_got_under_the_real_day(experiment):
     assert not any(members[0] in prompt or "2025" in prompt for prompt in stored[1])
     assert calls_on(folder, 2, DAYS[2])[1][0] == f"Today is {shown_days[2]} . What of {labels[1]}?"
     assert data_of(folder, "1-0")["spellings"][members[0]][0] in stored[1][0]
-    assert "Browse the 18 calls" in (folder / "report.html").read_text("utf-8")
+    assert 'href="calls.html"' in (folder / "report.html").read_text("utf-8")
 
 
 def test_an_audit_without_calls_leaves_no_earlier_browser(experiment, simulated, tmp_path):

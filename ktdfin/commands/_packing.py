@@ -2,14 +2,18 @@
 
 import io
 import os
+import re
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from ktdfin.commands._market import MarketSource, load_market
 from ktdfin.commands._provenance import digest_of, files_in, is_python_object
@@ -23,10 +27,12 @@ from ktdfin.report import RESULT_JSON, VERSION, text_without_keys
 from ktdfin.storage import read_json, write_json, write_text, writing
 
 _SNAPSHOT = "market.parquet"
+_START = 4096  # bytes that hold a file's header
 _KEY_FILES = ("*.pem", "*.key", "*.p12", "*.env", "*credential*", "*secret*", "id_rsa*", "id_ed25519*")
-# Where users and the known systems keep bars, and where `verify` keeps vendors' replies.
+# Where users and the known systems keep bars, and where `verify` keeps vendors' replies. Of StockBench's
+# cache, only the folder llm is its own.
 _PRICE_FILES = (
-    "*/bars.*", "*/prices.*", "*/data_cache/*", "*/storage/parquet/*", "*/storage/cache/*", "*merged*.jsonl",
+    "*/bars.*", "*/prices.*", "*/data_cache/*", "*/storage/parquet/*", "*/storage/cache/[!l]*", "*merged*.jsonl",
     "*/daily_prices_*", "*-yfin-data-*", "results/vendors/*",
 )  # fmt: skip
 _OPTIONS_OF_A_RUN = ("cutoff", "model_free", "effect", "exposures")
@@ -69,13 +75,15 @@ class _Draft:
         # The bars that were written for an agent are made again from the key beside them.
         if any(folder.name == "data" and (folder.parent / "key.json").is_file() for folder in path.parents):
             return False
-        if path.name == _SNAPSHOT and not self.with_prices:
+        if self.with_prices:
+            return True
+        if path.name == _SNAPSHOT:
             stored = read_snapshot(path)
             if not stored.simulated:
                 self.spans[packed] = [str(stored.days[0]), str(stored.days[-1])]
                 self.market = self.market or stored
             return stored.simulated
-        return True
+        return not _holds_bars(path)
 
     def _may_hold(self, packed: str) -> bool:
         *folders, name = packed.lower().split("/")
@@ -100,6 +108,26 @@ class _Draft:
                 else:
                     self.left_out.append(name)
         return cleaned.getvalue()
+
+
+def _holds_bars(path: Path) -> bool:
+    """Whether a file of any name begins as a table of bars does, or as a download from Alpha Vantage."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        with suppress(ValueError, OSError):
+            return _names_high_and_low(" ".join(pq.read_schema(path).names))
+    if suffix not in (".csv", ".tsv", ".json"):
+        return False
+    with path.open("rb") as file:
+        start = file.read(_START)
+    if suffix == ".json":
+        return b'"Meta Data"' in start
+    header = start.partition(b"\n")[0]
+    return any(_names_high_and_low(header.decode(encoding, "ignore")) for encoding in ("utf-8", "gb18030"))
+
+
+def _names_high_and_low(header: str) -> bool:
+    return all(re.search(name, header.lower()) for name in (r"\bhigh\b|最高", r"\blow\b|最低"))
 
 
 def write_pack(folder: Path, target: Path, given_market: MarketSource | None, with_prices: bool) -> None:
@@ -208,6 +236,12 @@ def _market_for(
         return draft.market
     if source is not None:
         return load_market(source)
+    if "," in provenance["market"]:
+        if draft.with_prices or provenance["function"] != "audit":
+            return None
+        raise UsageError(
+            "This audit is of several markets. Pass `--prices`, or audit and pack each market's backtests."
+        )
     if "market" in provenance["options"]:
         raise UsageError("The market of this result was given as an object. Give it as `--market`.")
     if draft.market or any(draft.root.rglob(_SNAPSHOT)):

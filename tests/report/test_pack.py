@@ -61,6 +61,7 @@ def test_the_files_of_an_iterator_are_hashed_too(author):
 @pytest.mark.parametrize("folder", ["audit", "run"])
 def test_a_reviewer_with_the_prices_gets_the_same_numbers(folder, author, tmp_path, monkeypatch, capsys):
     original = audit_json(Path(folder))
+    shutil.copy("vendor.csv", Path(folder, "copy of vendor.csv"))
     assert command("pack", folder, "--out", tmp_path / "pack.zip") == 0
     assert [name for name in contents(tmp_path / "pack.zip") if name.endswith((".parquet", "vendor.csv"))] == []
     shutil.move("vendor.csv", tmp_path / "own copy.csv")
@@ -90,6 +91,14 @@ def test_prices_are_packed_when_asked_and_keys_never(author, monkeypatch):
     everything = b"".join(contents(packed).values())
     assert b"sent [hidden]" in everything
     assert KEY.encode() not in everything and KEY[::-1].encode() not in everything
+
+
+def test_of_stockbenchs_cache_only_the_calls_are_packed(author):
+    for kind in ("llm", "news_by_day"):
+        Path("audit/storage/cache", kind).mkdir(parents=True)
+        Path("audit/storage/cache", kind, "day.json").write_text("{}", "utf-8")
+    names = contents(ktdfin.pack("audit", out="pack.zip"))
+    assert [name for name in names if name.endswith("day.json")] == ["results/storage/cache/llm/day.json"]
 
 
 def test_a_changed_input_or_pack_is_refused(author):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING, ReadingKeywords, read_backtest, read_backtests, read_prices, table_options
+from ktdfin.commands._recorded import note_market, recorded
 from ktdfin.commands._shared import (
     API_BASE,
     AS_PATHS,
     BUDGET,
     FAIL_ON,
+    FIGURES,
     LANG,
     PRICE,
     RESUME_ANYWAY,
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ktdfin.auditing import Audit, Settings
+    from ktdfin.backtests import Backtest
     from ktdfin.commands._arms import ArmSource
     from ktdfin.commands._benchmark import BenchmarkSource
     from ktdfin.commands._market import MarketSource
@@ -41,7 +45,10 @@ if TYPE_CHECKING:
     from ktdfin.memory.replay import Replay
     from ktdfin.probes import Probe
 
+_UNNAMED = "agent"
 
+
+@recorded
 def audit(
     sources: Source | Iterable[Source] = (),
     market: MarketSource | None = None,
@@ -57,6 +64,7 @@ def audit(
     limits: Limits | None = None,
     cutoff: Day | None = None,
     model_free: bool = False,
+    live: bool = False,
     effect: float = 0.10,
     exposures: Mapping[str, pd.DataFrame] | None = None,
     benchmark: BenchmarkSource | None = None,
@@ -68,7 +76,8 @@ def audit(
     Parameters
     ----------
     sources
-        Run folders, other systems' runs, or tables of trades, holdings, weights or NAV.
+        Run folders, other systems' runs, or tables of trades, holdings, weights or NAV. Or one pack, which is audited
+        again with its author's options.
 
         A table may be a DataFrame, and a `Backtest` is taken as it is.
     market
@@ -83,7 +92,7 @@ def audit(
         recorded; or ``("twin", source, shown)`` or ``("shuffled", source, shown)``, with the result of `shuffle` or
         its folder.
     name
-        What to call the agent of the arms.
+        What to call the agent of the arms, or that of a single source.
     recall
         What ``ktdfin recall`` found in the same model. It is reported, and can make memory ``inconclusive``.
 
@@ -106,6 +115,8 @@ def audit(
         The last day that the model was trained on.
     model_free
         No model took part, so memory cannot explain the returns.
+    live
+        The agent traded live: every decision was made before its outcome existed. This is taken on your word.
     effect
         The yearly return that ``not_found`` must rule out.
     exposures
@@ -144,16 +155,33 @@ def audit(
     from ktdfin.commands._benchmark import read_benchmark
     from ktdfin.commands._next_steps import Invocation, verdict_options, with_next_steps
     from ktdfin.commands._universe import read_universe, with_universe
+    from ktdfin.commands._unpacking import is_pack
     from ktdfin.memory.studies import Studies
 
     settings = audit_settings(cutoff, model_free, effect, exposures)
     folder = None if out is None else Path(out).expanduser()
+    arms = [arms] if isinstance(arms, str) else list(arms)
+    given_sources: list[Any] = [sources]
+    if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
+        given_sources = list(sources)
+    # The commands in the report's next steps repeat these.
+    typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
+    typed |= {"name": name if arms or name != _UNNAMED else None, "benchmark": benchmark}
+    settings = replace(settings, tried=tried, live=live)
+    typed |= verdict_options(settings) | options
+
+    paths = [Path(source).expanduser() for source in given_sources if isinstance(source, str | os.PathLike)]
+    if any(map(is_pack, paths)):
+        others = [*given_sources[1:], arms, judge, exposures, *typed.values()]
+        if not all(value is None or (isinstance(value, bool | list | dict) and not value) for value in others):
+            raise UsageError("A pack is audited alone, with its author's options. Give only `--market` and `--out`.")
+        return _audit_pack(paths[0], market, folder)
+
     studies = Studies(
         recall=None if recall is None else load_recall(recall),
         replay=None if replay is None else load_replay(replay),
         probe=None if probe is None else load_probe(probe),
     )
-    settings = replace(settings, tried=tried)
     if judge is not None:
         if folder is None:
             raise UsageError("A judge's calls are recorded so that none is paid for twice. Give `out`, a folder.")
@@ -161,28 +189,56 @@ def audit(
     # A twin's key fits the market as it was loaded. Each reading applies the user's rules again.
     prices = read_prices(market, {**options, "rules": None})
     backtests = []
-    arms = [arms] if isinstance(arms, str) else list(arms)
-    given_sources: list[Any] = [sources]
-    if isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame | pd.Series):
-        given_sources = list(sources)
     if arms:
         backtests = read_arms(arms, name, prices, read_backtest, options)
     if given_sources or not backtests:
         backtests += read_backtests(given_sources, prices, **options)
+    if name != _UNNAMED and not arms:
+        backtests = _named(backtests, name)
+    _check_live(backtests, settings)
     if universe is not None:
         stated = read_universe(universe)
         backtests = [with_universe(backtest, stated) for backtest in backtests]
     backtests = with_list_of_twins(backtests)
     priced = next((backtest.market for backtest in backtests if backtest.market and not backtest.arm.twin), prices)
     settings = replace(settings, benchmark=read_benchmark(benchmark, priced, table_options(options)))
-    # The commands in the report's next steps repeat these.
-    typed: dict[str, Any] = {"recall": recall, "replay": replay, "probe": probe, "universe": universe, "tried": tried}
-    typed |= {"name": name if arms else None, "benchmark": benchmark, **verdict_options(settings), **options}
     result = audit_backtests(backtests, settings, studies)
     result = with_next_steps(result, Invocation(given_sources, market, arms, typed))
     if folder is not None:
         save_audit(result, folder)
     return result
+
+
+def _audit_pack(path: Path, market: MarketSource | None, folder: Path | None) -> Audit:
+    from ktdfin.commands._unpacking import opened_pack
+
+    with opened_pack(path, market) as pack:
+        result = audit(**pack.keywords)
+        reproduced, sentence = pack.compare(result.to_dict())
+        # The next steps are the author's to take, and would name temporary files.
+        result = replace(result, next_steps=(), reproduced=reproduced, reproduction=sentence)
+        if folder is not None:
+            save_audit(result, folder)
+    return result
+
+
+def _named(backtests: list[Backtest], name: str) -> list[Backtest]:
+    if len({backtest.agent for backtest in backtests}) > 1:
+        raise UsageError("`--name` names one agent, and these sources hold several. Leave it out.")
+    return [replace(each, agent=name, name=each.name.replace(each.agent, name, 1)) for each in backtests]
+
+
+def _check_live(backtests: list[Backtest], settings: Settings) -> None:
+    if not settings.live:
+        return
+    if any(backtest.served and not backtest.forward for backtest in backtests):
+        raise UsageError("`--live` is given, but ktdfin played this run on past days. Leave it out.")
+    start = min(backtest.start for backtest in backtests)
+    if settings.cutoff is not None and settings.cutoff > start:
+        raise UsageError(
+            f"A model that was trained up to {settings.cutoff} cannot have traded live on {start}. "
+            "Correct `--cutoff`, or leave out `--live`."
+        )
 
 
 def audit_settings(
@@ -200,9 +256,14 @@ def audit_settings(
 
 
 def save_audit(result: Audit, folder: Path) -> None:
-    from ktdfin.report import audit_page, save_report
+    from ktdfin.report import audit_page, save_report, write_call_browser
 
-    save_report(folder, audit_page(result), "audit.json", result.to_dict())
+    for backtest in (analysis.backtest for analysis in result.backtests):
+        market = backtest.arm.shown.real if backtest.arm.shown else backtest.market
+        if market:
+            note_market(market)
+    has_calls = write_call_browser(result, folder)
+    save_report(folder, audit_page(result, has_calls), "audit.json", result.to_dict())
 
 
 def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[str, pd.DataFrame]:
@@ -215,7 +276,7 @@ def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[s
     audit,
     groups={
         MAIN: ["sources", "market", "arms", "name", "universe", "out"],
-        "The verdict": ["cutoff", "model_free", "effect", "tried", "benchmark", "fail_on"],
+        "The verdict": ["cutoff", "model_free", "live", "effect", "tried", "benchmark", "fail_on"],
         "Further evidence": ["recall", "replay", "probe"],
         "A judge of the rationales": ["judge", "api_base", "price", "budget", "resume_anyway"],
     },
@@ -226,7 +287,7 @@ def checked_exposures(exposures: Mapping[str, pd.DataFrame] | None) -> Mapping[s
         "out": {"default": "ktdfin-out/audit"},
     },
     passed_on=READING,
-    extra=[API_BASE, PRICE, BUDGET, RESUME_ANYWAY, FAIL_ON, LANG],
+    extra=[API_BASE, PRICE, BUDGET, RESUME_ANYWAY, FAIL_ON, FIGURES, LANG],
 )
 def audit_command(keywords: Values, extra: Values) -> None:
     """Audit finished backtests. Several give a comparison."""

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -12,7 +13,16 @@ from ktdfin.market import canonical_symbol
 from ktdfin.serving import AgentCommand, Run, Stage, WorkingFolder
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples" / "verify"))
-from walkthrough import AGENT, STOCKS, WINDOW, model_that_remembers
+import model
+
+AGENT = [sys.executable, str(Path(model.__file__).with_name("agent.py")), "{tickers}", "{start}", "{end}", "{out}"]
+STOCKS = "609008.SS,609013.SS,609015.SS,609019.SS,609021.SS"
+
+
+class SlowModel(model.StandIn):
+    def do_POST(self) -> None:
+        time.sleep(1)
+        super().do_POST()
 
 
 def alone(market: ktdfin.Market, url: str, window: str, folder: Path) -> None:
@@ -27,10 +37,12 @@ def alone(market: ktdfin.Market, url: str, window: str, folder: Path) -> None:
 
 def main() -> None:
     market = ktdfin.load_market("simulated")
-    os.environ["OPENAI_API_KEY"] = "none"
+    server = model.Server(("127.0.0.1", 0), SlowModel)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}/remembers/v1"
     os.chdir(Path(AGENT[1]).parent)
-    for title, window in (("six months", WINDOW), ("a year", "2024-01-02:2024-12-31")):
-        with tempfile.TemporaryDirectory() as scratch, model_that_remembers(market, seconds_a_call=1.0) as url:
+    for title, window in (("six months", "2024-01-02:2024-06-28"), ("a year", "2024-01-02:2024-12-31")):
+        with tempfile.TemporaryDirectory() as scratch:
             began = time.perf_counter()
             alone(market, url, window, Path(scratch, "alone"))
             between = time.perf_counter()

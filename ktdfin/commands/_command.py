@@ -78,7 +78,7 @@ class _GroupedCommand(click.Command):
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for flag in self.flags:
-            sections.setdefault(flag.heading, []).append((_usage(flag), self._help(flag)))
+            sections.setdefault(flag.heading, []).append((_usage(flag), self.describe(flag)))
         last_section = list(sections.values())[-1]
         last_section.append(("-h, --help", "Show this message and exit."))
         for heading, rows in sections.items():
@@ -86,7 +86,7 @@ class _GroupedCommand(click.Command):
                 # Padding gives every section the same columns.
                 formatter.write_dl([(usage.ljust(_WIDEST_FLAG), text) for usage, text in rows], col_max=_WIDEST_FLAG)
 
-    def _help(self, flag: Flag) -> str:
+    def describe(self, flag: Flag) -> str:
         """The description without its markup. A keyword in single backticks is spelled as its flag."""
         spellings = {each.keyword: each.spelling for each in self.flags if not each.positional}
         text = _KEYWORD.sub(lambda name: spellings.get(name[1], name[1]), help_of(flag)).replace("`", "")
@@ -97,6 +97,14 @@ class _GroupedCommand(click.Command):
         if flag.kind is bool or flag.default in (None, ""):
             return text
         return f"{text} [default: {flag.default}]"
+
+
+class _DescribedOption(click.Option):
+    def get_help_record(self, context: click.Context) -> tuple[str, str]:
+        """Its row in the grouped help, for tools that ask click's options one by one, as the docs site does."""
+        assert isinstance(context.command, _GroupedCommand)
+        (flag,) = (each for each in context.command.flags if each.keyword == self.name)
+        return _usage(flag), context.command.describe(flag)
 
 
 def _usage(flag: Flag) -> str:
@@ -122,7 +130,7 @@ def _parameter(flag: Flag) -> click.Parameter:
         return click.Argument([flag.keyword], type=flag.kind, nargs=count, metavar=_usage(flag), **settings)
     names = [flag.spelling, flag.keyword]
     if flag.kind is bool:
-        return click.Option(names, is_flag=True, **settings)
+        return _DescribedOption(names, is_flag=True, **settings)
     if flag.default is not None:  # To click, a default of None would satisfy a required flag.
         settings["default"] = flag.default
-    return click.Option(names, type=flag.kind, multiple=flag.repeated, **settings)
+    return _DescribedOption(names, type=flag.kind, multiple=flag.repeated, **settings)

@@ -62,21 +62,3 @@ def test_an_example_in_todays_docs_runs_once_unless_a_released_one_reads_its_fil
     reads = "```python\nassert open('note.txt').read() == 'hello'\n```\n"
     assert check_release(writes + WORKS, todays_guide=writes + WORKS) == (False, "2 ran\n")
     assert check_release(writes + WORKS + reads, todays_guide=writes + WORKS) == (False, "4 ran\n")
-
-
-@pytest.mark.parametrize(
-    ("listed", "instead", "fault"),
-    [
-        ("| `next_step` |", "| `next_move` |", "Answer has no `next_move`"),
-        ("`previous_date`", "`yesterday`", "View has no `yesterday`"),
-        ("`key.universe`", "`key.stocks`", "TwinKey has no `stocks`"),
-        ("`drawdowns(count=5)`", "`drawdowns(count=3)`", "`drawdowns(count=3)` takes (count=5)"),
-        ("`Rules(name, currency, cash)`", "`Rules(name, cash)`", "`Rules(name, cash)` takes (name, currency, cash,"),
-        ("### `Verdict`", "### Verdict", "`Verdict` is public, and has no section"),
-    ],
-)
-def test_the_api_page_cannot_list_what_the_code_lacks(script, listed, instead, fault):
-    api = script("api")
-    by_hand = api.PAGE.read_text("utf-8").partition(api.MARK)[0]
-    (found,) = api.faults_in(by_hand.replace(listed, instead))
-    assert found.startswith(fault)

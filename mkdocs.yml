@@ -96,6 +96,7 @@ plugins:
             docstring_options:
               # Commands describe the keywords that they take through `**options`.
               warn_unknown_params: false
+              warn_missing_types: false
             heading_level: 3
             members: false
             separate_signature: true

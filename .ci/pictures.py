@@ -138,9 +138,14 @@ def verdict() -> str:
 
 def verify() -> str:
     routes = [
-        ("prices", "Serves the real bars or a twin's,\nin the vendor's own format", "*Your --market\non disk", BLUE),
-        ("model calls", "Records them,\nand counts them against --budget", "*The model's\nprovider", BLUE),
-        ("news and\nfundamentals", "Withholds what came later, and\ntranslates the labels for each twin", "*Each --allow\nHOST", BLUE),
+        ("prices", "Serves the real bars or a twin's,\nin the vendor's own format", "*Your prices\n--market", BLUE),
+        ("model calls", "Records them,\nand counts them against --budget", "*Model provider", BLUE),
+        (
+            "news and\nfundamentals",
+            "Withholds what came later, and\ntranslates the labels for each twin",
+            "*Allowed hosts\n--allow HOST",
+            BLUE,
+        ),
         ("anything else", "Refuses it,\nand lists it in the report", "", ORANGE),
     ]
     parts = [
@@ -196,7 +201,10 @@ def power() -> str:
         parts.append(text(left + 175, 62, f"*{market}"))
         for percent in (0, 50, 100):
             level = 290 - 1.9 * percent
-            parts += [line([(left, level), (left + 350, level)], LINE, 1), text(left - 8, level, f"{percent}%", GREY, "end")]
+            parts += [
+                line([(left, level), (left + 350, level)], LINE, 1),
+                text(left - 8, level, f"{percent}%", GREY, "end"),
+            ]
         for group, months in enumerate((3, 6, 12)):
             parts.append(text(left + 60 + 115 * group, 308, f"{months} months"))
             for place, ((_, *rates), colour) in enumerate(zip(rows, SHADES, strict=True)):

@@ -62,14 +62,15 @@ def command(
             keywords = {flag.keyword: given.pop(flag.keyword) for flag in own}
             handler(keywords, given)
 
-        return _GroupedCommand(listed, call, inspect.getdoc(handler))
+        name = handler.__name__.removesuffix("_command").replace("_", "-")
+        return _GroupedCommand(name, listed, call, inspect.getdoc(handler))
 
     return decorate
 
 
 class _GroupedCommand(click.Command):
-    def __init__(self, flags: Sequence[Flag], callback: Callable[..., None], help: str | None) -> None:
-        super().__init__(None, params=[_parameter(flag) for flag in flags], callback=callback, help=help)
+    def __init__(self, name: str, flags: Sequence[Flag], callback: Callable[..., None], help: str | None) -> None:
+        super().__init__(name, params=[_parameter(flag) for flag in flags], callback=callback, help=help)
         self.flags = flags
 
     def format_arguments(self, context: click.Context, formatter: click.HelpFormatter) -> None:

@@ -176,5 +176,5 @@ def check_command(keywords: Values, extra: Values) -> None:
 
 
 data_command = click.Group(
-    help="Fetch real market data, or check your own.", commands={"fetch": fetch_command, "check": check_command}
+    "data", help="Fetch real market data, or check your own.", commands={"fetch": fetch_command, "check": check_command}
 )

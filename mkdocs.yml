@@ -82,6 +82,7 @@ theme:
     - navigation.footer
     - navigation.sections
     - navigation.tabs
+    - toc.integrate
 extra_css:
   - docs/site.css
 

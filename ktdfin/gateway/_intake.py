@@ -13,6 +13,7 @@ from starlette.requests import Request
 
 from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway._dating import CallDates, likeliest_day
+from ktdfin.gateway._meter import Meter
 from ktdfin.gateway._protocols import (
     PAID_ROUTES,
     UNMASKED_ROUTES,
@@ -32,10 +33,10 @@ from ktdfin.gateway._tunnel import ORIGIN
 from ktdfin.llm import CallCost, KeyRule
 from ktdfin.market import Market
 from ktdfin.masking import TextMask
+from ktdfin.storage import is_credential
 
 LARGEST_REQUEST = 64 * 2**20
 _UNPRICED = CallCost(None, None)
-_SIGNS_OF_A_CREDENTIAL = ("key", "auth", "token", "secret", "cookie")
 
 
 @dataclass(eq=False)
@@ -95,9 +96,25 @@ class Intake:
             )
         if key or settings.as_of:
             self._start_mask(key.calendar.origin if key else settings.as_of)
+        if self.translator and settings.names:
+            self._refuse_names_that_were_sent(self.translator)
         if market and self._is_masking:
             # The finder takes a moment to build, which should not count against the agent's first call.
             TextMask.on(market, settings.level, market.days[-1], names=settings.names).mask("warm 2024-05-10")
+
+    def _refuse_names_that_were_sent(self, translator: Translator) -> None:
+        """A reply to a prompt that showed a real name must not be handed out as one to the masked prompt."""
+        names = {name.casefold() for own in self._settings.names.values() for name in own}
+        for where, call in self._recording.calls():
+            for text in texts_seen(call.get("sent")):
+                folded = text.casefold()
+                found = translator.masker.find(text) if any(name in folded for name in names) else ()
+                leaked = next((mention.text for mention in found if mention.text.casefold() in names), None)
+                if leaked:
+                    raise UsageError(
+                        f"{where} showed the model {leaked!r}, which `--names` now hides. Its replies may rest on that "
+                        "name, so use a new `--out`."
+                    )
 
     def begin(self, request: Request) -> ProxiedCall:
         now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
@@ -127,9 +144,14 @@ class Intake:
             call.texts = texts_seen(body) if route else []
         except (ValueError, RecursionError):
             body = None
+        if route is None and request.method not in ("GET", "HEAD"):
+            self._check_uncounted(call, request.method, body)
         if not isinstance(body, dict):
-            if route and (self._is_masking or self._settings.budget is not None):
-                raise Refusal("its body is no JSON object, is compressed, or is nested too deeply.")
+            unreadable = "its body is no JSON object, is compressed, or is nested too deeply."
+            if route and self._is_masking:
+                raise Refusal(unreadable)
+            if route and self._settings.budget is not None:
+                raise Refusal(f"{unreadable} Its cost cannot be counted, so it passes only with --budget none.")
             return
         body = with_model(call.record["path"], body)
         call.record["request"] = body
@@ -157,11 +179,19 @@ class Intake:
         call.record["route"] = route
         if route is None and self._is_masking and "routes" not in self._settings.allow:
             raise Refusal(f"{request.method} {path[:200]} is no route whose text it can mask.", "routes", 404)
-        if route is None and self._settings.budget is not None and request.method not in ("GET", "HEAD"):
-            raise Refusal(
-                f"the cost of {request.method} {path[:200]} cannot be counted against the budget.", status=404
-            )
         return route
+
+    def _check_uncounted(self, call: ProxiedCall, method: str, body: object) -> None:
+        """An unknown route may cost anything. The default budget refuses it only for a model with a known price."""
+        settings = self._settings
+        if settings.budget is None:
+            return
+        if settings.budget == "auto":
+            named = {"request": body if isinstance(body, dict) else {}, "upstream": address_of(call.url)}
+            if "routes" in settings.allow or not Meter(settings).has_price(named):
+                return
+        what = f"{method} {call.record['path'][:200]}"
+        raise Refusal(f"the cost of {what} cannot be counted, so it passes only with --budget none.", status=404)
 
     def _check_keys(self, call: ProxiedCall, origin: str) -> None:
         """An agent with two providers sends both keys here. One that addressed this very host meant its key for it."""
@@ -229,7 +259,7 @@ def _credentials(request: Request, url: str) -> list[str]:
     target = urlsplit(url)
     found = [target.password or ""]
     for name, value in [*request.headers.items(), *parse_qsl(target.query)]:
-        if any(sign in name.lower() for sign in _SIGNS_OF_A_CREDENTIAL):
+        if is_credential(name):
             found.append(value.rpartition(" ")[2])
     return found
 

@@ -1,4 +1,4 @@
-"""Which API key may go to which host.
+"""Where a model is called, and which API key may go to which host.
 
 A host gets the keys that are named for it. If none is, it gets the first key seen that is not bound to another host.
 
@@ -9,12 +9,17 @@ seen" alone would hand that key over. To tell whose a key is takes a few facts a
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
+from ktdfin.llm._messages import Model
+from ktdfin.llm._secrets import scrub
+from ktdfin.storage import endpoint_of
+
+UPSTREAM_VARIABLE = "KTDFIN_UPSTREAM"  # The proxy sets it for its agent, since its own port differs at each start.
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _BASE_URL_SUFFIXES = ("BASE_URL", "API_BASE", "API_URL")
 _PLACEHOLDER = re.compile(r"^.{0,19}$|your", re.IGNORECASE)  # such as EMPTY, or what a template leaves
@@ -133,6 +138,39 @@ class KeyRule:
             if any(url.hostname not in (None, *LOOPBACK) for url in holder.urls_in(self._environment).values()):
                 return True
         return False
+
+
+def servers_of(models: Iterable[Model]) -> dict[str, str]:
+    """Where these models are called, for `keep_sources`. One name may be another model at another server."""
+    servers: dict[str, list[str]] = {}
+    for model in models:
+        server = endpoint_of(model.api_base) if model.api_base else server_in_environment(_provider_of(model))
+        own = servers.setdefault(f"the server of {model.name}", [])
+        if server not in own:
+            own.append(server)
+    return {name: scrub(" and ".join(own)) for name, own in servers.items()}
+
+
+def named_host(model: Model) -> str | None:
+    """The host of a model that is called anywhere but at its provider's own service."""
+    provider = _provider_of(model)
+    urls = [urlsplit(model.api_base or ""), *_urls_of(provider)]
+    return next((url.hostname for url in urls if url.hostname), "localhost" if provider.startswith("ollama") else None)
+
+
+def _provider_of(model: Model) -> str:
+    return model.name.partition("/")[0] if "/" in model.name else "openai"
+
+
+def server_in_environment(provider: str) -> str:
+    """Where the environment sends a provider's calls. Behind ktdfin's proxy, that is the proxy's upstream."""
+    named = next((endpoint_of(url.geturl()) for url in _urls_of(provider)), "the provider's own")
+    return os.environ.get(UPSTREAM_VARIABLE) or named
+
+
+def _urls_of(provider: str) -> list[SplitResult]:
+    prefix = provider.removesuffix("_chat").upper()  # litellm's two routes to Ollama share their variables.
+    return [url for url in KeyIssuer(provider, prefix).urls_in(os.environ).values() if url.netloc]
 
 
 def model_at(url: str, name: str, protocol: str) -> str | None:

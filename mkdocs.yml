@@ -35,6 +35,7 @@ nav:
       - docs/data.md
   - Methods:
       - docs/verdicts.md
+      - docs/twin-method.md
       - docs/memory.md
       - docs/statistics.md
       - docs/methods.md
@@ -50,6 +51,7 @@ nav:
       - docs/commands.md
       - docs/api.md
       - docs/reference.md
+      - docs/verify-reference.md
       - docs/glossary.md
       - Files:
           - docs/tables.md

@@ -120,8 +120,12 @@ def _answers(verdict: Verdict, summary: Summary, steps: Sequence[NextStep]) -> T
 def _print_caveats(audit: Audit) -> None:
     """A caveat that an answer already quotes is not told again."""
     backtests = [analysis.backtest for analysis in audit.backtests]
-    caveats = {caveat.text for backtest in backtests for caveat in backtest.caveats}
-    caveats |= {caveat.text for analysis in audit.backtests for caveat in analysis.caveats}
+    caveats = {
+        caveat.text
+        for analysis in audit.backtests
+        for caveat in (*analysis.backtest.caveats, *analysis.caveats)
+        if caveat.doubt or not analysis.backtest.arm.twin  # A twin's notes repeat the real run's, under other tickers.
+    }
     answers = [answer.summary for verdict in audit.verdicts for answer in verdict.answers.values()]
     notes = assumptions_of(audit)
     shown = [row for row in notes if row[1] in caveats and not any(str(row[1]) in summary for summary in answers)]

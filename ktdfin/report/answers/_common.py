@@ -27,6 +27,8 @@ def play_twins(analyses: Sequence[BacktestAnalysis]) -> Phrase:
         return say("Make the scores again from the bars that ktdfin shuffle --twin writes, and audit with --arm twin.")
     if all(backtest.served for backtest in backtests):
         return say("Twins can detect memory or rule it out: play them with ktdfin run --twins.")
+    if any(backtest.serving_test for backtest in backtests):
+        return say("Twins can detect memory or rule it out: repeat this command without --twins 0.")
     return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
 
 
@@ -42,6 +44,9 @@ def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Phrase:
         return say("Make the scores again from the bars that ktdfin shuffle writes, and audit with --arm shuffled.")
     if all(backtest.served for backtest in backtests):
         return say("A shuffled market tests it on other bars: repeat the run with --mask shuffled.")
+    if any(backtest.serving_test for backtest in backtests):
+        # `verify` has added a shuffled run wherever one could help.
+        return say("Decisions that are made live, before their outcome exists, would settle it.")
     return say("A shuffled market tests it on other bars: run the agent on those that ktdfin shuffle writes.")
 
 

@@ -26,6 +26,7 @@ nav:
       - Audit a backtest:
           - docs/audit.md
           - docs/attribution.md
+          - docs/reports.md
           - docs/leaderboard.md
       - Test a model or a mask:
           - docs/recall.md
@@ -41,6 +42,7 @@ nav:
       - docs/methods.md
       - docs/checks.md
       - Studies:
+          - docs/real-runs.md
           - Verdicts: probes/verdicts/README.md
           - Recall and replay: probes/memory/README.md
           - Attackers: probes/README.md
@@ -52,6 +54,9 @@ nav:
       - docs/api.md
       - docs/reference.md
       - docs/verify-reference.md
+      - docs/reports-reference.md
+      - docs/attribution-reference.md
+      - docs/baselines.md
       - docs/glossary.md
       - Files:
           - docs/tables.md

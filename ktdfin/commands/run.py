@@ -227,11 +227,11 @@ def run(
         twins_end=_last_day_of_twins(stored, follow),
         lag_days=stored.lag_days if stored else None,
     )
-    for each in grid.windows:
+    for span in grid.windows:
         if not isinstance(offered, tuple):
-            refuse_hindsight(prices, each)
+            refuse_hindsight(prices, span)
         elif not follow:
-            check_traded(offered, prices, each)
+            check_traded(offered, prices, span)
     if deep and preset and grid.modes != ("open-research",):
         raise UsageError(f"`--preset {preset}` decides what a model is shown. Leave out `--mode`.")
     player = deep or load_agent(source, grid.played(prices), grid.members(prices))

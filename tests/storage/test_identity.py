@@ -114,7 +114,7 @@ COMMANDS = {
             *OTHER_SAMPLING,
             *OTHER_WINDOWS,
             *["--attacker openai/n", "--mask stock-blind", "--items 4", "--seed 1", "--calendar-days", "--harden"],
-            *["--lookback 10", "--channels all"],
+            *["--lookback 10", "--channels all", "--universe 3"],
         ],
         elsewhere="--recording",
     ),

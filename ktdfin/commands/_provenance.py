@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests import Backtest
-from ktdfin.commands._recorded import CommandCall
+from ktdfin.commands._command_call import CommandCall
 from ktdfin.commands._stored_audits import audit_file_of
 from ktdfin.commands._typed import joined, typed_arm, typed_command, typed_value
 from ktdfin.llm import Model

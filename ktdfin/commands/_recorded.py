@@ -6,9 +6,9 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
+from ktdfin.commands._command_call import CommandCall
 from ktdfin.display import current_provenance
 
 if TYPE_CHECKING:
@@ -16,16 +16,6 @@ if TYPE_CHECKING:
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-
-
-@dataclass
-class CommandCall:
-    """A command as it was called, with its defaults beside it, and the markets that it has loaded, by name."""
-
-    name: str
-    arguments: dict[str, Any]
-    defaults: dict[str, Any]
-    markets: dict[str, Market] = field(default_factory=dict)
 
 
 _call: ContextVar[CommandCall | None] = ContextVar("call", default=None)

@@ -36,7 +36,10 @@ _NO_OUTPUT = re.compile(r"finished with MALFORMED_\w+ and returned no output")
 
 def options_for(model: Model, request: Request) -> dict[str, Any]:
     """The options that litellm lets this model have, in the order in which they are given up if it refuses them."""
+    # Claude caches only on request. A model that chooses among tools will be sent this whole conversation again.
+    goes_on_with_claude = model.name.startswith(("anthropic/", "claude")) and request.tools and not request.force
     options = {
+        "cache_control": {"type": "ephemeral"} if goes_on_with_claude else None,
         "tool_choice": request.force and {"type": "function", "function": {"name": request.force}},
         "temperature": model.temperature,
         "extra_body": request.extra_body,
@@ -126,9 +129,6 @@ async def _through_litellm(model: Model, messages: list[Message], options: dict[
     provider, _, name = model.name.partition("/")
     # A local server needs no key, but OpenAI's client will not start without one.
     keyless = model.api_base and provider == "openai" and not os.environ.get("OPENAI_API_KEY")
-    # Claude caches only on request. A model that chooses among tools will be sent this whole conversation again.
-    if "claude" in model.name and provider != "openai" and "tools" in options and "tool_choice" not in options:
-        options["cache_control_injection_points"] = [{"location": "message", "index": -1}]
     complete = partial(
         litellm.acompletion,
         messages=messages,

@@ -393,7 +393,7 @@ def test_claude_caches_a_conversation_that_goes_on_and_gets_an_agents_own_settin
     messages = [{"role": "user", "content": "question"}]
     _, researching = attempt("fine", "anthropic/claude-haiku-4-5", Request(messages, [TOOL]))
     _, deciding = attempt("fine", "anthropic/claude-haiku-4-5", Request(messages, [TOOL], "buy", settings))
-    assert "cache_control" in str(researching) and "cache_control" not in str(deciding)
+    assert researching["cache_control"] == {"type": "ephemeral"} and "cache_control" not in str(deciding)
     assert deciding.items() >= settings.items()
 
 

@@ -165,7 +165,7 @@ def _in_members(
             yield {}
         elif heading in _STANCES and isinstance(item, dict | list):
             yield from _under_a_side(item, symbol_of, _STANCES[heading], depth)
-        elif heading in _LISTS_OF_PICKS and isinstance(item, list):
+        elif heading in _LISTS_OF_PICKS and isinstance(item, list) and all(isinstance(each, str) for each in item):
             yield from _under_a_side(item, symbol_of, _STANCES["buy"], depth) if item else [{}]
         elif _WEIGHTS.fullmatch(heading) and isinstance(item, dict):
             yield from _known({name: weight for name, weight in item.items() if _is_number(weight)}, symbol_of)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ktdfin.errors import UsageError
 from ktdfin.market._market import Market
-from ktdfin.market._rules import A_SHARE, CRYPTO, UNKNOWN, US, Rules
+from ktdfin.market._rules import A_SHARE, CRYPTO, UNKNOWN, US, Rules, for_bars_on
 from ktdfin.wording import Text, percent, say, sentences
 
 RulesSource: TypeAlias = Rules | str
@@ -33,7 +33,7 @@ def with_rules(market: Market, source: RulesSource | None) -> Market:
     """The market under the stated rules. None leaves it as it is."""
     if source is None:
         return market
-    rules = stated_rules(source, market.rules)
+    rules = for_bars_on(stated_rules(source, market.rules), market.days)
     return market if rules == market.rules else replace(market, rules=rules)
 
 
@@ -86,6 +86,8 @@ def _changed(rules: Rules, key: str, text: str) -> Rules:
         values = {"price_limits": dict.fromkeys(["", *A_SHARE.price_limits], value) if value else {}}
     elif key == "lot":
         values["board_minimums"] = {}
+    if "buy_fee" in values or "sell_fee" in values:
+        values["commission"] = None  # A stated fee is the whole of it.
     amendments = tuple(each for each in rules.amendments if each.rule not in values)
     return replace(rules, amendments=amendments, **values)
 

@@ -1,12 +1,13 @@
-"""The basis of a table's prices: as traded, adjusted for splits, or adjusted for dividends too."""
+"""The basis of a table's prices: as traded, adjusted for splits, or for dividends too. And the day that they are of."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, split_part
-from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of
+from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of, locate
 from ktdfin.market import A_SHARE, Market
 
 BasisName = Literal["traded", "splits", "full"]
@@ -17,14 +18,18 @@ _NEARLY_ALL = 0.9
 _ROUNDING = 0.0051  # to the cent
 _VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
 _BY_CHANCE = 0.01
+_FEWEST_FOR_SLIPPAGE = 3
+_FEWEST_FOR_A_MISS = 5
+_MOST_SLIPPAGE = 0.0101
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
 
 
 class PriceBasis(NamedTuple):
-    """`scale` is each price over the traded one."""
+    """`scale` is each price over the traded one. Unless it `is_exact`, it is known only to within the day's range."""
 
     name: BasisName
     scale: np.ndarray
+    is_exact: bool = True
 
 
 class _BasisFit(NamedTuple):
@@ -35,30 +40,62 @@ class _BasisFit(NamedTuple):
     distance: float
 
 
-def price_basis(price: np.ndarray, cells: Cells, market: Market) -> PriceBasis:
+def price_basis(price: np.ndarray, cells: Cells, market: Market, side: np.ndarray | None = None) -> PriceBasis:
     """The basis on which the prices fit their bars. They are as traded unless another fits better than chance would.
 
     Prices are adjusted up to the day of their download, which is the same for all symbols and not before the last one.
     Or they are adjusted to a day before the first one, as `verify` serves them.
+    `side` is 1 for a buy and -1 for a sale.
     """
     low, high = cells.take(market.low), cells.take(market.high)
     usable = np.flatnonzero(np.isfinite(price + low + high))
     off = usable[(price[usable] < low[usable] * (1 - SLACK)) | (price[usable] > high[usable] * (1 + SLACK))]
     sample = np.union1d(_some(usable), _some(off))
-    found = _best_basis(price, cells, sample, market) if len(sample) else None
+    sides = np.zeros(len(sample)) if side is None else side[sample]
+    found = _best_basis(price, cells, sample, sides, market) if len(sample) else None
     if found:
         return found
+    if side is not None and len(off) and (found := _basis_of_round_trips(price, cells, side, usable, market)):
+        return found
     scale = adjustment_of(price, cells, market)
-    return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale)
+    return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale, False)
+
+
+def are_dated_by_signal(trades: pd.DataFrame, market: Market) -> bool:
+    """Whether the prices are the opens or the closes of the trading day after each trade's date, and not of its own."""
+    some = trades.iloc[np.union1d(_some(np.arange(len(trades))), [len(trades) - 1])]
+    price = some["price"].to_numpy()
+    side = np.sign(some["money"].to_numpy())
+
+    def on_bars(later: bool) -> tuple[_Bars, np.ndarray]:
+        cells = locate(some, market, later)
+        return _Bars(price, cells, side, market), price_basis(price, cells, market, side).scale
+
+    own_bars, own_scale = on_bars(False)
+    own = own_bars.fit(own_scale)
+    known = np.isfinite(own_bars.close).sum()
+    if own.exact >= _nearly_all(known):
+        return False
+    next_bars, next_scale = on_bars(True)
+    fits = next_bars.fit(next_scale).exact >= _nearly_all(known)
+    # One price from within its own day's range may be the next open by chance.
+    return bool(fits and (next_bars.is_first.sum() > 1 or own.inside < known))
+
+
+def _nearly_all(count: int) -> float:
+    """So many prices must fit. One wrong price among a few must not hide the basis of the others."""
+    return min(_NEARLY_ALL * count, count - 1) if count >= _FEWEST_FOR_A_MISS else count
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
     return rows[:: len(rows) // _SAMPLE + 1]
 
 
-def _best_basis(price: np.ndarray, cells: Cells, sample: np.ndarray, market: Market) -> PriceBasis | None:
+def _best_basis(
+    price: np.ndarray, cells: Cells, sample: np.ndarray, sides: np.ndarray, market: Market
+) -> PriceBasis | None:
     some = Cells(*(array[sample] for array in cells))
-    bars = _Bars(price[sample], some, market)
+    bars = _Bars(price[sample], some, sides, market)
     traded = bars.fit(np.ones(len(sample)))
     if traded.exact == len(sample):
         return None
@@ -78,16 +115,43 @@ def _best_basis(price: np.ndarray, cells: Cells, sample: np.ndarray, market: Mar
             tried.append((bars.fit(scale), name, largest_dividend, base, scale))
     # Of bases that fit alike, the first is the simplest.
     fit, name, largest_dividend, base, scale = max(tried, key=lambda each: (*each[0][:2], -each[0].distance))
-    if fit.inside < max(traded.inside, _NEARLY_ALL * len(sample)):
+    if fit.inside < max(traded.inside, _nearly_all(len(sample))):
         return None
     # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
     is_far = np.abs(np.log(scale)).max() > np.log(LARGEST_DIVIDEND) and (name == "splits" or len(sample) > 1)
-    is_exact = fit.exact >= _NEARLY_ALL * len(sample) and len(tried) * bars.chance(scale) < _BY_CHANCE
+    # Most prices are adjusted up to a day as late as the market's last, so that base is one guess and not one of many.
+    guesses = 1 if (market.adj_factor[base, columns] == market.adj_factor[-1, columns]).all() else len(tried)
+    is_exact = fit.exact >= _nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
     if not (is_exact or (is_far and fit.inside > traded.inside)):
         return None
     columns, position = np.unique(cells.column, return_inverse=True)
     factors = _factors(market, columns, largest_dividend)
-    return PriceBasis(name, np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0))
+    scale = np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0)
+    return PriceBasis(name, scale, is_exact or name == "splits")
+
+
+def _basis_of_round_trips(
+    price: np.ndarray, cells: Cells, side: np.ndarray, usable: np.ndarray, market: Market
+) -> PriceBasis | None:
+    """Adjusted opens or closes, on a scale of each symbol's own, as when they are adjusted from its listing (后复权).
+
+    A scale that holds for a symbol's buys and for its sales adds nothing to the return, so it needs no base day.
+    """
+    if len(usable) > _SAMPLE:
+        return None
+    some = Cells(*(array[usable] for array in cells))
+    sides = pd.Series(side[usable]).groupby(some.column).nunique()
+    if (sides < 2).any() or len(np.unique(some.row)) < 2:
+        return None
+    lowest = pd.Series(price[usable]).groupby(some.column).transform("min")
+    for auction in (market.close, market.open):
+        ratios = pd.Series(price[usable] / (some.take(auction) * some.take(market.adj_factor)))
+        scales = ratios.groupby(some.column).median()
+        misses = np.abs(ratios / scales[some.column].to_numpy() - 1)
+        if (misses <= _VENDOR_ERROR + _ROUNDING / lowest).all():
+            scale = scales.reindex(cells.column).to_numpy() * cells.take(market.adj_factor)
+            return PriceBasis("full", np.nan_to_num(scale, nan=1.0))
+    return None
 
 
 def _readings(market: Market) -> Iterator[tuple[BasisName, float | None]]:
@@ -107,8 +171,9 @@ def _factors(market: Market, columns: np.ndarray, largest_dividend: float | None
 class _Bars:
     """Some prices beside their bars."""
 
-    def __init__(self, price: np.ndarray, cells: Cells, market: Market) -> None:
+    def __init__(self, price: np.ndarray, cells: Cells, side: np.ndarray, market: Market) -> None:
         self.price = price
+        self.side = side
         self.low, self.high, self.open, self.close = map(
             cells.take, (market.low, market.high, market.open, market.close)
         )
@@ -117,8 +182,15 @@ class _Bars:
         self.is_first[np.unique(cells.row * len(market.symbols) + cells.column, return_index=True)[1]] = True
 
     def distances(self, scale: np.ndarray) -> np.ndarray:
-        traded = self.price / scale
-        return np.fmin(np.abs(traded / self.open - 1), np.abs(traded / self.close - 1))
+        """How far each price is from its open or its close, apart from a slippage that nearly all of them pay."""
+        misses = [self.price / scale / auction - 1 for auction in (self.open, self.close)]
+        for miss in misses if self.is_first.sum() >= _FEWEST_FOR_SLIPPAGE else ():
+            paid = (self.side * miss)[np.isfinite(miss)]
+            slippage = np.median(paid) if len(paid) else 0.0
+            rest = np.abs(miss - self.side * slippage)
+            if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and (rest <= self.tolerance).sum() >= _nearly_all(len(paid)):
+                return rest
+        return np.fmin(*np.abs(misses))
 
     def fit(self, scale: np.ndarray) -> _BasisFit:
         traded = self.price / scale

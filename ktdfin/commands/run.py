@@ -195,8 +195,8 @@ def run(
         offered = chosen.universe
     deep = Model(model) if isinstance(model, str) else model
     quick = Model(quick_model) if isinstance(quick_model, str) else quick_model
-    for each in filter(None, [deep, quick]):
-        check_cutoff(each.name, settings.cutoff)
+    for asked in filter(None, [deep, quick]):
+        check_cutoff(asked.name, settings.cutoff)
     source = agent
     if scores is not None:
         source = Path(scores).expanduser() if isinstance(scores, str | os.PathLike) else scores

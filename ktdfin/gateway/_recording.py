@@ -130,7 +130,8 @@ class Recording:
 
     def given_up(self, asked: Collection[str]) -> int:
         """How many of these requests were rejected, and were not answered in the same words with other options."""
-        answered, rejected = set(), set()
+        answered: set[tuple[object, ...]] = set()
+        rejected: set[tuple[object, ...]] = set()
         for _, call in self.lines():
             if (call.get("digest") or call.get("path")) in asked:
                 request = call.get("request") or {}

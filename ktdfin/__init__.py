@@ -14,15 +14,17 @@ if TYPE_CHECKING:
     from ktdfin.auditing import Audit, BacktestAnalysis, Finding, Verdict
     from ktdfin.auditing.ranking import Leaderboard
     from ktdfin.backtests import Backtest, Passage
-    from ktdfin.commands._attribute import attribute
+    from ktdfin.commands._attribute import attribute, factor_premia
     from ktdfin.commands._market import load_market
     from ktdfin.commands._reading import read_backtest, read_backtests
+    from ktdfin.commands._save_figures import save_figures
     from ktdfin.commands.audit import audit
     from ktdfin.commands.data import check_market, fetch_data
     from ktdfin.commands.demo import demo
     from ktdfin.commands.export import export_trades
     from ktdfin.commands.leaderboard import leaderboard
     from ktdfin.commands.mask import mask, unmask
+    from ktdfin.commands.pack import pack
     from ktdfin.commands.probe import probe, probe_text
     from ktdfin.commands.proxy import proxy
     from ktdfin.commands.recall import recall
@@ -55,15 +57,17 @@ _HOMES = {
     "auditing": ["Audit", "BacktestAnalysis", "Finding", "Verdict"],
     "auditing.ranking": ["Leaderboard"],
     "backtests": ["Backtest", "Passage"],
-    "commands._attribute": ["attribute"],
+    "commands._attribute": ["attribute", "factor_premia"],
     "commands._market": ["load_market"],
     "commands._reading": ["read_backtest", "read_backtests"],
+    "commands._save_figures": ["save_figures"],
     "commands.audit": ["audit"],
     "commands.data": ["check_market", "fetch_data"],
     "commands.demo": ["demo"],
     "commands.export": ["export_trades"],
     "commands.leaderboard": ["leaderboard"],
     "commands.mask": ["mask", "unmask"],
+    "commands.pack": ["pack"],
     "commands.probe": ["probe", "probe_text"],
     "commands.proxy": ["proxy"],
     "commands.recall": ["recall"],

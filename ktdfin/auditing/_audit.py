@@ -11,20 +11,27 @@ import pandas as pd
 from ktdfin.analysis import BacktestAnalysis, Settings, Verdict, grouped, on_real_dates
 from ktdfin.auditing._analysis import analyse
 from ktdfin.auditing._experiments import NextStep
+from ktdfin.auditing._standing import standing_of
 from ktdfin.auditing._summary import Summary, summarise
 from ktdfin.auditing.books import judge_books
 from ktdfin.auditing.lookahead import judge_lookahead
 from ktdfin.auditing.skill import judge_skill, selection_tests, skill_arm
 from ktdfin.backtests import Backtest
-from ktdfin.display import notebook_html
+from ktdfin.display import notebook_html, words_for
 from ktdfin.errors import UsageError
 from ktdfin.memory.studies import NO_STUDIES, Studies
 from ktdfin.memory.verdict import judge_memory
 from ktdfin.stats import holm_adjust
 from ktdfin.storage import jsonable
+from ktdfin.wording import Text
 
 _FORMAT = 1
 _MOST_TRIED = 10**12
+_UNITS = {
+    "verdicts": "Each effect, estimate, low and high is a return a year. That of skill is selection.",
+    "claims": "Totals over the period, as shares of the starting capital. What a step earned is minus its change.",
+    "backtests": "Attribution is in totals over the period. Selection is that of attribution_extended.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +46,9 @@ class Audit:
         One for each backtest, with its `metrics`, `attribution` and `findings`.
     next_steps
         The experiments that bear on the open answers, each with `commands` that hold your own paths.
-    summaries, settings, studies
+    reproduced
+        For the audit of a pack, whether it has the author's verdicts and figures. Otherwise None.
+    summaries, settings, studies, reproduction
         What the report draws. Their contents are internal, and may change in any release.
     """
 
@@ -49,12 +58,20 @@ class Audit:
     settings: Settings
     studies: Studies
     next_steps: tuple[NextStep, ...] = ()
+    reproduced: bool | None = None
+    reproduction: Text = ""
 
     def __repr__(self) -> str:
         return "\n".join(
             f"{verdict.agent}: " + ", ".join(f"{name} {answer.status}" for name, answer in verdict.answers.items())
             for verdict in self.verdicts
         )
+
+    @property
+    def paragraphs(self) -> dict[str, str]:
+        """By agent, a paragraph for a review: the claim, what survives, and what the evidence cannot show."""
+        pairs = zip(self.summaries, self.verdicts, strict=True)
+        return {verdict.agent: str(words_for(summary, verdict).summary) for summary, verdict in pairs}
 
     def to_frame(self) -> pd.DataFrame:
         """A row per backtest: its place in the grid, its metrics and its attribution."""
@@ -82,7 +99,18 @@ class Audit:
         ]
         backtests = [analysis.to_dict() for analysis in self.backtests]
         return jsonable(
-            {"format": _FORMAT, "verdicts": verdicts, "claims": claims, "next_steps": steps, "backtests": backtests}
+            {
+                "format": _FORMAT,
+                "paragraphs": self.paragraphs,
+                "units": _UNITS,
+                "verdicts": verdicts,
+                "claims": claims,
+                "next_steps": steps,
+                **({} if self.reproduced is None else {"reproduced": self.reproduced}),
+                "backtests": backtests,
+                "tried": self.settings.tried,
+                "standings": [standing_of(*pair) for pair in zip(self.verdicts, self.summaries, strict=True)],
+            }
         )
 
     def _repr_html_(self) -> str | None:

@@ -11,7 +11,19 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
-from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, LIMITS, MODEL, conclude, limits_from, model_from
+from ktdfin.commands._recorded import recorded
+from ktdfin.commands._shared import (
+    AS_PRICE,
+    CONFIG,
+    FAIL_ON,
+    FIGURES,
+    LANG,
+    LIMITS,
+    MODEL,
+    conclude,
+    limits_from,
+    model_from,
+)
 from ktdfin.commands.audit import audit_settings, save_audit
 from ktdfin.errors import UsageError
 
@@ -30,6 +42,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
+@recorded
 def run(
     market: MarketSource,
     *,
@@ -227,11 +240,11 @@ def run(
         twins_end=_last_day_of_twins(stored, follow),
         lag_days=stored.lag_days if stored else None,
     )
-    for each in grid.windows:
+    for span in grid.windows:
         if not isinstance(offered, tuple):
-            refuse_hindsight(prices, each)
+            refuse_hindsight(prices, span)
         elif not follow:
-            check_traded(offered, prices, each)
+            check_traded(offered, prices, span)
     if deep and preset and grid.modes != ("open-research",):
         raise UsageError(f"`--preset {preset}` decides what a model is shown. Leave out `--mode`.")
     player = deep or load_agent(source, grid.played(prices), grid.members(prices))
@@ -302,6 +315,7 @@ def _last_day_of_twins(stored: Grid | None, follow: bool) -> str | None:
         Flag("quick_price", "As `price`, for `quick_model`.", **AS_PRICE),
         FAIL_ON,
         CONFIG,
+        FIGURES,
         LANG,
     ],
 )

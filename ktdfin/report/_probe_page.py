@@ -1,13 +1,12 @@
 """The attacker probe's page, and its short version for the terminal."""
 
 from markupsafe import Markup
-from rich.console import Console
 from rich.table import Table
 
 from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Conclusion, Probe, Score
-from ktdfin.report._figures import GREY, INK, RED, as_percent, drawing
+from ktdfin.report._figures import GREY, INK, RED, Caption, as_percent, drawing
 from ktdfin.report._page import page
-from ktdfin.report._terminal import print_text, text
+from ktdfin.report._terminal import Terminal, print_text, text
 from ktdfin.report.answers import SCORE_NAMES
 from ktdfin.wording import Text, percent, printable, say
 
@@ -41,7 +40,7 @@ def probe_page(probe: Probe) -> str:
 
 
 def print_probe(probe: Probe) -> None:
-    console = Console()
+    console = Terminal()
     for heading, rows in _headlines(probe).items():
         answers = Table.grid(padding=(0, 2))
         for title, conclusion in rows.items():
@@ -88,7 +87,11 @@ def _against_chance(probe: Probe, name: str, question: str) -> Markup:
     """A row per attacker: its rate and interval, and a bar up to its own chance level."""
     labels = [printable(each.name) for each in probe.attackers]
     labels = [each if len(each) <= _LONGEST_LABEL else f"…{each[1 - _LONGEST_LABEL :]}" for each in labels]
-    with drawing(height=0.55 + 0.3 * len(labels), left=0.25 + 0.07 * max(map(len, labels))) as drawn:
+    with drawing(
+        Caption([name], {GREY: say("chance")}),
+        height=0.55 + 0.3 * len(labels),
+        left=0.25 + 0.07 * max(map(len, labels)),
+    ) as drawn:
         axes = drawn.axes
         reach = 0.1
         for row, attacker in enumerate(probe.attackers):

@@ -1,19 +1,29 @@
 """The short version, for the terminal."""
 
+import os
+import sys
 from collections.abc import Sequence
 
-import numpy as np
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text as StyledText
 
-from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict, on_real_dates
+from ktdfin.auditing import Audit, Claim, NextStep, Summary, Verdict
+from ktdfin.display import words_for
 from ktdfin.report._bridge import bridge
 from ktdfin.report._language import translate
 from ktdfin.report._words import METRICS, STATUSES, lead_of, tone
 from ktdfin.wording import Text, percent, printable, say, sentences
 
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "bold", "none": "dim"}
+
+
+class Terminal(Console):
+    """Standard output, whose reader may stop early, as ``head`` does. The exit code is then still the command's own."""
+
+    def on_broken_pipe(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        self.quiet = True
 
 
 def text(value: object, style: str = "") -> StyledText:
@@ -25,12 +35,7 @@ def text(value: object, style: str = "") -> StyledText:
 
 
 def print_text(value: object, style: str = "") -> None:
-    Console().print(text(value, style), soft_wrap=True)
-
-
-def span_of(summary: Summary) -> tuple[np.datetime64, np.datetime64]:
-    backtests = [analysis.backtest for analysis in on_real_dates(summary.backtests)]
-    return min(backtest.start for backtest in backtests), max(backtest.end for backtest in backtests)
+    Terminal().print(text(value, style), soft_wrap=True)
 
 
 def assumptions_of(audit: Audit) -> list[tuple[str, Text, bool]]:
@@ -49,11 +54,13 @@ def assumptions_of(audit: Audit) -> list[tuple[str, Text, bool]]:
 
 def print_audit(audit: Audit) -> None:
     """The verdicts, the notes that could change one, and what to run next. The other notes are in the report."""
-    console = Console()
+    console = Terminal()
     for verdict, summary in zip(audit.verdicts, audit.summaries, strict=True):
         console.print(text(verdict.agent, "bold underline"))
         if lead_of(verdict):
             console.print(text(lead_of(verdict), "bold yellow"))
+        console.print(text(words_for(summary, verdict).summary))
+        console.print()
         if summary.claim:
             console.print(_claim(summary.claim, verdict))
             console.print()
@@ -61,10 +68,13 @@ def print_audit(audit: Audit) -> None:
         console.print()
     if len(audit.verdicts) > 1:
         console.print(_comparison(audit))
-        if len({span_of(summary) for summary in audit.summaries}) > 1:
+        print_text(say("Returns are totals over the period."), "dim")
+        if len({summary.span for summary in audit.summaries}) > 1:
             print_text(say("These backtests cover different days, so their returns are not like for like."), "yellow")
         console.print()
     _print_caveats(audit)
+    if audit.reproduction:
+        print_text(audit.reproduction, _STYLES["good" if audit.reproduced else "bad"])
     for step in audit.next_steps:
         whose = f" ({', '.join(step.agents)})" if len(audit.verdicts) > 1 else ""
         print_text(say("Next: {title}{whose}", title=step.title, whose=whose), "bold")
@@ -89,7 +99,8 @@ def _claim(claim: Claim, verdict: Verdict) -> Table:
         if row.name == "left" and claim.left and claim.left.t:
             interval = say("95% interval {low} to {high}.", low=percent(claim.left.low), high=percent(claim.left.high))
             remark = sentences(interval, remark)
-        table.add_row(text(row.title, style), text(amount, style), text(remark, "dim"))
+        indent = StyledText("" if style else "  ")
+        table.add_row(indent + text(row.title, style), text(amount, style), text(remark, "dim"))
     return table
 
 
@@ -109,8 +120,12 @@ def _answers(verdict: Verdict, summary: Summary, steps: Sequence[NextStep]) -> T
 def _print_caveats(audit: Audit) -> None:
     """A caveat that an answer already quotes is not told again."""
     backtests = [analysis.backtest for analysis in audit.backtests]
-    caveats = {caveat.text for backtest in backtests for caveat in backtest.caveats}
-    caveats |= {caveat.text for analysis in audit.backtests for caveat in analysis.caveats}
+    caveats = {
+        caveat.text
+        for analysis in audit.backtests
+        for caveat in (*analysis.backtest.caveats, *analysis.caveats)
+        if caveat.doubt or not analysis.backtest.arm.twin  # A twin's notes repeat the real run's, under other tickers.
+    }
     answers = [answer.summary for verdict in audit.verdicts for answer in verdict.answers.values()]
     notes = assumptions_of(audit)
     shown = [row for row in notes if row[1] in caveats and not any(str(row[1]) in summary for summary in answers)]
@@ -120,14 +135,14 @@ def _print_caveats(audit: Audit) -> None:
         print_text(say("{agent}: {note}", agent=whose, note=note) if whose else note, "yellow" if doubt else "dim")
     if len(notes) > len(shown):
         print_text(say("Further assumptions, listed in the report: {n:,}.", n=len(notes) - len(shown)), "dim")
-    Console().print()
+    Terminal().print()
 
 
 def _comparison(audit: Audit) -> Table:
     table = Table(box=None, padding=(0, 2, 0, 0))
     shown = ("excess_return", "max_drawdown")
     table.add_column("", overflow="fold")
-    for title in (say("Claimed"), say("Left"), *(METRICS[name][0] for name in shown)):
+    for title in (say("Claimed"), say("Survives"), *(METRICS[name][0] for name in shown)):
         table.add_column(text(title, "dim"), justify="right")
     for summary in audit.summaries:
         claim = summary.claim

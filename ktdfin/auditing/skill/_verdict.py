@@ -68,7 +68,7 @@ def judge_skill(
         "tried": settings.tried or 1,
         "found_alone": reason in ("many_tried", "significant"),
     }
-    return Answer(status, reason, evidence, selection["alpha9"], tests, facts)
+    return Answer(status, reason, evidence, selection["extended"], tests, facts)
 
 
 def _weigh(evidence: SkillEvidence) -> Ruling:
@@ -129,6 +129,8 @@ def _shield_from_memory(arm: Sequence[BacktestAnalysis], memory: Answer, setting
         return None
     if settings.model_free:
         return "no_model"
+    if settings.live:
+        return "live"
     if settings.cutoff is not None and all(backtest.start > settings.cutoff for backtest in backtests):
         return "cutoff"
     return None

@@ -51,7 +51,14 @@ nav:
       - docs/commands.md
       - docs/api.md
       - docs/reference.md
+      - docs/calls.md
       - docs/verify-reference.md
+      - docs/running-reference.md
+      - docs/proxy-reference.md
+      - docs/shuffle-reference.md
+      - docs/replay-reference.md
+      - docs/recall-reference.md
+      - docs/strategies-reference.md
       - docs/glossary.md
       - Files:
           - docs/tables.md

@@ -186,7 +186,10 @@ class Proxy:
             # A web page can give its own host this machine's address, and so reach a server on loopback.
             await PlainTextResponse("This proxy answers at its own address alone.", 421)(scope, receive, send)
             return
-        if is_for_us or is_for_a_model(scope["method"], origin.hostname or "", scope["path"]):
+        # The provider may bill a route that ktdfin does not know, so the relay has to decide on it.
+        is_for_the_upstream = origin.netloc.removesuffix(":443") == self._settings.upstream_address
+        may_be_billed = is_for_the_upstream and scope["method"] != "GET"
+        if is_for_us or may_be_billed or is_for_a_model(scope["method"], origin.hostname or "", scope["path"]):
             await self._relay_if_entitled(scope, receive, send)
             return
         with suppress(ClientDisconnect):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from contextlib import suppress
 
 import pytest
@@ -121,3 +122,11 @@ def test_a_model_without_a_price_does_not_lift_the_default_budget_of_one_with_a_
             for model in ["m", *["gpt-5.4"] * 5]:
                 HTTP.post(server.url + CHAT, json=user("x", model=model))
     assert len(provider.bodies) == 1 + 3
+
+
+def test_an_unknown_route_at_the_providers_own_address_does_not_pass_a_budget(provider, tmp_path):
+    agent = f"import urllib.request; urllib.request.urlopen('{provider.url}/images/generations', b'{{}}')"
+    for budget, code, sent in ((1, 1, 0), (None, 0, 1)):
+        with proxy(None, provider.url, mask="bright", out=tmp_path, budget=budget) as server:
+            assert server.run([sys.executable, "-c", agent]) == code
+        assert len(provider.bodies) == sent

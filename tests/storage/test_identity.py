@@ -31,7 +31,7 @@ BARS = Path(__file__).parents[1] / "releases" / "7f71cb4" / "bars.csv"
 
 # These decide the pace, the money and the output, or how stored work is judged. Judging is done anew each time.
 NO_PART_OF_THE_QUESTION = """
-    --out --dry-run --config --lang --fail-on --resume-anyway --extend --port --trust --python
+    --out --dry-run --config --lang --fail-on --resume-anyway --extend --port --trust --python --figures
     --budget --price --quick-price --judge-price --concurrency --rate --timeout --retries --skip-refused
     --cutoff --no-model --effect --name --tried --benchmark --recall --replay --probe --arm --time-limit --memory-limit
 """

@@ -152,7 +152,7 @@ COMMANDS = {
         "audit run --judge openai/m --api-base {first}",
         "audit.json",
         [other("run"), "--judge openai/n", *OTHER_SERVERS],
-        elsewhere="--universe --start --end --cash --symbol",
+        elsewhere="--live --universe --start --end --cash --symbol",
     ),
     "proxy": StoringCommand(
         "proxy --upstream {first} --seed 1 -- {python} caller.py",

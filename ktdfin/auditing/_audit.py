@@ -19,6 +19,7 @@ from ktdfin.auditing.skill import judge_skill, selection_tests, skill_arm
 from ktdfin.backtests import Backtest
 from ktdfin.display import notebook_html, words_for
 from ktdfin.errors import UsageError
+from ktdfin.llm import check_cutoff
 from ktdfin.memory.studies import NO_STUDIES, Studies
 from ktdfin.memory.verdict import judge_memory
 from ktdfin.stats import holm_adjust
@@ -118,6 +119,8 @@ class Audit:
 
 
 def audit_backtests(backtests: Sequence[Backtest], settings: Settings, studies: Studies = NO_STUDIES) -> Audit:
+    for model in sorted({model for backtest in backtests for model in backtest.arm.models}):
+        check_cutoff(model, settings.cutoff)
     analyses = tuple(analyse(backtest, settings) for backtest in backtests)
     # Evidence from two markets is never pooled, even for one agent.
     groups = grouped(analyses, lambda each: (each.backtest.agent, each.backtest.market and each.backtest.market.name))

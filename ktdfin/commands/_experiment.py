@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -70,6 +71,11 @@ class Experiment:
     def __post_init__(self) -> None:
         if self.twins is not None and not 0 <= self.twins <= _MOST_TWINS:
             raise UsageError(f"`--twins` is {self.twins}. Give a number from 0 to {_MOST_TWINS}.")
+        if self.calls.password and not can_close_network():
+            raise UsageError(
+                "`--upstream` holds a key, which any program on this machine could use while the agent runs. Give the "
+                "key to the agent instead."
+            )
         if self.twins and not self.command.takes_twins:
             raise UsageError(
                 "A twin has other tickers and dates. Put {tickers} and {start}, or {date}, into the command, or leave "
@@ -109,6 +115,8 @@ class Experiment:
             folder.save(self._settings, keys)
 
             account = folder.account(self.calls)
+            if progress and not all(folder.outcome(arm.run) for arm in arms):
+                print(f"{len(arms):,} runs, each at the cost of the agent alone. {account.outlook()}", file=sys.stderr)
             line = ProgressLine(name, 0, 0, lambda: account.spent, progress)
             stage = Stage(self._working_folder, self.calls, self.allowed, concurrency, account, line.advance)
             verification = Verification(self.command, Player(folder, stage, line.expect), reading, today)

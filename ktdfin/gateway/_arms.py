@@ -12,6 +12,7 @@ from ktdfin.backtests import Arm, Backtest
 from ktdfin.errors import DataError, UsageError
 from ktdfin.gateway._recognition import recognition
 from ktdfin.gateway._recording import Recording
+from ktdfin.llm import cutoff_notes
 from ktdfin.masking import LEVELS
 from ktdfin.shuffling import SHUFFLED, TWIN
 from ktdfin.wording import Text, say
@@ -66,6 +67,7 @@ def as_arm(backtest: Backtest, agent: str, level: str, seed: int, recording: Pat
             f"{recording} was recorded with `--mask {made}`, but `--arm` calls it {level}. Check the order."
         )
     notes, gaps, models = _review(arm, recorded)
+    notes += [note for model in models for note in cutoff_notes(model)]
     seen_through = recognition(recorded, backtest.market) if backtest.market and made != "bright" else ""
     if seen_through:
         notes.append(seen_through)

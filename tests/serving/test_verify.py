@@ -220,6 +220,12 @@ def is_alive(process):
         return False
 
 
+def test_a_key_in_the_upstream_is_not_lent_where_the_network_stays_open(model, monkeypatch):
+    monkeypatch.setattr("ktdfin.commands._experiment.can_close_network", lambda: False)
+    with pytest.raises(UsageError, match="holds a key"):
+        verify("plain", upstream=model.url + "?api-key=a-secret")
+
+
 def test_a_dry_run_starts_and_writes_nothing(model):
     plan = verify("plain", twins=None, dry_run=True)
     assert plan.episodes == 17 and 0 < plan.power < 1

@@ -150,7 +150,9 @@ def _objection(objection: str, evidence: MemoryEvidence) -> tuple[Phrase, Phrase
             trade_forward(),
         ),
         "own_edge": (
-            say("It also beats its list on the twins. That is skill or luck, or it recognises the bars or the figures."),
+            say(
+                "It also beats its list on the twins. That is skill or luck, or it recognises the bars or the figures."
+            ),
             run_it_shuffled(evidence.analyses),
         ),
     }[objection]

@@ -53,10 +53,20 @@ nav:
       - docs/commands.md
       - docs/api.md
       - docs/reference.md
+      - docs/calls.md
       - docs/verify-reference.md
+<<<<<<< HEAD
       - docs/reports-reference.md
       - docs/attribution-reference.md
       - docs/baselines.md
+=======
+      - docs/running-reference.md
+      - docs/proxy-reference.md
+      - docs/shuffle-reference.md
+      - docs/replay-reference.md
+      - docs/recall-reference.md
+      - docs/strategies-reference.md
+>>>>>>> main
       - docs/glossary.md
       - Files:
           - docs/tables.md

@@ -218,7 +218,7 @@ def _columns(real: Market, key: TwinKey) -> tuple[np.ndarray, np.ndarray]:
 
 def _disguised(real: Market, key: TwinKey) -> Market:
     """A twin is played in each mode and then audited, so the latest ones are kept."""
-    recent = real.cached("recent twins", lambda: LRUCache(_BARS_KEPT, lambda shown: shown.close.size))
+    recent: LRUCache = real.cached("recent twins", lambda: LRUCache(_BARS_KEPT, lambda shown: shown.close.size))
     kept = cached(recent, lambda: repr(vars(replace(key, digest=""))))
     return kept(lambda: _with_other_labels(real, key))()
 

@@ -216,7 +216,8 @@ def test_the_command_takes_your_own_attacker_and_writes_the_fixed_format(tmp_pat
     stored = json.loads((tmp_path / "out" / "probe.json").read_bytes())
     assert (stop.value.code, stored["format"]) == (0, 1)
     assert stored.keys() == {
-        "format", "provenance", "market", "simulated", "settings", "identity", "date", "attackers", "hardening", "notes", "source",
+        "format", "provenance", "market", "simulated", "settings", "identity", "date", "attackers", "hardening",
+        "notes", "source",
         "model_identity", "model_date",
     }  # fmt: skip
     rows = [(each["name"], each["items"], each["unanswered"], each["top5"]["rate"]) for each in stored["attackers"]]

@@ -13,21 +13,20 @@ import numpy as np
 
 from ktdfin.analysis import Verdict
 from ktdfin.auditing import Audit, NextStep, Settings, audit_backtests, open_experiments
-from ktdfin.backtests import Caveat, with_notes
-from ktdfin.commands._served_runs import Player, ServedArm
+from ktdfin.commands._run_caveats import NO_TWINS
+from ktdfin.commands._served_arms import ServedArms
+from ktdfin.commands._served_runs import Player
 from ktdfin.commands._verification import Verification
 from ktdfin.errors import UsageError
 from ktdfin.gateway import ProxySettings
 from ktdfin.llm import Plan, ProgressLine
-from ktdfin.market import Market, Window, narrowed
+from ktdfin.market import Market, Window
 from ktdfin.memory.verdict import power_of
 from ktdfin.runner import Grid
 from ktdfin.serving import (
     AgentCommand,
-    Run,
-    Sources,
+    FinishedExperiment,
     Stage,
-    VendorRecord,
     VerifyFolder,
     WorkingFolder,
     can_close_network,
@@ -35,23 +34,11 @@ from ktdfin.serving import (
 from ktdfin.shuffling import (
     SHUFFLED,
     TWIN,
-    Shuffle,
-    Translation,
-    Twin,
-    TwinKey,
-    apply_twin_key,
-    planned_twins,
-    shuffle_market,
-    twin_market,
 )
-from ktdfin.storage import claim_folder, jsonable
+from ktdfin.storage import claim_folder
 from ktdfin.wording import say
 
 _MOST_TWINS = 256
-_NO_TWINS = say(
-    "The command is not told its tickers and dates, so it cannot be given twins and got the shuffled market. That can "
-    "detect memory, and cannot rule it out."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +71,7 @@ class Experiment:
 
     def plan(self) -> Plan:
         """Nothing is written or started."""
-        arms = self._first_arms(self._folder.keys(self._settings))
+        arms = self._arms.first(self._folder.keys(self._settings), self.twins)
         left = [arm for arm in arms if not self._folder.outcome(arm.run)]
         starts = sum(len(arm.run.steps) for arm in left)
         others = f"{len(arms) - 1:,} twins" if self.command.takes_twins else "a shuffled run"
@@ -96,7 +83,7 @@ class Experiment:
             chance, detectable = power.chance, power.effect
             notes += [str(power.summary), "One shuffled run is added if selection survives the twins."]
         else:
-            notes.append(str(_NO_TWINS))
+            notes.append(str(NO_TWINS))
         notes.append(
             "Each run costs about what the agent costs by itself, and `--budget` limits them all together. "
             "The test for look-ahead calls no model."
@@ -110,7 +97,7 @@ class Experiment:
         folder = self._folder
         with claim_folder(self.out):
             keys = folder.keys(self._settings)
-            arms = self._first_arms(keys)
+            arms = self._arms.first(keys, self.twins)
             today = np.datetime64(keys.setdefault("today", str(dt.date.today())))
             folder.save(self._settings, keys)
 
@@ -123,20 +110,20 @@ class Experiment:
 
             def audited() -> Audit:
                 verification.play(arms)
-                backtests = verification.backtests(arms, self.market, name)
-                if not self.command.takes_twins:
-                    advice = say("Put {placeholders} into the command.", placeholders="{tickers}, {start}, {end}")
-                    note = Caveat(_NO_TWINS, advice, doubt=False)
-                    backtests = [each if each.arm.shown else with_notes(each, note) for each in backtests]
-                return audit_backtests(backtests, settings)
+                return audit_backtests(verification.backtests(arms, self.market, name), settings)
 
             with line, stage:
                 audit = audited()
                 # No fundamentals or news fit a shuffled market's bars.
                 if not verification.got_outside_data(arms[0]) and _wants_other_bars(audit):
-                    arms.append(self._shuffled_arm(keys))
+                    arms.append(self._arms.shuffled(keys))
                     folder.save(self._settings, keys)
                     audit = audited()
+            levels = [arm.level for arm in arms]
+            finished = FinishedExperiment(
+                folder.agent, name, self.command.placeholders, levels.count(TWIN), SHUFFLED in levels, dict(reading)
+            )
+            folder.save(self._settings, keys, finished)
         return self._with_next_step(audit)
 
     # The folder
@@ -152,8 +139,8 @@ class Experiment:
         return VerifyFolder(self.out, self._working_folder.digest(conditions, os.environ))
 
     @cached_property
-    def _vendor_record(self) -> VendorRecord:
-        return VendorRecord(self.out / "vendors")
+    def _arms(self) -> ServedArms:
+        return ServedArms(self.command, self.market, self.window, self.symbols, self._folder, self.news)
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -164,72 +151,6 @@ class Experiment:
             "every": self.command.every if self.command.has("date") else None,
             "upstream": self.calls.upstream_address + self.calls.base_path,
         }
-
-    # The arms. Each adds what it draws to `keys`, so that a later release plays the same markets.
-
-    def _first_arms(self, keys: dict[str, Any]) -> list[ServedArm]:
-        days = self.market.days[self.market.periods(self.window.start, self.window.end)]
-        real = self._arm("bright", "real", "the real run", self._real_bars(), self.symbols, days[0], days[-1])
-        if not self.command.takes_twins:
-            return [real, self._shuffled_arm(keys)]
-        assert self.symbols is not None
-        # Twins that were played stay in the test. Dropping some after seeing them would bias it.
-        seeds = [key["seed"] for name, key in keys.items() if name.startswith(TWIN) and self._folder.has_calls(name)]
-        played = max(seeds, default=-1) + 1
-        count = planned_twins(len(self.symbols), len(days)) if self.twins is None else self.twins
-        return [real, *(self._twin_arm(seed, keys) for seed in range(max(count, played)))]
-
-    def _real_bars(self) -> Market:
-        """A twin has only the agent's own stocks, so the real run is served no others either."""
-        market = self.market
-        if not self.command.takes_twins or self.symbols is None:
-            return market
-        columns = [market.columns[symbol] for symbol in self.symbols]
-        return replace(narrowed(market, columns), news=None, fundamentals=None)
-
-    def _twin_arm(self, seed: int, keys: dict[str, Any]) -> ServedArm:
-        name = f"{TWIN}-{seed}"
-        if name in keys:
-            twin = apply_twin_key(self.market, TwinKey.from_json(keys[name]))
-        else:
-            twin = twin_market(self.market, self.window, seed, self.symbols, whole_list=True)
-        key = twin.key
-        keys[name] = jsonable(key)
-        return self._arm(TWIN, name, f"twin {seed}", twin.market, key.universe, key.start, key.end, twin)
-
-    def _shuffled_arm(self, keys: dict[str, Any]) -> ServedArm:
-        shuffle = shuffle_market(self.market, self.window, 0, keys.get(SHUFFLED, {}).get("lag"))
-        shuffle = replace(shuffle, key=replace(shuffle.key, universe=self.symbols))
-        key = shuffle.key
-        keys[SHUFFLED] = {"lag": key.lag}
-        return self._arm(
-            SHUFFLED, SHUFFLED, "the shuffled run", shuffle.market, self.symbols, key.start, key.end, shuffle
-        )
-
-    def _arm(
-        self,
-        level: str,
-        folder: str,
-        title: str,
-        market: Market,
-        symbols: tuple[str, ...] | None,
-        start: np.datetime64,
-        end: np.datetime64,
-        shown: Twin | Shuffle | None = None,
-    ) -> ServedArm:
-        symbols = symbols or market.symbols
-        steps = self.command.steps(market, symbols, start, end)
-        if not steps:
-            raise UsageError("The `--window` has no day to decide on, since no open follows it. Give a longer one.")
-        sources = Sources(
-            self._vendor_record,
-            Translation(self.market, shown.key if isinstance(shown, Twin) else None),
-            self.symbols or self.market.symbols,
-            serves_market_rows=self.command.takes_twins and level != SHUFFLED,
-            serves_undisguised=self.news,
-        )
-        run = Run(title, self._folder.run_folder(folder), market, steps, sources)
-        return ServedArm(level, run, symbols, start, end, shown)
 
     def _with_next_step(self, audit: Audit) -> Audit:
         verdicts = [each for each in audit.verdicts if "twins" in _open_experiments(audit, each)]

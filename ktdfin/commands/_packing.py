@@ -67,7 +67,9 @@ class _Draft:
             (self.root / packed).parent.mkdir(parents=True, exist_ok=True)
             (self.root / packed).write_bytes(self._cleaned(path.read_bytes(), packed))
         if source.is_dir():
-            (self.root / name).mkdir(parents=True, exist_ok=True)
+            # A run of `verify` counts as finished only with its folder of results, which may be empty.
+            for folder in (source, *source.glob("runs/**/out")):
+                (self.root / name / folder.relative_to(source)).mkdir(parents=True, exist_ok=True)
 
     def _keeps(self, path: Path, packed: str) -> bool:
         if any(map(path.resolve().is_relative_to, self.skipped)) or not self._may_hold(packed):
@@ -263,7 +265,7 @@ def _audit_options(provenance: Mapping[str, Any], folder: Path, names: Mapping[s
     options = provenance["options"]
     if provenance["function"] == "audit":
         return {key: _within_pack(value, names) for key, value in options.items() if key not in _NOT_REPEATED}
-    if not _made_by_a_run(provenance):
+    if not _made_by_a_run(provenance) and provenance["function"] != "verify":
         return None
     runs = [folder / name for name in DEMO_RUNS] if provenance["function"] == "demo" else [folder]
     sources = [{"path": Path(RESULTS, path.relative_to(folder)).as_posix()} for path in runs]

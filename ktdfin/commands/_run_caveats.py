@@ -4,11 +4,15 @@ from collections.abc import Iterable
 
 from ktdfin.backtests import Caveat
 from ktdfin.commands._served_runs import ServedArm
-from ktdfin.serving import RunOutcome, can_close_network
+from ktdfin.serving import RunOutcome
 from ktdfin.shuffling import DISGUISE, SHUFFLED, TWIN
 from ktdfin.wording import Text, say
 
 _LISTED = 8  # addresses or files in a note
+NO_TWINS = say(
+    "The command is not told its tickers and dates, so it cannot be given twins and got the shuffled market. That can "
+    "detect memory, and cannot rule it out."
+)
 
 
 def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
@@ -68,7 +72,7 @@ def _limits_of_real_run(outcome: RunOutcome) -> list[Text]:
                 addresses=listed(sorted(outside.withheld)),
             )
         )
-    if not can_close_network():
+    if not outcome.was_enclosed:
         limits.append(
             say(
                 "This system cannot close the agent's network. Python's own sockets and clients that obey a proxy "

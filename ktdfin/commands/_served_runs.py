@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ktdfin.errors import UsageError
+from ktdfin.errors import DataError, UsageError
 from ktdfin.serving import Run, RunOutcome, Stage, VerifyFolder, refusals_of
 from ktdfin.shuffling import Shuffle, Twin
 
@@ -26,9 +26,14 @@ class ServedArm:
 
 
 class Player:
-    """Plays what `folder` does not hold yet. `on_start` is told the number of steps in each such run."""
+    """Plays what `folder` does not hold yet. `on_start` is told the number of steps in each such run.
 
-    def __init__(self, folder: VerifyFolder, stage: Stage, on_start: Callable[[int], None]) -> None:
+    With no `stage`, it only reads.
+    """
+
+    def __init__(
+        self, folder: VerifyFolder, stage: Stage | None = None, on_start: Callable[[int], None] = lambda steps: None
+    ) -> None:
         self.folder = folder
         self._stage = stage
         self._on_start = on_start
@@ -43,6 +48,8 @@ class Player:
             self._futures[run.folder] = Future()
             self._futures[run.folder].set_result(stored)
             return
+        if self._stage is None:
+            raise DataError(f"{run.folder} is missing or unfinished. Repeat the `ktdfin verify` command that made it.")
         self.folder.forget(run)
         self._on_start(len(run.steps))
         self._futures[run.folder] = self._stage.start(run, partial(self._keep, run, arm))

@@ -57,7 +57,7 @@ def _read_path(path: Path, market: Market | None, options: ReadOptions, fetch: b
     if not os.path.exists(path):  # noqa: PTH110  Path.exists raises on a long name.
         raise DataError(f"There is no file or folder {path}. Check the path.")
     if (path / "verify.json").is_file():
-        raise UsageError(f"{path} holds the runs of `ktdfin verify`. Repeat that command to audit them, at no cost.")
+        raise UsageError(f"{path} holds the runs of `ktdfin verify`. Give that folder to `ktdfin audit`.")
     if path.is_dir() and is_run_folder(path):
         return read_run(RunFolder(path), market)
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ktdfin.backtests import Backtest, ServingTest, with_notes
+from ktdfin.backtests import Backtest, Caveat, ServingTest, with_notes
 from ktdfin.commands._reruns import LookaheadTester
-from ktdfin.commands._run_caveats import doubts_about_run, limits_of_run, listed
+from ktdfin.commands._run_caveats import NO_TWINS, doubts_about_run, limits_of_run, listed
 from ktdfin.commands._run_results import Results, unserved
 from ktdfin.commands._served_runs import Player, ServedArm
 from ktdfin.errors import UsageError
 from ktdfin.market import Market
 from ktdfin.serving import AgentCommand
 from ktdfin.shuffling import TWIN
+from ktdfin.wording import say
 
 
 class Verification:
@@ -60,6 +61,10 @@ class Verification:
         test = self._tests.get(arm)
         if test and (doubts or outcome.outside.undated) and test.outcome != "changed":
             test = ServingTest("other_sources")
+        notes = [*doubts, *limits_of_run(arm, outcome)]
+        if arm.level == "bright" and not self._command.takes_twins:
+            advice = say("Put {placeholders} into the command.", placeholders="{tickers}, {start}, {end}")
+            notes.append(Caveat(NO_TWINS, advice, doubt=False))
         if arm.level != TWIN and self._command.has("tickers", "ticker"):
             backtest = replace(backtest, universe=arm.symbols)
-        return with_notes(replace(backtest, serving_test=test), *doubts, *limits_of_run(arm, outcome))
+        return with_notes(replace(backtest, serving_test=test), *notes)

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from ktdfin.commands._sources import Source
     from ktdfin.commands._universe import UniverseSource
     from ktdfin.llm import Limits, Model
+    from ktdfin.market import Market
     from ktdfin.memory.recall import Recall
     from ktdfin.memory.replay import Replay
     from ktdfin.probes import Probe
@@ -172,8 +173,8 @@ def audit(
 
     paths = [Path(source).expanduser() for source in given_sources if isinstance(source, str | os.PathLike)]
     if any(map(is_pack, paths)):
-        others = [*given_sources[1:], arms, judge, exposures, *typed.values()]
-        if not all(value is None or (isinstance(value, bool | list | dict) and not value) for value in others):
+        beside = [*given_sources[1:], arms, judge, exposures, *typed.values()]
+        if not all(value is None or (isinstance(value, bool | list | dict) and not value) for value in beside):
             raise UsageError("A pack is audited alone, with its author's options. Give only `--market` and `--out`.")
         return _audit_pack(paths[0], market, folder)
 
@@ -191,8 +192,12 @@ def audit(
     backtests = []
     if arms:
         backtests = read_arms(arms, name, prices, read_backtest, options)
-    if given_sources or not backtests:
-        backtests += read_backtests(given_sources, prices, **options)
+    verified = [source for source in given_sources if _was_verified(source)]
+    for source in verified:
+        backtests += _read_verified(source, prices, options)
+    others = [source for source in given_sources if not _was_verified(source)]
+    if others or not backtests:
+        backtests += read_backtests(others, prices, **options)
     if name != _UNNAMED and not arms:
         backtests = _named(backtests, name)
     _check_live(backtests, settings)
@@ -203,10 +208,23 @@ def audit(
     priced = next((backtest.market for backtest in backtests if backtest.market and not backtest.arm.twin), prices)
     settings = replace(settings, benchmark=read_benchmark(benchmark, priced, table_options(options)))
     result = audit_backtests(backtests, settings, studies)
-    result = with_next_steps(result, Invocation(given_sources, market, arms, typed))
+    if not verified:
+        result = with_next_steps(result, Invocation(given_sources, market, arms, typed))
     if folder is not None:
         save_audit(result, folder)
     return result
+
+
+def _was_verified(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and os.path.isfile(Path(source, "verify.json").expanduser())  # noqa: PTH113
+
+
+def _read_verified(folder: Folder, market: Market | None, options: Mapping[str, Any]) -> list[Backtest]:
+    from ktdfin.commands._verified_folder import read_verified
+
+    if market is None:
+        raise UsageError(f"{folder} holds the runs of `ktdfin verify`. Give the `--market` that they were served.")
+    return read_verified(Path(folder).expanduser(), market, options)
 
 
 def _audit_pack(path: Path, market: MarketSource | None, folder: Path | None) -> Audit:

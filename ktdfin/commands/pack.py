@@ -18,8 +18,8 @@ def pack(
 ) -> Path:
     """Pack a result with its inputs, so that a reviewer can read it and audit it again.
 
-    API keys are left out. The result of `audit`, `run` or `demo` is audited again from the pack, which is written only
-    if the numbers are the same.
+    API keys are left out. The result of `audit`, `verify`, `run` or `demo` is audited again from the pack, which is
+    written only if the numbers are the same.
 
     Parameters
     ----------

@@ -118,6 +118,7 @@ def verify(
         raise UsageError(f"The concurrency is {concurrency}. Give a number above 0.")
     typed = split_list(universe) if isinstance(universe, str | list | tuple) else []
     agent = AgentCommand(tuple(map(os.fspath, command)), every, tuple(typed))
+    agent.check_program()
     settings = audit_settings(cutoff, False, effect, None)
     calls = ProxySettings(upstream, "bright", date_pattern=date_pattern, budget=budget, price=price, sets_clock=True)
 

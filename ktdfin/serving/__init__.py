@@ -11,7 +11,7 @@ from ktdfin.serving._changed_bars import (
 )
 from ktdfin.serving._command import AgentCommand
 from ktdfin.serving._decisions import DailyDecisions, changed_decisions
-from ktdfin.serving._folder import VerifyFolder
+from ktdfin.serving._folder import FinishedExperiment, VerifyFolder, read_finished
 from ktdfin.serving._process import can_close_network
 from ktdfin.serving._stage import AgentStart, Run, RunOutcome, Stage, refusals_of
 from ktdfin.serving._workspace import WorkingFolder
@@ -22,6 +22,7 @@ __all__ = [
     "AgentStart",
     "Cut",
     "DailyDecisions",
+    "FinishedExperiment",
     "Run",
     "RunOutcome",
     "Sources",
@@ -37,5 +38,6 @@ __all__ = [
     "cuts_for",
     "earlier_requests",
     "other_requests",
+    "read_finished",
     "refusals_of",
 ]

@@ -44,11 +44,6 @@ class AgentCommand:
     spellings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not self.words or shutil.which(self.words[0]) is None:
-            raise UsageError(
-                f"There is no program {list(self.words[:1])}. Give it and its arguments apart, after two dashes, as in "
-                "-- python agent.py --tickers {tickers}."
-            )
         for name in self._names():
             if name not in _PLACEHOLDERS and name.lower() in (*_PLACEHOLDERS, *_NEAR_MISSES):
                 known = ", ".join(f"{{{each}}}" for each in _PLACEHOLDERS)
@@ -57,6 +52,18 @@ class AgentCommand:
             raise UsageError("{ticker} starts the agent once for each stock and day. Add {date}, or use {tickers}.")
         if self.every < 1:
             raise UsageError(f"`--every` is {self.every}. Give a number of trading days, at least 1.")
+
+    def check_program(self) -> None:
+        if not self.words or shutil.which(self.words[0]) is None:
+            raise UsageError(
+                f"There is no program {list(self.words[:1])}. Give it and its arguments apart, after two dashes, as in "
+                "-- python agent.py --tickers {tickers}."
+            )
+
+    @property
+    def placeholders(self) -> list[str]:
+        """Those that it has, in their braces."""
+        return [f"{{{name}}}" for name in _PLACEHOLDERS if self.has(name)]
 
     def has(self, *placeholders: str) -> bool:
         """Whether it has any of these."""

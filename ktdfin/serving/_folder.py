@@ -21,6 +21,34 @@ _OUTCOME = "outcome.json"
 
 
 @dataclass(frozen=True)
+class FinishedExperiment:
+    """What an audit of the folder needs to know of the agent. Its command is not kept, since that may hold a key.
+
+    Attributes
+    ----------
+    agent
+        As in `VerifyFolder`.
+    reading
+        The user's options for the agent's files.
+    """
+
+    agent: str
+    name: str
+    placeholders: list[str]
+    twins: int
+    has_shuffled_run: bool
+    reading: dict[str, Any]
+
+
+def read_finished(path: Path) -> tuple[dict[str, Any], dict[str, Any], FinishedExperiment]:
+    """The folder's settings and keys, and how it ended."""
+    stored = read_manifest(path / _MANIFEST, _FORMAT)
+    if not stored.get("finished"):
+        raise DataError(f"The runs in {path} are not finished. Repeat the `ktdfin verify` command that made them.")
+    return stored["settings"], stored["keys"], FinishedExperiment(**stored["finished"])
+
+
+@dataclass(frozen=True)
 class VerifyFolder:
     """`agent` is the digest of the agent and of what it may reach. A run of another one counts as unfinished."""
 
@@ -44,8 +72,11 @@ class VerifyFolder:
         refuse_changes(self.path, _KIND, differences(stored.get("settings", {}), settings))
         return dict(stored.get("keys", {}))
 
-    def save(self, settings: Mapping[str, Any], keys: Mapping[str, Any]) -> None:
-        write_json(self.path / _MANIFEST, {"format": _FORMAT, "kind": _KIND, "settings": settings, "keys": keys})
+    def save(
+        self, settings: Mapping[str, Any], keys: Mapping[str, Any], finished: FinishedExperiment | None = None
+    ) -> None:
+        stored = {"settings": settings, "keys": keys, "finished": finished}
+        write_json(self.path / _MANIFEST, {"format": _FORMAT, "kind": _KIND, **stored})
 
     def account(self, settings: ProxySettings) -> Account:
         """The budget, with what all runs have cost so far."""
@@ -67,7 +98,8 @@ class VerifyFolder:
             )
             outside = OutsideUse(**{kind: Counter(counts) for kind, counts in stored["outside"].items()})
             new_requests = [NewRequest(*each) for each in stored["new_requests"]]
-            return RunOutcome(traffic, outside, stored["asked"], new_requests, stored["shared_files"], stored["code"])
+            plain = {name: stored[name] for name in ("asked", "shared_files", "code", "was_enclosed")}
+            return RunOutcome(traffic, outside, new_requests=new_requests, **plain)
         except (KeyError, TypeError) as error:
             raise DataError(f"{path} is damaged ({error!r}). Delete it; no reply is paid for twice.") from error
 

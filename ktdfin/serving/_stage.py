@@ -29,7 +29,7 @@ from ktdfin.gateway import (
 )
 from ktdfin.llm import Account, Usage, scrub
 from ktdfin.market import Market
-from ktdfin.serving._process import Launch, run_agent
+from ktdfin.serving._process import Launch, can_close_network, run_agent
 from ktdfin.serving._router import Router, Traffic
 from ktdfin.serving._workspace import Stamps, WorkingFolder, Workspace, copy_files, workspace_from
 from ktdfin.serving.outside import Desk, Horizon, OutsideUse, Sources
@@ -146,6 +146,7 @@ class RunOutcome:
     new_requests: list[NewRequest] = field(default_factory=list)
     shared_files: list[str] = field(default_factory=list)
     code: int = 0
+    was_enclosed: bool = field(default_factory=can_close_network)
 
 
 class Stage:

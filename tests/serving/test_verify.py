@@ -52,8 +52,10 @@ def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_t
     assert len(prompts()) == 5 * 25
     assert not Path("lessons.txt").exists()
     assert not any(b"a-secret" in path.read_bytes() for path in Path("verdict").rglob("*") if path.is_file())
-    with pytest.raises(UsageError, match="Repeat that command"):
-        ktdfin.audit("verdict", MARKET)
+    Path("agent.py").rename("../agent.py")
+    assert ktdfin.audit("verdict", MARKET).to_dict()["verdicts"] == result.to_dict()["verdicts"]
+    assert ktdfin.audit(ktdfin.pack("verdict", MARKET, out="../pack.zip")).reproduced
+    Path("../agent.py").rename("agent.py")
     with pytest.raises(UsageError, match="window was"):
         verify("learns")
 
@@ -100,6 +102,7 @@ def test_an_agent_that_does_not_repeat_itself_is_neither_accused_nor_cleared(mod
 def test_an_agent_with_no_loop_gets_its_own_day_and_is_read_from_its_files_or_replies(model, habits):
     result = verify(habits, "{tickers}", "{start}", "{date}", "{out}")
     assert result.verdicts[0].lookahead.reason == "each_day"
+    assert ktdfin.audit(ktdfin.pack("verdict", MARKET, out="../pack.zip")).reproduced
     expected = [
         (asked(body)[0], canonical_symbol(ticker), action.title())
         for body in model.requests

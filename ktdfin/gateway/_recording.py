@@ -130,14 +130,15 @@ class Recording:
 
     def given_up(self, asked: Collection[str]) -> int:
         """How many of these requests were rejected, and were not answered in the same words with other options."""
-        answered: set[tuple[object, ...]] = set()
-        rejected: set[tuple[object, ...]] = set()
+        questions: dict[str, object] = {}
+        answered: set[str] = set()
         for _, call in self.lines():
-            if (call.get("digest") or call.get("path")) in asked:
+            name = call.get("digest") or call.get("path", "")
+            if name in asked and name not in answered:
                 request = call.get("request") or {}
-                question = (request.get("model"), *texts_seen(request)[-1:])
-                (answered if call.get("status") == 200 else rejected).add(question)
-        return len(rejected - answered)
+                questions[name] = (request.get("model"), *texts_seen(request)[-1:])
+                answered.update([name] if call.get("status") == 200 else [])
+        return len(set(questions.values()) - {questions[name] for name in answered})
 
     def unread(self) -> int:
         """How many calls showed a model something that is not text on record: an image, a search, an unknown route."""

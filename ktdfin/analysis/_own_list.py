@@ -24,11 +24,14 @@ class OwnList:
     over_index
         The list's daily return over the index, split into ``market``, ``style``, ``industry`` and ``selection``.
         None where the list is unknown, or is the index itself.
+    factor_timing
+        The list's own, which comes from its stocks' styles changing.
     """
 
     daily: pd.Series | None
     stated: bool
     over_index: pd.DataFrame | None = None
+    factor_timing: pd.Series | float = 0.0
 
 
 def own_list_of(
@@ -67,8 +70,9 @@ def own_list_of(
         ways_to_hold.append(by_money)
     weights = max(ways_to_hold, key=lambda way: np.vdot(way, specific))
     over_index = pd.DataFrame(_over_index(weights, model, days), extended.daily.index)
+    factor_timing = over_index.pop("factor_timing")
     beyond_list = extended.daily_return() - over_index["selection"]
-    return OwnList(beyond_list, stated, None if universe == "members" else over_index)
+    return OwnList(beyond_list, stated, None if universe == "members" else over_index, factor_timing)
 
 
 def _scaled(sizes: np.ndarray, exposure: float) -> np.ndarray:
@@ -90,11 +94,14 @@ def _listed(market: Market, days: range, universe: Universe, outside_index: bool
 def _over_index(weights: np.ndarray, model: FactorModel, days: range) -> dict[str, np.ndarray]:
     rows = slice(days.start, days.stop)
     leg = model.overnight
-    by_factor = leg.loadings.of_portfolio(weights, rows) * np.column_stack([part[rows] for part in leg.factors])
+    exposures = leg.loadings.of_portfolio(weights, rows)
+    factor_returns = np.column_stack([part[rows] for part in leg.factors])
+    by_factor = exposures * factor_returns
     first_industry = 1 + len(model.styles)
     return {
         "market": by_factor[:, 0] - weights.sum(axis=1) * np.nan_to_num(model.market.benchmark.returns[rows]),
         "style": by_factor[:, 1:first_industry].sum(axis=1),
         "industry": by_factor[:, first_industry:].sum(axis=1),
         "selection": (weights * np.nan_to_num(leg.specific[rows])).sum(axis=1),
+        "factor_timing": by_factor.sum(axis=1) - factor_returns @ exposures.mean(axis=0),
     }

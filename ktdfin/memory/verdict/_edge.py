@@ -8,7 +8,7 @@ from ktdfin.analysis import BacktestAnalysis, by_date
 
 
 def daily_edge(analyses: Sequence[BacktestAnalysis]) -> pd.DataFrame:
-    """By date: ``selection`` over the list, with trades during the day, and ``timing`` of the market and factors."""
+    """By date: ``selection``, with trades during the day, and ``timing`` of factors. Each is less the list's own."""
     return by_date(map(_edge_of, analyses))
 
 
@@ -25,4 +25,5 @@ def _edge_of(analysis: BacktestAnalysis) -> pd.DataFrame:
     selection = found.daily_return()
     if own_list and own_list.daily is not None:
         selection = own_list.daily
-    return pd.DataFrame({"selection": selection + found.daily_return("timing"), "timing": found.factor_timing})
+    timing = found.factor_timing - (own_list.factor_timing if own_list else 0.0)
+    return pd.DataFrame({"selection": selection + found.daily_return("timing"), "timing": timing})

@@ -64,6 +64,7 @@ class NewsFeed:
         real_period = real.periods(twin.key.real_first, twin.key.real_end)[period] if twin else period
         self._now = period_bounds(real)[0][real_period]
         self._real_day = real.days[real.day_of[real_period]].item()
+        self._real_eve = real.days[real.day_of[real_period - 1]].item()
         self._symbols = [real.symbols[column] for column in twin.real_columns] if twin else real.symbols
         self.withheld: set[object] = set()
 
@@ -110,7 +111,8 @@ class NewsFeed:
             return row.value
         unit = unit_of(row.item, row.value)
         self._episode.saw_undisguised |= unit is None
-        return self._translation.rescaled(row.value, unit or "ratio", row.symbol, row.published.date())
+        # The real run sets each figure as it was filed beside today's price, also after a split.
+        return self._translation.rescaled(row.value, unit or "ratio", row.symbol, self._real_eve)
 
     def _newest(self, columns: Sequence[int] | None, hours: float) -> Iterator[Article]:
         episode = self._episode

@@ -1,5 +1,7 @@
 """The reruns in which `verify` tests look-ahead. They are answered from a run's recording, and call no model."""
 
+import datetime as dt
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,6 +16,7 @@ from ktdfin.errors import DataError
 from ktdfin.serving import (
     AgentCommand,
     Cut,
+    LaterItems,
     Run,
     changed_after,
     changed_decisions,
@@ -44,7 +47,7 @@ class LookaheadTester:
 
     def test(self) -> ServingTest:
         inside = ServingTest("each_day") if self._command.has("date") else self._inside_the_window()
-        if inside.outcome == "changed" or not self._player.outcome(self._arm.run).outside.answered:
+        if inside.outcome == "changed" or not self._got_outside_data:
             return inside
         beyond = self._beyond_what_was_served()
         return beyond if beyond and (beyond.outcome == "changed" or inside.outcome in _PASSED) else inside
@@ -59,15 +62,15 @@ class LookaheadTester:
             return ServingTest("no_trades")
 
         same = self._started("same-bars")
-        changed = {
-            cut: self._started(f"changed-{cut.day}", market=changed_after(run.market, cut), cut=cut.day) for cut in cuts
-        }
+        changed = {cut: self._started_at(cut, only_sure=False) for cut in cuts}
         on_same_bars = self._differences(run, same)
         if on_same_bars:
             return ServingTest("unrepeatable", 0, tuple(on_same_bars))
-        by_cut = [
-            self._caused(self._differences(run, each, cut), _changed_at(cut), each) for cut, each in changed.items()
-        ]
+        by_cut = self._differences_by_cut(changed)
+        if any(by_cut) and self._got_outside_data:
+            by_cut = self._differences_by_cut({cut: self._started_at(cut, only_sure=True) for cut in cuts})
+            if not any(by_cut):
+                return ServingTest("maybe_unpublished")
         differences = tuple(each for found in by_cut for each in found or ())
         if differences and _has_sampled_replies(run):
             return ServingTest("sampled")
@@ -80,6 +83,19 @@ class LookaheadTester:
             return ServingTest("undated_request")
         return ServingTest("unchanged", len(cuts))
 
+    @property
+    def _got_outside_data(self) -> bool:
+        return bool(self._player.outcome(self._arm.run).outside.answered)
+
+    def _started_at(self, cut: Cut, only_sure: bool) -> Run:
+        market = self._arm.run.market
+        name = f"{'surely-' * only_sure}changed-{cut.day}"
+        return self._started(name, market=changed_after(market, cut), cut=cut.later_items(market, only_sure))
+
+    def _differences_by_cut(self, reruns: Mapping[Cut, Run]) -> list[_Differences]:
+        run = self._arm.run
+        return [self._caused(self._differences(run, each, cut), _changed_at(cut), each) for cut, each in reruns.items()]
+
     def _changes_the_first_request(self, rerun: Run) -> bool:
         first, _ = next(self._arm.run.recording.calls())
         return any(each.where == first and not each.date for each in self._player.outcome(rerun).new_requests)
@@ -88,13 +104,18 @@ class LookaheadTester:
         """Without ktdfin, a backtest is run today and its vendors withhold nothing. None if that does no harm."""
         steps = [replace(step, today=max(step.today, self._today)) for step in self._arm.run.steps]
         unchanged = self._started("nothing-withheld", steps=steps, is_lifted=True)
-        changed = self._started("later-items-changed", steps=steps, is_lifted=True, cut=self._arm.end)
+        later = LaterItems(dt.datetime.max, dt.date.max)
+        changed = self._started("later-items-changed", steps=steps, is_lifted=True, cut=later)
         differences = self._differences(unchanged, changed)
         if not differences:
             return ServingTest("rerun_failed") if differences is None else None
         by_chance = self._differences(unchanged, self._started("nothing-withheld-again", steps=steps, is_lifted=True))
         if by_chance != []:
             return ServingTest("unrepeatable", 0, tuple(by_chance)) if by_chance else ServingTest("rerun_failed")
+        changed = self._started("sure-items-changed", steps=steps, is_lifted=True, cut=replace(later, only_sure=True))
+        differences = self._differences(unchanged, changed)
+        if not differences:
+            return ServingTest("maybe_unpublished")
         cause = say("Fundamentals and news from after the decision were served, as its vendors do, and changed.")
         return ServingTest("changed", 0, tuple(self._caused(differences, cause, changed) or ()))
 

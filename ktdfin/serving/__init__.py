@@ -15,7 +15,7 @@ from ktdfin.serving._folder import FinishedExperiment, VerifyFolder, read_finish
 from ktdfin.serving._process import can_close_network
 from ktdfin.serving._stage import AgentStart, Run, RunOutcome, Stage, refusals_of
 from ktdfin.serving._workspace import WorkingFolder
-from ktdfin.serving.outside import Sources, VendorRecord
+from ktdfin.serving.outside import LaterItems, Sources, VendorRecord
 
 __all__ = [
     "AgentCommand",
@@ -23,6 +23,7 @@ __all__ = [
     "Cut",
     "DailyDecisions",
     "FinishedExperiment",
+    "LaterItems",
     "Run",
     "RunOutcome",
     "Sources",

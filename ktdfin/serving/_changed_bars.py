@@ -1,5 +1,6 @@
 """Look-ahead in an agent with its own loop: change the later bars, and see if an earlier decision moves."""
 
+import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,8 @@ import pandas as pd
 
 from ktdfin.backtests import Backtest, Contradiction, fill_table
 from ktdfin.gateway import NewRequest
-from ktdfin.market import Market
+from ktdfin.market import DAY, Market, period_bounds
+from ktdfin.serving.outside import LaterItems
 from ktdfin.wording import say
 
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d[\d:.]*")
@@ -38,12 +40,22 @@ class Cut:
         The last day whose trades must stay as they were.
     keeps_volume
         The day's own volume stays, because ktdfin makes the fills and limits them by it.
+    at_close
+        The fills are at the close, so the evening's news is later too.
     """
 
     day: np.datetime64
     at_open: bool
     last_trade: np.datetime64
     keeps_volume: bool = False
+    at_close: bool = False
+
+    def later_items(self, market: Market, only_sure: bool) -> LaterItems:
+        """An item with no time of day may have come before that day's open, and seldom has."""
+        opens, closes = (moments[np.searchsorted(market.days, self.day)] for moments in period_bounds(market))
+        moment = opens if self.at_open else closes if self.at_close else self.day + DAY
+        day = self.day - DAY if self.at_open and not only_sure else self.day
+        return LaterItems(pd.Timestamp(moment).to_pydatetime(), day.astype(dt.date), only_sure)
 
 
 def cuts_for(backtest: Backtest, market: Market) -> list[Cut]:
@@ -71,7 +83,7 @@ def cuts_for(backtest: Backtest, market: Market) -> list[Cut]:
         elif is_the_rule(at_next_open, at_close, at_open):
             cuts.append(Cut(market.days[row + 1], True, day))
         else:
-            cuts.append(Cut(day, False, day))
+            cuts.append(Cut(day, False, day, at_close=is_the_rule(at_close, at_open, at_next_open)))
     chosen = np.unique(np.linspace(0, len(cuts) - 1, min(len(cuts), _MOST_CUTS)).round().astype(int))
     return [cuts[position] for position in chosen]
 

@@ -24,6 +24,7 @@ _ABOUT_LOCAL_MODELS = ("/api/tags", "/api/show", "/api/version")  # Ollama's
 _YAHOO_SESSION = re.compile(r"(fc|guce|consent)\.yahoo\.com/.*|.*\.yahoo\.com/v1/test/getcrumb")
 _NOT_FOR_VENDORS = ("connection", "proxy-", "transfer-encoding", "accept-encoding", "expect", "if-", "range")
 _PARTS_OF_A_ROUTE = 3  # Later parts of a path tend to be tickers and ids.
+_MAY_BE_A_KEY = re.compile(r"(?=[\w-]*\d)[\w-]{16,}")
 _MOST_LISTED = 100
 
 
@@ -87,7 +88,7 @@ class Router:
 
     async def _respond(self, request: Request, host: str, address: str) -> Response:
         path = request.scope["path"]
-        route = address + "/".join(path.split("/")[: _PARTS_OF_A_ROUTE + 1])
+        route = address + _MAY_BE_A_KEY.sub("…", "/".join(path.split("/")[: _PARTS_OF_A_ROUTE + 1]))
         is_allowed = self._is_allowed(host, address)
         is_harmless = host == _VOCABULARIES or (host in LOOPBACK and path in _ABOUT_LOCAL_MODELS)
         if is_harmless or (is_allowed and _YAHOO_SESSION.fullmatch(host + path)):

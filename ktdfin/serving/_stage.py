@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -28,11 +28,11 @@ from ktdfin.gateway import (
     outgoing_client,
 )
 from ktdfin.llm import Account, Usage, scrub
-from ktdfin.market import Market
+from ktdfin.market import DAY, Market, period_bounds
 from ktdfin.serving._process import Launch, can_close_network, run_agent
 from ktdfin.serving._router import Router, Traffic
 from ktdfin.serving._workspace import Stamps, WorkingFolder, Workspace, copy_files, workspace_from
-from ktdfin.serving.outside import Desk, Horizon, OutsideUse, Sources
+from ktdfin.serving.outside import Desk, Horizon, LaterItems, OutsideUse, Sources
 from ktdfin.serving.vendors import ServedPrices
 from ktdfin.storage import write_text
 
@@ -89,7 +89,7 @@ class Run:
     replays
         For a rerun, the recording that answers its model calls.
     cut, is_lifted
-        For a rerun, as in `Horizon`.
+        For a rerun, as in `Horizon`. Where nothing is withheld, each step is cut after its own last day.
     """
 
     name: str
@@ -98,7 +98,7 @@ class Run:
     steps: Sequence[AgentStart]
     sources: Sources | None = None
     replays: Path | None = None
-    cut: np.datetime64 | None = None
+    cut: LaterItems | None = None
     is_lifted: bool = False
 
     def horizon(self, step: AgentStart) -> Horizon:
@@ -106,7 +106,12 @@ class Run:
             assert self.sources is not None
             return self.sources.translation.real_day(shown.astype(dt.date))
 
-        cut = None if self.cut is None else real_day(min(self.cut, step.last_day))
+        cut = self.cut
+        if cut and self.is_lifted:
+            # A decision is filled at the next open, so it may know all that has a time before that.
+            opens = period_bounds(self.market)[0]
+            next_open = np.append(opens[opens >= step.last_day + DAY], step.last_day + DAY)[0]
+            cut = replace(cut, moment=next_open.astype(dt.datetime), day=real_day(step.last_day))
         return Horizon(real_day(step.last_day), real_day(step.adjusted_to), cut, self.is_lifted)
 
     @property

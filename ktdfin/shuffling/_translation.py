@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ktdfin.market import Market, Security, is_a_share
+from ktdfin.market import A_SHARE, Market, Security, is_a_share
 from ktdfin.masking import TextMask, shift_dates
 from ktdfin.masking.text import Mention, RelativeCalendar, Replacement, apply_replacements, known_securities
 from ktdfin.shuffling._bars import is_split
@@ -29,6 +29,7 @@ class Translation:
     def __init__(self, real: Market, key: TwinKey | None = None) -> None:
         self.real = real
         self.key = key
+        self.is_chinese = real.rules.currency == A_SHARE.currency
         self._shown = dict(key.labels) if key else {}
         self._real = {shown: real for real, shown in self._shown.items()}
 
@@ -67,6 +68,10 @@ class Translation:
             return 0
         real, shown = self.key.real_start.astype(dt.date), self.key.start.astype(dt.date)
         return int((shown.year - real.year) * 12 + shown.month - real.month - (shown.day < real.day))
+
+    @property
+    def whole_years(self) -> int:
+        return self.whole_months // 12
 
     def _moved(self, day: dt.date, shift: int, gap: dt.timedelta) -> dt.date:
         if day.year not in _YEARS:

@@ -10,8 +10,8 @@ import pytest
 
 import ktdfin
 from ktdfin.market import Window
-from ktdfin.serving.outside import Desk, Horizon, Sources, VendorRecord
-from ktdfin.shuffling import Translation, twin_market
+from ktdfin.serving.outside import Desk, Horizon, LaterItems, Sources, VendorRecord
+from ktdfin.shuffling import Translation, twin_market, unit_of
 
 KEY = "a-secret-key-0123456789"
 DAY = dt.date(2024, 5, 31)  # ten days before NVIDIA's split of ten for one
@@ -30,7 +30,7 @@ class Twinned:
         self.real_close = market.close[self.twin.real_days[row], market.columns[symbol]]
         self.shown_close = self.twin.market.close[row, 0]
 
-    def get(self, url, reply, body=None, is_twin=True):
+    def get(self, url, reply, body=None, is_twin=True, **horizon):
         def vendor(request):
             self.sent.append(request)
             return httpx.Response(200, **{"content" if isinstance(reply, bytes) else "json": reply})
@@ -38,9 +38,9 @@ class Twinned:
         translation = Translation(self.twin.real, self.twin.key if is_twin else None)
         sources = Sources(VendorRecord(self.folder), translation, [self.symbol])
         desk = Desk(sources, httpx.AsyncClient(transport=httpx.MockTransport(vendor)))
-        desk.horizon = Horizon(DAY, DAY)
+        desk.horizon = Horizon(DAY, DAY, **horizon)
         answer = asyncio.run(desk.reply(httpx.Request("POST" if body else "GET", url, json=body), "vendor", True))
-        self.use = desk.use
+        self.use, self.failures = desk.use, desk.failures
         return answer.body if isinstance(reply, bytes) else json.loads(answer.body)
 
 
@@ -82,7 +82,7 @@ def test_yahoo_s_statements_hide_a_later_split_and_wait_for_the_deadline_of_fili
     assert len(nvidia.sent) == 1
 
 
-def test_tushare_s_periods_stay_on_the_ends_of_quarters(markets, tmp_path):
+def test_tushare_s_periods_keep_their_place_in_the_year(markets, tmp_path):
     moutai = Twinned(markets["csi300"], "SH600519", tmp_path)
     fields = ["ts_code", "ann_date", "end_date", "basic_eps", "revenue"]
     items = [
@@ -94,7 +94,7 @@ def test_tushare_s_periods_stay_on_the_ends_of_quarters(markets, tmp_path):
     reply = {"code": 0, "data": {"fields": fields, "items": items}}
     [(period, eps)] = moutai.get("http://api.tushare.pro", reply, call)["data"]["items"]
     assert json.loads(moutai.sent[0].content)["params"] == {"ts_code": "600519.SH"}
-    assert period[4:] in ("0331", "0630", "0930", "1231") and "20240331" <= period < f"{moutai.shown_day:%Y%m%d}"
+    assert period[4:] == "0331" and "20240331" <= period < f"{moutai.shown_day:%Y%m%d}"
     assert moutai.shown_close / eps == pytest.approx(moutai.real_close / 19.16, rel=1e-3)
 
 
@@ -110,8 +110,65 @@ def test_a_feed_of_an_unknown_format_is_cut_and_relabelled_but_counts_as_undisgu
 
 @pytest.mark.parametrize(
     ("reply", "kind"),
-    [({"peRatio": 61.5}, "undated"), (b"<html>Nvidia is up today</html>", "undated"), (b"\x89PNG\0\xff", "unread")],
+    [
+        ({"consensus": "Strong Buy", "peers": []}, "undated"),
+        (b"<html>Nvidia is up today</html>", "undated"),
+        (b"\x89PNG\0\xff", "unread"),
+    ],
 )
 def test_a_reply_that_cannot_be_dated_or_read_is_noted(nvidia, reply, kind):
     nvidia.get("https://data.example/latest", reply, is_twin=False)
     assert getattr(nvidia.use, kind) == {"vendor": 1}
+
+
+def test_every_later_field_is_changed_in_a_rerun_and_no_earlier_one(nvidia):
+    story = {"title": "The stock has moved", "sentiment": "positive", "sentiment_score": 0.5, "stars": 4, "hot": True}
+    times = [
+        "2024-05-30T21:30:00Z",
+        "2024-05-30T19:30:00Z",
+        "2024-05-30T19:30:00",
+        "2024-05-30",
+    ]  # The close is at 20:00.
+    feed = [story | {"date": time} for time in times]
+    cut = LaterItems(dt.datetime(2024, 5, 30, 16), dt.date(2024, 5, 30))
+    evening, afternoon, _, untimed = nvidia.get("https://news.example/", feed, is_twin=False, cut=cut)
+    assert (afternoon, untimed) == (feed[1], feed[3])
+    assert [name for name in evening if evening[name] == feed[0][name]] == ["date"]
+
+
+@pytest.mark.parametrize(("only_sure", "changed"), [(True, [False, False, True]), (False, [False, True, True])])
+def test_a_statement_that_was_not_yet_due_is_changed_unless_only_sure_ones_are(nvidia, only_sure, changed):
+    points = [{"asOfDate": day, "reportedValue": {"raw": 1e9}} for day in ("2024-01-31", "2024-04-30", "2024-05-31")]
+    reply = {"timeseries": {"result": [{"meta": {"type": ["quarterlyNetIncome"]}, "quarterlyNetIncome": points}]}}
+    url = "https://query2.finance.yahoo.com/ws/fundamentals-timeseries/v1/finance/timeseries/NVDA"
+    cut = LaterItems(dt.datetime(2024, 6, 3, 9, 30), DAY, only_sure)
+    [series] = nvidia.get(url, reply, is_twin=False, cut=cut, is_lifted=True)["timeseries"]["result"]
+    assert [point["reportedValue"]["raw"] != 1e9 for point in series["quarterlyNetIncome"]] == changed
+
+
+def test_a_search_key_is_translated_and_a_key_in_any_place_is_not_stored(nvidia):
+    nvidia.get(f"https://news.example/{KEY}/s?searchkey={nvidia.label}&appid={KEY}", [])
+    assert nvidia.sent[0].url.params["searchkey"] == "NVDA"
+    assert KEY not in next(nvidia.folder.iterdir()).read_text("utf-8")
+
+
+def test_a_complaint_about_the_key_is_a_failure_although_its_status_is_200(nvidia):
+    nvidia.get("https://news.example/", {"Error Message": "the parameter apikey is invalid or missing."})
+    assert nvidia.failures and not list(nvidia.folder.iterdir())
+
+
+def test_jsonp_is_cut_like_json(nvidia):
+    reply = b'jQuery351({"list": [{"date": "2026-12-30 10:00:00", "title": "A later story"}]})'
+    assert nvidia.get("https://news.example/", reply) == b'jQuery351({"list": []})'
+
+
+@pytest.mark.parametrize(
+    ("names", "units"),
+    [
+        ("debt_equity EV/EBITDA price_book equity_multiplier 权益乘数 cogs_of_sales ebit_of_gr", {"ratio", None}),
+        ("retainedps dividends_per_common_share BasicContinuousOperations 每股收益", {"per share"}),
+        ("TotalRevenue net_income total_mv 营业收入", {"money"}),
+    ],
+)
+def test_a_small_figure_is_rescaled_only_if_its_name_is_that_of_an_amount(names, units):
+    assert {unit_of(name, 12.5) for name in names.split()} <= units

@@ -55,6 +55,12 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
         case "undated_request":
             moved = say("Its very first request changed with later data, and does not say which day it decides.")
             return Words(moved, say("Put each decision's date into its prompt, or give --date-pattern."))
+        case "maybe_unpublished":
+            used = say(
+                "Its decisions depend on items that may not have been out yet: a statement that was not yet due and "
+                "has no date of filing, or an item with no time of day from the day on which it traded at the open."
+            )
+            return Words(used, say("Let it wait for each statement's deadline, and read only earlier days' items."))
         case "no_trades":
             advice = say("Let it write its trades, weights or ratings.")
             return Words(say("Its results hold no dated trade that changed bars could move."), advice)

@@ -5,7 +5,16 @@ import re
 from typing import Any
 
 from ktdfin.serving.outside._delivery import Delivery
-from ktdfin.serving.outside._times import day_on_the_market, moved_day, moved_epoch, written_day
+from ktdfin.serving.outside._times import (
+    NAMES_A_PERIOD,
+    QUARTER_END,
+    day_on_the_market,
+    earliest_moment,
+    moved_day,
+    moved_epoch,
+    moved_period,
+    written_day,
+)
 
 _PUBLISHED = re.compile(
     r"(time|date)?_?publish(ed)?_?(at|on|utc|time|date)?|pub_?(date|time)|providerPublishTime|display_?time"
@@ -15,8 +24,11 @@ _PUBLISHED = re.compile(
 # A plain date may be that of a coming event, unless the item is an article.
 _ANY_TIME = re.compile(r"date|time|datetime|timestamp", re.IGNORECASE)
 _ARTICLE = re.compile(r"title|headline|content|summary|text|body", re.IGNORECASE)
-_LONGEST_LABEL = 40  # characters
-_LARGEST_COUNT = 100_000
+_ENVELOPE = re.compile(
+    r"page|cursor|next|prev(ious)?(_url)?$|typename|definition|^(total_?)?(count|total|hits|results|items|found)(total)?$"
+    r"|^(limit|offset|size|status|code|msg|message|success|error|version|query|symbol|ticker|(request_?)?id)$",
+    re.IGNORECASE,
+)
 
 
 def delivered_json(content: Any, delivery: Delivery) -> Any:
@@ -36,7 +48,7 @@ def delivered_text(text: str, delivery: Delivery) -> str:
 def _value(name: str, value: Any, delivery: Delivery, is_dated: bool) -> Any:
     if isinstance(value, list):
         items = ((item, _published(item, delivery.zone)) for item in value)
-        kept = [(item, day) for item, day in items if day is None or delivery.admits(day)]
+        kept = [(item, day) for item, day in items if day is None or delivery.admits(*day)]
         delivery.is_undisguised |= bool(kept)
         delivery.is_undated |= not is_dated and any(day is None for _, day in kept)
         return [_value(name, item, delivery, is_dated or day is not None) for item, day in kept]
@@ -57,6 +69,13 @@ def _value(name: str, value: Any, delivery: Delivery, is_dated: bool) -> Any:
 
 def _shown(name: str, value: Any, delivery: Delivery) -> Any:
     move = delivery.translation.shown_day
+    if (
+        isinstance(value, str)
+        and delivery.translation.is_chinese
+        and NAMES_A_PERIOD.search(name)
+        and QUARTER_END.match(value)
+    ):
+        return moved_period(value, delivery.translation.whole_years)
     if isinstance(value, str):
         epoch = moved_epoch(name, int(value), move, delivery.zone) if re.fullmatch(r"\d{9,13}", value) else None
         symbol = delivery.own_stock(value) if re.search("symbol|ticker|code", name, re.IGNORECASE) else None
@@ -67,23 +86,21 @@ def _shown(name: str, value: Any, delivery: Delivery) -> Any:
     return value
 
 
-def _published(item: Any, zone: str) -> dt.date | None:
-    """The day that an item, or an object inside it, gives for its publication."""
+def _published(item: Any, zone: str) -> tuple[dt.date, dt.datetime | None] | None:
+    """The day and moment that an item, or an object inside it, gives for its publication."""
     if not isinstance(item, dict):
         return None
     is_article = any(map(_ARTICLE.fullmatch, item))
     for pattern in (_PUBLISHED, _ANY_TIME) if is_article else (_PUBLISHED,):
-        days = [day for key in item if pattern.fullmatch(key) and (day := day_on_the_market(item[key], zone))]
+        values = (value for key, value in item.items() if pattern.fullmatch(key))
+        days = {day: value for value in values if (day := day_on_the_market(value, zone))}
         if days:
-            return max(days)
+            return max(days), earliest_moment(days[max(days)], zone)
     return next(filter(None, (_published(inner, zone) for inner in item.values())), None)
 
 
 def _is_envelope(name: str, value: Any) -> bool:
-    if isinstance(value, str):
-        is_label = len(value) <= _LONGEST_LABEL and not re.fullmatch(r"-?\d+\.\d+%?", value)
-        return is_label or (" " not in value.strip() and value.isascii() and not value[0].isdigit())
-    return value is None or (isinstance(value, int) and (abs(value) < _LARGEST_COUNT or bool(re.search("id$", name))))
+    return value is None or value == "" or isinstance(value, bool) or _ENVELOPE.search(name) is not None
 
 
 def _has_feed(content: Any) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ktdfin.market import A_SHARE, Security, canonical_symbol
+from ktdfin.market import Security, canonical_symbol
 from ktdfin.masking.text import Mention
 from ktdfin.serving.outside._times import moved_day
 from ktdfin.shuffling import Translation, Unit, spelled_like, unit_of
@@ -15,11 +15,26 @@ from ktdfin.shuffling import Translation, Unit, spelled_like, unit_of
 LINKS = "/ktdfin-link/"
 
 _SOONEST_FILING = dt.timedelta(7)  # after the end of its period
-_US_DEADLINE = dt.timedelta(90)  # for an annual report, which is the longest
-_A_SHARE_DEADLINE = dt.timedelta(121)
+_INTERIM_DEADLINE = dt.timedelta(62)  # for a Chinese half year, which also covers a large US company's last quarter
+_ANNUAL_DEADLINE = dt.timedelta(90)
+_A_SHARE_ANNUAL_DEADLINE = dt.timedelta(121)
+_YEAR = re.compile(r"(19|20)\d\d")
 _ADDRESS = re.compile(r"""(xmlns[:\w]*=["'][^"']*)|(https?://[^/\s"'<>]+)/[^\s"'<>)\]]+""")
 # The text fields of a filing that say nothing of the company or the date.
 _PLAIN_FIELDS = re.compile(r"period|.*currency.*|.*type|.*surprise|filing_window|update_flag", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LaterItems:
+    """What a rerun changes: the items that came after `moment` on the market's clock, or with no time after `day`.
+
+    A statement with no date of filing may have come at any time from its period's end. With `only_sure`, it counts as
+    filed within a week, and otherwise when it was due.
+    """
+
+    moment: dt.datetime
+    day: dt.date
+    only_sure: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,14 +48,14 @@ class Horizon:
     anchor
         The day in whose shares its prices are counted.
     cut
-        In a rerun that tests look-ahead, what was surely published after this day is changed.
+        In a rerun that tests look-ahead, what is changed.
     is_lifted
-        In another such rerun, what was surely published after `last_day` is served, as are today's figures.
+        In some such reruns nothing is withheld, not even today's figures.
     """
 
     last_day: dt.date
     anchor: dt.date
-    cut: dt.date | None = None
+    cut: LaterItems | None = None
     is_lifted: bool = False
 
     @property
@@ -86,6 +101,7 @@ class Delivery:
         self.horizon = horizon
         self.is_twin = translation.key is not None
         self.zone = translation.real.rules.zone
+        self._nearest_years = round(translation.whole_months / 12)
         self._symbols = symbols
         self._links = links
         self._is_from_market = is_from_market
@@ -99,23 +115,30 @@ class Delivery:
     def up_to_the_cut(self) -> "Delivery":
         return Delivery(self.translation, self.horizon, self._symbols, self._links, stops_at_the_cut=True)
 
-    def admits(self, published: dt.date, or_as_late_as: dt.date | None = None) -> bool:
-        horizon = self.horizon
-        if self._stops_at_the_cut and horizon.cut and published > horizon.cut:
+    def admits(self, published: dt.date, moment: dt.datetime | None = None) -> bool:
+        """`moment` is the earliest at which it can have come, if it has a time of day."""
+        cut = self.horizon.cut if self._stops_at_the_cut else None
+        if cut and (moment > cut.moment if moment else published > cut.day):
             return False
-        if horizon.is_lifted and published > horizon.last_day:
-            return True
-        is_known = (or_as_late_as or published) <= horizon.last_day
-        self.withheld += not is_known
-        return is_known
+        return self._is_served(published)
 
-    def admits_filing(self, period_end: dt.date, filed: dt.date | None) -> bool:
-        """A statement with no date of filing counts as filed at the legal deadline."""
+    def admits_filing(self, period_end: dt.date, filed: dt.date | None, is_quarterly: bool = False) -> bool:
+        """A statement with no date of filing is served from the day on which it was due."""
         if filed:
             return self.admits(filed)
-        is_chinese = self.translation.real.rules.currency == A_SHARE.currency
-        deadline = _A_SHARE_DEADLINE if is_chinese else _US_DEADLINE
-        return self.admits(period_end + _SOONEST_FILING, period_end + deadline)
+        if self.translation.is_chinese and period_end.month == 12:
+            due = period_end + _A_SHARE_ANNUAL_DEADLINE
+        else:
+            due = period_end + (_INTERIM_DEADLINE if is_quarterly else _ANNUAL_DEADLINE)
+        cut = self.horizon.cut if self._stops_at_the_cut else None
+        if cut and (period_end + _SOONEST_FILING if cut.only_sure else due) > cut.day:
+            return False
+        return self._is_served(due)
+
+    def _is_served(self, published: dt.date) -> bool:
+        is_served = self.horizon.is_lifted or published <= self.horizon.last_day
+        self.withheld += not is_served
+        return is_served
 
     def admits_todays(self) -> bool:
         """For a figure that a vendor has only as it stands today."""
@@ -157,7 +180,7 @@ class Delivery:
         if value is None or isinstance(value, bool):
             return value
         if "year" in name.lower() and isinstance(value, int) and 1900 < value < 2100:
-            return value + round(self.translation.whole_months / 12)
+            return value + self._nearest_years
         if isinstance(value, int | float) and name != "cik":
             return self.figure(name, value, symbol, day)
         if not self.is_twin or _PLAIN_FIELDS.fullmatch(name):
@@ -166,7 +189,10 @@ class Delivery:
             return None
         if self.own_stock(value) == symbol:
             return self.ticker(value, symbol)
-        return moved_day(value, self.translation.shown_day) or (self.text(value) if "period" in name else None)
+        day_shown = moved_day(value, self.translation.shown_day)
+        if day_shown or "period" not in name:
+            return day_shown
+        return _YEAR.sub(lambda year: str(int(year[0]) + self._nearest_years), value)
 
     def text(self, text: str) -> str:
         """With the twin's tickers, names and dates. An address spells all three, so each gets a stand-in."""

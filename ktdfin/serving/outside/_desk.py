@@ -24,6 +24,9 @@ from ktdfin.shuffling import Translation
 _FORMATS = (_financial_datasets, _yahoo, _tushare)
 # What reading raises when a request or a reply is not laid out as its vendor's usually are.
 _ANOTHER_LAYOUT = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+_JSONP = re.compile(r"(\s*[\w.$]+\s*\()(.*)(\)\s*;?\s*)", re.DOTALL)
+_OF_AN_ERROR = re.compile(r"error|message|msg|note|information|detail|status|code|success", re.IGNORECASE)
+_KEY_OR_LIMIT = re.compile(r"key\b|token|limit|quota|frequency|premium|subscri|权限|频率", re.IGNORECASE)
 _JSON = "application/json; charset=utf-8"
 
 
@@ -120,7 +123,7 @@ class Desk:
 
     async def _from_vendor(self, request: httpx.Request, address: str, vendor: ModuleType | None) -> StoredReply:
         def complaint_in(body: bytes) -> str:
-            find = _tushare.complaint_in if vendor is _tushare else _limit_in
+            find = _tushare.complaint_in if vendor is _tushare else _complaint_in
             return _tried(lambda: find(json.loads(body))) or ""
 
         try:
@@ -135,12 +138,9 @@ class Desk:
         self, request: httpx.Request, reply: StoredReply, vendor: ModuleType | None, delivery: Delivery, address: str
     ) -> StoredReply | None:
         body = _body_shown(request, reply, vendor, delivery)
-        if reply.status == 200 and (delivery.is_undisguised or body is None) and not self._sources.serves_undisguised:
-            return None
-        if body and self.horizon.cut:
-            earlier = _body_shown(request, reply, vendor, delivery.up_to_the_cut())
-            body = with_later_items_changed(body, earlier or b"", _encoding_of(reply))
         if reply.status == 200:
+            if (delivery.is_undisguised or body is None) and not self._sources.serves_undisguised:
+                return None
             use = self.use
             use.answered[address] += 1
             flags = (delivery.withheld, delivery.is_undisguised, delivery.is_undated, body is None)
@@ -156,26 +156,34 @@ def _body_shown(
     if is_for_breakpoints(request):
         with suppress(zipfile.BadZipFile, ValueError):
             return delivered_breakpoints(reply.body, delivery)
-    encoding = _encoding_of(reply)
+    encoding = httpx.Response(200, headers={"content-type": reply.content_type}).encoding or "utf-8"
     try:
         text = reply.body.decode(encoding)
     except UnicodeDecodeError:
         return None
-    try:
-        content = json.loads(text)
+    wrapped = _JSONP.fullmatch(text)
+    before, inside, after = wrapped.groups() if wrapped else ("", text, "")
+
+    def shown(content: Any, delivery: Delivery) -> Any:
         known = _tried(vendor.delivered, request, content, delivery) if vendor and reply.status == 200 else None
-        return json.dumps(delivered_json(content, delivery) if known is None else known).encode(encoding)
+        return delivered_json(content, delivery) if known is None else known
+
+    try:
+        content = json.loads(inside)
+        whole = shown(content, delivery)
+        if delivery.horizon.cut:
+            whole = with_later_items_changed(whole, shown(content, delivery.up_to_the_cut()))
+        return (before + json.dumps(whole) + after).encode(encoding)
     except (ValueError, RecursionError):
         return None if "\0" in text else delivered_text(text, delivery).encode(encoding, "replace")
 
 
-def _encoding_of(reply: StoredReply) -> str:
-    return httpx.Response(200, headers={"content-type": reply.content_type}).encoding or "utf-8"
-
-
-def _limit_in(content: Any) -> str:
-    """Alpha Vantage tells of a limit or a wrong key with the status 200."""
-    return " ".join(content.values()) if content and content.keys() <= {"Information", "Note"} else ""
+def _complaint_in(content: Any) -> str:
+    """Some vendors tell of a wrong key or a limit with the status 200 or 400, in a reply that holds nothing else."""
+    if not all(map(_OF_AN_ERROR.search, content)):
+        return ""
+    said = " ".join(map(str, content.values()))
+    return said if _KEY_OR_LIMIT.search(said) else ""
 
 
 def _tried(read: Callable[..., Any], *arguments: Any) -> Any | None:

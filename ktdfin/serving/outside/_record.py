@@ -16,14 +16,15 @@ from urllib.parse import parse_qsl
 import httpx
 
 from ktdfin.errors import DataError
-from ktdfin.llm import scrub
 from ktdfin.storage import read_manifest, write_json
 
 _FORMAT = 1
 _PATIENCE = 120  # seconds
 _LARGEST_REPLY = 2**26  # bytes
 _SHORTEST_SECRET = 8
-SECRET = re.compile(r"(?<!page)(?<!page_)(key|token|secret|password|authorization|crumb)$", re.IGNORECASE)
+_IS_SECRET = re.compile(r"(api[-_]?key|secret|password|authorization|crumb)$", re.IGNORECASE)
+_MAY_BE_SECRET = re.compile(r"(?<!page)(?<!page_)(key|token|auth|app_?(id|code)|licen[cs]e)$", re.IGNORECASE)
+_OPAQUE = re.compile(r"(?=.*\d)[!-~]{12,}|[!-~]{20,}")
 _MAY_CHANGE = (401, 402, 403, 407, 408, 429)  # once the key is mended or the limit has passed
 
 
@@ -57,7 +58,7 @@ class VendorRecord:
         self, request: httpx.Request, client: httpx.AsyncClient, complaint_in: Callable[[bytes], str]
     ) -> StoredReply:
         """From the record, or else from the vendor. `complaint_in` finds an error that came with the status 200."""
-        question, secrets = _without_secrets(request)
+        _, secrets = _without_secrets(request)
         digest = digest_of(request)
         path = self._path / f"{digest}.json"
         async with self._locks[digest]:
@@ -70,8 +71,15 @@ class VendorRecord:
                 raise VendorFailure(complaint[:200], reply)
             stored = {"status": reply.status, "content_type": reply.content_type, "location": reply.location}
             body = base64.b64encode(reply.body).decode()
-            write_json(path, {"format": _FORMAT, "request": scrub(question), **stored, "body": body})
+            # A key can stand anywhere in a request, so only its digest is kept.
+            write_json(path, {"format": _FORMAT, "host": request.url.host, **stored, "body": body})
             return reply
+
+
+def is_secret(name: str, value: object) -> bool:
+    """A field such as ``searchkey`` may hold a key or a ticker, and its value tells which."""
+    may_be = _MAY_BE_SECRET.search(name) and _OPAQUE.fullmatch(str(value))
+    return bool(_IS_SECRET.search(name) or may_be)
 
 
 def digest_of(request: httpx.Request) -> str:
@@ -80,12 +88,12 @@ def digest_of(request: httpx.Request) -> str:
 
 
 def _without_secrets(request: httpx.Request) -> tuple[dict[str, Any], list[str]]:
-    secrets = [value.split()[-1] for name, value in request.headers.items() if SECRET.search(name) and value.strip()]
+    secrets = [value.split()[-1] for name, value in request.headers.items() if is_secret(name, value) and value.strip()]
 
     def public(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
         every = list(pairs)
-        secrets.extend(value for name, value in every if SECRET.search(name) and isinstance(value, str))
-        return sorted(((name, value) for name, value in every if not SECRET.search(name)), key=lambda pair: pair[0])
+        secrets.extend(value for name, value in every if is_secret(name, value) and isinstance(value, str))
+        return sorted(((name, value) for name, value in every if not is_secret(name, value)), key=lambda pair: pair[0])
 
     body: Any = hashlib.sha256(request.content).hexdigest() if request.content else None
     if "x-www-form-urlencoded" in request.headers.get("content-type", ""):

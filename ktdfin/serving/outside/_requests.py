@@ -9,10 +9,11 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 import httpx
 
-from ktdfin.market import canonical_symbol
+from ktdfin.market import canonical_symbol, is_a_share
 from ktdfin.masking.text import Mention
-from ktdfin.serving.outside._record import SECRET
-from ktdfin.serving.outside._times import moved_day, moved_epoch
+from ktdfin.serving.outside._record import is_secret
+from ktdfin.serving.outside._times import NAMES_A_PERIOD, QUARTER_END, moved_day, moved_epoch, moved_period
+from ktdfin.serving.vendors import ticker_for
 from ktdfin.shuffling import Translation, spelled_like
 
 _NAMES_A_STOCK = re.compile(r"symbols?$|tickers?$|code$|stock$|^[qs]$|query$|^path$", re.IGNORECASE)
@@ -73,8 +74,12 @@ class RequestTranslator:
         return value
 
     def _text(self, name: str, text: str) -> str:
-        if not text or SECRET.search(name):
+        if not text or is_secret(name, text):
             return text
+        period = QUARTER_END.search(text)
+        if period and self._translation.is_chinese and NAMES_A_PERIOD.search(name + text):
+            before, after = (self._text("", part) for part in (text[: period.start()], text[period.end() :]))
+            return before + moved_period(period[0], -self._translation.whole_years) + after
         tickers = [self._ticker(name, part) for part in text.split(",")]
         if any(tickers):
             return ",".join(ticker or part for ticker, part in zip(tickers, text.split(","), strict=True))
@@ -94,6 +99,8 @@ class RequestTranslator:
         real = None if text.isdecimal() and len(text) < len("000001") else self._translation.real_symbol(shown)
         if real and eastmoney:
             return f"{int(real.startswith('SH'))}.{real[2:]}"
+        if real and not is_a_share(real) and not real.isalpha():
+            return ticker_for(real)  # as the real run is given it, such as BRK-B
         return real and spelled_like(Mention("ticker", 0, len(text), text, shown), real, self._translation.real)
 
     def _epoch(self, name: str, value: float) -> float | None:

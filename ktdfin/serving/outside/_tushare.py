@@ -5,31 +5,30 @@ import json
 from typing import Any
 
 import httpx
-import pandas as pd
 
 from ktdfin.serving.outside._any_format import delivered_json
 from ktdfin.serving.outside._delivery import Delivery
 from ktdfin.serving.outside._own_rows import filings_of
-from ktdfin.serving.outside._times import written_day
+from ktdfin.serving.outside._times import moved_period, written_day
 
 HOSTS = r"api\.(waditu\.com|tushare\.pro)"
 
 _STATEMENTS = ("income", "balancesheet", "cashflow")
 _FILINGS = (*_STATEMENTS, "fina_indicator")
 _VALUATIONS = "daily_basic"
-_MONTHS_A_QUARTER = 3
+_CLOSE = dt.time(15)
 
 
 def for_vendor(request: httpx.Request, shown: httpx.Request, delivery: Delivery) -> httpx.Request:
-    """A period is moved back by whole quarters, and the fields that date a row are always asked for."""
+    """A period is moved back by whole years, and the fields that date a row are always asked for."""
     call, function = json.loads(request.content), _function(request)
     if function not in (*_FILINGS, _VALUATIONS):
         return request
     parameters, as_shown = call.get("params") or {}, json.loads(shown.content).get("params") or {}
     # In `fina_indicator`, these bound the periods. Elsewhere they bound the announcements.
     for name in ("period", "start_date", "end_date") if function == "fina_indicator" else ("period",):
-        if day := written_day(str(as_shown.get(name))):
-            parameters[name] = _by_quarters(day, -_quarters(delivery))
+        if written_day(shown_day := str(as_shown.get(name))):
+            parameters[name] = f"{int(shown_day[:4]) - delivery.translation.whole_years}{shown_day[4:]}"
     if asked := _fields(request):
         dates = ["trade_date"] if function == _VALUATIONS else ["end_date", "ann_date"]
         needed = ["ts_code", *dates, *(["f_ann_date"] if function in _STATEMENTS else [])]
@@ -55,12 +54,16 @@ def _row(row: dict[str, Any], delivery: Delivery) -> dict[str, Any] | None:
     symbol = delivery.own_stock(row["ts_code"])
     day = dt.date.fromisoformat(row.get("trade_date") or row["end_date"])
     dates = (written_day(row.get(name)) for name in ("ann_date", "f_ann_date", "trade_date"))
-    if not (symbol and delivery.admits_filing(day, max(filter(None, dates), default=None))):
+    published = max(filter(None, dates), default=None)
+    if "trade_date" in row:
+        is_admitted = delivery.admits(day, dt.datetime.combine(day, _CLOSE))
+    else:
+        is_admitted = delivery.admits_filing(day, published, is_quarterly=True)
+    if not (symbol and is_admitted):
         return None
     shown = delivery.filing(row, symbol, day)
     if delivery.is_twin and "end_date" in row:
-        shown["end_date"] = _by_quarters(day, _quarters(delivery))
-        shown["end_type"] = str(int(shown["end_date"][4:6]) // _MONTHS_A_QUARTER)
+        shown["end_date"] = moved_period(row["end_date"], delivery.translation.whole_years)
     return shown
 
 
@@ -93,13 +96,3 @@ def _function(request: httpx.Request) -> str:
 def _fields(request: httpx.Request) -> list[str]:
     fields = json.loads(request.content).get("fields") or []
     return [name.strip() for name in (fields.split(",") if isinstance(fields, str) else fields)]
-
-
-def _quarters(delivery: Delivery) -> int:
-    """Every Chinese company's periods end with the calendar's quarters, and agents ask for them by that day."""
-    return delivery.translation.whole_months // _MONTHS_A_QUARTER
-
-
-def _by_quarters(day: dt.date, quarters: int) -> str:
-    moved = pd.Timestamp(day) + pd.DateOffset(months=quarters * _MONTHS_A_QUARTER)
-    return f"{moved + pd.offsets.MonthEnd(0) if pd.Timestamp(day).is_month_end else moved:%Y%m%d}"

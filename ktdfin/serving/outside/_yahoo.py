@@ -27,6 +27,7 @@ _CODES = {"EQ4P8": "EPS", "EQBQ4": "EPS", "EQNN0": "DividendPerShare", "EQAFC": 
 _NAMES = ("longName", "shortName")
 _INDUSTRY = ("sector", "industry", "sectorDisp", "industryDisp")
 _PLAIN_FIELDS = ("quoteType", "currency", "financialCurrency", "country")
+_DESCRIPTIONS = ("assetProfile", "summaryProfile", "quoteType")  # Their words say nothing of how the stock has done.
 _SEARCHED_FIELDS = ("symbol", "shortname", "longname", "quoteType", "exchange")
 _LONGEST_QUARTER = 300  # days between the periods of a table that is not annual
 
@@ -55,7 +56,7 @@ def _series(series: dict[str, Any], ticker: str, symbol: str, delivery: Delivery
     for point in filter(None, series.get(kind) or []):
         period_end = dt.date.fromisoformat(point["asOfDate"])
         filed = written_day(point.get("filed"))  # Only a market's own rows have it.
-        if delivery.admits_filing(period_end, filed):
+        if delivery.admits_filing(period_end, filed, is_quarterly=not kind.startswith("annual")):
             shown = {"asOfDate": str(delivery.translation.shown_day(period_end))}
             shown |= {field: point[field] for field in ("periodType", "currencyCode") if field in point}
             values = {field: point[field]["raw"] for field in ("reportedValue", "restatedValue") if point.get(field)}
@@ -92,7 +93,9 @@ def _summary(modules: dict[str, Any], symbol: str, delivery: Delivery) -> dict[s
         if delivery.is_twin:
             kept |= {name: shown.name_en or shown.name for name in _NAMES if name in kept}
             kept |= {name: shown.industry or None for name in _INDUSTRY if name in kept}
-        figures = {name: value for name, value in fields.items() if not isinstance(value, str) and name != "maxAge"}
+        figures = {name: value for name, value in fields.items() if name not in (*kept, "maxAge")}
+        if module in _DESCRIPTIONS:
+            figures = {name: value for name, value in figures.items() if not isinstance(value, str)}
         summary[module] = kept | figures if figures and delivery.admits_todays() else kept
     return summary
 

@@ -87,7 +87,8 @@ def _book_checks(fills: Fills) -> list[Finding | None]:
     if basis in ("trades", "holdings", "nav"):
         found.append(non_trading_day(fills))
     # The books as a whole have the last word, where no check has named a fault.
-    if replayed and not any(finding and finding.count and not finding.warning for finding in found):
+    faults = {finding.check for finding in found if finding and finding.count and not finding.warning}
+    if replayed and not faults.difference(voided(backtest)):
         found.append(reconciliation(fills, replayed))
     return found
 

@@ -20,7 +20,7 @@ from ktdfin.backtests._backtest import (
 )
 from ktdfin.backtests._books import Books
 from ktdfin.backtests._delistings import after_delisting, last_bars
-from ktdfin.backtests._ex_ratios import SMALL_SPLITS, dividends_due
+from ktdfin.backtests._ex_ratios import SMALL_SPLITS, declared_split, dividends_due
 from ktdfin.backtests._performance import rebuild, total_return
 from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
@@ -41,6 +41,7 @@ __all__ = [
     "adjustment_table",
     "after_delisting",
     "caveats_in",
+    "declared_split",
     "dividends_due",
     "fill_table",
     "fills_from_weights",

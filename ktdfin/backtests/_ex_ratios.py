@@ -7,17 +7,20 @@ from ktdfin.market import A_SHARE, Rules
 
 LARGEST_DIVIDEND = 1.12  # a larger ex-date ratio holds a split
 _REVERSE_SPLIT = 0.95  # A ratio between this and 1 is a vendor's correction.
+_ONE_FOR_TEN = 1.098  # An A-share's smallest usual bonus, less rounding. Few pay a dividend that large.
 _TWO_FOR_ONE = 1.99
 SMALL_SPLITS = (6 / 5, 5 / 4, 4 / 3, 3 / 2)
 _FACTOR_ROUNDING = 0.002
 
 
-def split_part(ratios: np.ndarray, rules: Rules, largest_dividend: float = LARGEST_DIVIDEND) -> np.ndarray:
+def split_part(ratios: np.ndarray, rules: Rules, largest_dividend: float | None = None) -> np.ndarray:
     """What each ex-date multiplies a holding by. The rest of its ratio is a dividend.
 
     A-shares give bonus shares in tenths, mostly on the day of a dividend. Elsewhere a split has a day of its own.
     """
-    grown = np.floor(ratios * 10 + 0.05) / 10 if rules.name == A_SHARE.name else ratios
+    in_tenths = rules.name == A_SHARE.name
+    largest_dividend = largest_dividend or (_ONE_FOR_TEN if in_tenths else LARGEST_DIVIDEND)
+    grown = np.floor(ratios * 10 + 0.05) / 10 if in_tenths else ratios
     return np.select([ratios > largest_dividend, ratios < _REVERSE_SPLIT], [grown, ratios], 1.0)
 
 

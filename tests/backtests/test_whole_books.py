@@ -148,6 +148,23 @@ def test_a_last_value_that_only_a_price_within_its_day_gives_is_a_doubt(sp500, p
     assert books_of(table.assign(equity=equity), sp500, cash=1e5)[1].status == status
 
 
+def test_odd_lots_that_come_from_adjusted_prices_do_not_stop_the_reconciliation(csi300):
+    rows = csi300.days.searchsorted(np.array(["2023-03-01", "2023-09-01"], "datetime64[D]"))
+    column = csi300.columns["SH600028"]
+    prices = (csi300.close[rows, column] * csi300.adj_factor[rows, column] / csi300.adj_factor[-1, column]).round(2)
+    table = trades(*zip(csi300.days[rows], ["SH600028"] * 2, ["buy", "sell"], [10_000] * 2, prices, strict=True))
+    (analysis,) = audit(table, csi300, cash=1e5).backtests
+    assert {finding.check: finding.count for finding in analysis.checks}["reconciliation"] == 0
+
+
+def test_one_bonus_share_for_ten_is_no_dividend(csi300):
+    # 海天味业 gave it on 2022-04-29, with 7.60 in cash for the ten.
+    rows = csi300.days.searchsorted(np.array(["2022-04-28", "2022-05-09"], "datetime64[D]"))
+    closes = csi300.close[rows, csi300.columns["SH603288"]]
+    table = trades(*zip(csi300.days[rows], ["SH603288"] * 2, ["buy", "sell"], [1000] * 2, closes, strict=True))
+    assert "made 1,000 shares of SH603288 into 1,100" in books_of(table, csi300, cash=1e5)[1].summary
+
+
 def test_selling_as_many_shares_after_a_spin_off_is_no_fault(sp500):
     table = trades(("2024-03-25", "MMM", "buy", 100, 104.84), ("2024-04-05", "MMM", "sell", 100, 91.02))
     assert books_of(table, sp500, cash=1e5)[1].status == "not_found"

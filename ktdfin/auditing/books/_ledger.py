@@ -10,8 +10,8 @@ from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import rescaled_fills
 from ktdfin.auditing._fills import Fills, when
 from ktdfin.auditing.books._worth import earned_on_credit
-from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, dividends_due, total_return
-from ktdfin.backtests.tabular import DIVIDENDS
+from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, declared_split, dividends_due, total_return
+from ktdfin.backtests.tabular import DIVIDENDS, SPLITS
 from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
@@ -168,7 +168,7 @@ def stated_surplus(books: Books) -> Surplus:
         return Surplus(gap, gap)
     dividends = np.abs(dividends_due(books)).sum()
     misses = np.abs(stated["equity"].iloc[-1] + np.array([[0], [dividends]]) - _usual_values(books, day))
-    if (misses <= _EQUITY_TOLERANCE * abs(rebuilt[day]) + _DIVIDEND_DRIFT * dividends).any():
+    if (misses <= _EQUITY_TOLERANCE * abs(rebuilt[day]) + (_DIVIDEND_MARGIN - 1) * dividends).any():
         return Surplus()
     # An account with nothing left to value has one worth after the day's trades.
     return Surplus(max(gap - leeway, 0.0) if books.shares[day + 1].any() else gap, gap)
@@ -257,7 +257,12 @@ def _dividends(books: Books) -> np.ndarray:
 def _dividends_to_gain(books: Books) -> np.ndarray:
     """The most that a source can have gained on our books by each day, by its own way with dividends."""
     due = dividends_due(books)
-    credited = due.sum(axis=1) if books.backtest.ex_dates else books.adjustments.get(DIVIDENDS, 0.0)
+    credited = due.sum(axis=1)
+    if not books.backtest.ex_dates:
+        # Dividends that adjusted prices reinvest are booked as shares, together with the splits.
+        splits = declared_split(books.take(books.market.ex_ratio, 1.0), books.market.rules)
+        split_off = (books.shares[:-1] * (splits - 1) * books.marks[1:]).sum(axis=1)
+        credited = books.adjustments.get(DIVIDENDS, 0.0) + books.adjustments.get(SPLITS, 0.0) - split_off
     uncredited = np.cumsum(due.clip(min=0).sum(axis=1) - credited).clip(min=0)
     return uncredited + _DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
 

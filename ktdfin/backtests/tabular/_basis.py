@@ -21,6 +21,7 @@ _BY_CHANCE = 0.01
 _FEWEST_FOR_SLIPPAGE = 3
 _FEWEST_FOR_A_MISS = 5
 _MOST_SLIPPAGE = 0.0101
+_BELOW_BONUSES = (1.098, 1.198)  # One bonus share for ten is no larger than some A-shares' dividends.
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
 
 
@@ -118,12 +119,16 @@ def _best_basis(
     if fit.inside < max(traded.inside, _nearly_all(len(sample))):
         return None
     # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
-    is_far = np.abs(np.log(scale)).max() > np.log(LARGEST_DIVIDEND) and (name == "splits" or len(sample) > 1)
+    farthest = np.exp(np.abs(np.log(scale)).max())
+    is_far = farthest > _BELOW_BONUSES[0] if name == "splits" else farthest > LARGEST_DIVIDEND and len(sample) > 1
     # Most prices are adjusted up to a day as late as the market's last, so that base is one guess and not one of many.
     guesses = 1 if (market.adj_factor[base, columns] == market.adj_factor[-1, columns]).all() else len(tried)
     is_exact = fit.exact >= _nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
     if not (is_exact or (is_far and fit.inside > traded.inside)):
         return None
+    if name == "full" and not is_exact:
+        # Prices from within their bars fit several base days alike, and the latest is the most likely.
+        base = max(day for other, basis, _, day, _ in tried if basis == name and other.inside == fit.inside)
     columns, position = np.unique(cells.column, return_inverse=True)
     factors = _factors(market, columns, largest_dividend)
     scale = np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0)
@@ -157,8 +162,8 @@ def _basis_of_round_trips(
 def _readings(market: Market) -> Iterator[tuple[BasisName, float | None]]:
     """Each basis, with the largest ex-date ratio that it leaves in the prices."""
     yield "splits", LARGEST_DIVIDEND
-    if market.rules.name != A_SHARE.name:
-        yield "splits", _SMALL_SPIN_OFF
+    for largest_dividend in _BELOW_BONUSES if market.rules.name == A_SHARE.name else (_SMALL_SPIN_OFF,):
+        yield "splits", largest_dividend
     yield "full", None
 
 
@@ -185,11 +190,14 @@ class _Bars:
         """How far each price is from its open or its close, apart from a slippage that nearly all of them pay."""
         misses = [self.price / scale / auction - 1 for auction in (self.open, self.close)]
         for miss in misses if self.is_first.sum() >= _FEWEST_FOR_SLIPPAGE else ():
-            paid = (self.side * miss)[np.isfinite(miss)]
-            slippage = np.median(paid) if len(paid) else 0.0
-            rest = np.abs(miss - self.side * slippage)
-            if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and (rest <= self.tolerance).sum() >= _nearly_all(len(paid)):
-                return rest
+            known = np.isfinite(miss)
+            paid = (self.side * miss)[known]
+            # Rounding to the cent hides a small slippage in a low price, so the highest price is asked too.
+            for slippage in (np.median(paid), paid[self.price[known].argmax()]) if len(paid) else ():
+                rest = np.abs(miss - self.side * slippage)
+                nearly_all_pay = (rest <= self.tolerance).sum() >= _nearly_all(len(paid))
+                if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and nearly_all_pay:
+                    return rest
         return np.fmin(*np.abs(misses))
 
     def fit(self, scale: np.ndarray) -> _BasisFit:

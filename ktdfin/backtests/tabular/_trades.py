@@ -234,7 +234,7 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
             "next-open": say("{n:,} trades have no price and fill at the next day’s open.", n=filled),
         }
         # The file's cash rests on its own prices, which are unknown.
-        sheet.note(Caveat(notes[fill], doubt=False, voids=("ledger_break", "negative_cash")))
+        sheet.note(Caveat(notes[fill], doubt=False, voids=("ledger_break", "negative_cash", "reconciliation")))
     if lost.any():
         names = some(rows["symbol"][lost].unique())
         note = say("{n:,} trades are left out for lack of any price: {names}.", n=int(lost.sum()), names=names)

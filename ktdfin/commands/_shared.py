@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-import shlex
-import subprocess
 import sys
 import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ktdfin.commands._command import Values
 from ktdfin.commands._flags import PATH, Flag
+from ktdfin.commands._save_figures import checked_format, save_figures
 from ktdfin.errors import UsageError
 
 if TYPE_CHECKING:
@@ -75,6 +74,11 @@ BUDGET = _limit_flag(
     default="auto",
     **AS_BUDGET,
 )
+RESUME_ANYWAY = _limit_flag(
+    "resume_anyway",
+    "Keep the stored work although the model's URL, the agent's code or a company's name has changed.",
+    bool,
+)
 LIMITS = (
     BUDGET,
     _limit_flag("concurrency", "Calls in flight at once.", int, default=8, metavar="N"),
@@ -82,11 +86,7 @@ LIMITS = (
     _limit_flag("timeout", "Seconds to wait for the whole of a reply.", float, default=600.0, metavar="SECONDS"),
     _limit_flag("retries", "How often a failed call is sent again.", int, default=10, metavar="N"),
     _limit_flag("skip_refused", "Count a prompt that the provider keeps rejecting as unanswered.", bool),
-    _limit_flag(
-        "resume_anyway",
-        "Keep the stored work although the model's URL, the agent's code or a company's name has changed.",
-        bool,
-    ),
+    RESUME_ANYWAY,
 )
 
 
@@ -171,15 +171,25 @@ FAIL_ON = Flag(
 FAIL_ON_MEMORY = replace(FAIL_ON, help="Exit with 1 if memory is found.", metavar="memory")
 
 
+FIGURES = Flag(
+    "figures", "Also save the report's figures as files, in figures/.", metavar="svg|pdf", parse=checked_format
+)
+
+
 def typed(*arguments: object) -> str:
     """A ktdfin command that can be pasted into this system's shell."""
-    words = ["ktdfin", *map(str, arguments)]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    from ktdfin.commands._typed import joined
+
+    return joined(["ktdfin", *map(str, arguments)])
 
 
-def print_report_path(out: Path) -> None:
+def print_report_path(result: Any, out: Path) -> None:
+    """Also save the result's figures, if the command was given --figures."""
     from ktdfin.report import print_text
 
+    suffix = click.get_current_context().params.get(FIGURES.keyword)
+    if suffix:
+        print_text(f"Figures: {len(save_figures(result, out / 'figures', suffix))} in {out / 'figures'}")
     print_text(f"Report: {out / 'report.html'}", "bold")
 
 
@@ -188,6 +198,6 @@ def conclude(audit: Audit, out: Path, fail_on: Sequence[str] = ()) -> None:
     from ktdfin.report import print_audit
 
     print_audit(audit)
-    print_report_path(out)
+    print_report_path(audit, out)
     if any(verdict.answers[key].status == "found" for verdict in audit.verdicts for key in fail_on):
         sys.exit(1)

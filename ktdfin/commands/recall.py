@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import File, Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     CONFIG,
     FAIL_ON_MEMORY,
+    FIGURES,
     LANG,
     LIMITS,
     MODEL,
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from ktdfin.memory.recall import Recall
 
 
+@recorded
 def recall(
     market: MarketSource,
     *,
@@ -146,7 +149,7 @@ def load_recall(source: Folder | Recall) -> Recall:
         "The questions": ["period", "batch", "questions", "answers"],
         "The verdict": ["effect", "fail_on"],
     },
-    extra=[*MODEL, *LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, LANG],
+    extra=[*MODEL, *LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, FIGURES, LANG],
 )
 def recall_command(keywords: Values, extra: Values) -> None:
     """Ask a model how stocks did, from names and dates alone.
@@ -163,6 +166,6 @@ def recall_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_recall(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])
     if "memory" in extra["fail_on"] and result.status == "found":
         sys.exit(1)

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     AS_PRICE,
     CONFIG,
     FAIL_ON_MEMORY,
+    FIGURES,
     LANG,
     LIMITS,
     MODEL_HEADING,
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from ktdfin.runner import RunFolder
 
 
+@recorded
 def replay(
     recording: Folder,
     market: MarketSource | None = None,
@@ -112,6 +115,7 @@ def replay(
         plan_replay,
         read_decision,
         read_decisions,
+        refuse_other_recording,
         send_replay,
         stored_design,
     )
@@ -136,7 +140,10 @@ def replay(
         "recorded_model": recorded_model,
     }
     sources = {"the digest of the recorded calls": _digest_of_calls(recorded), **names_of(prices.securities)}
-    design = stored_design(folder, settings, sources, anyway=bool(limits and limits.resume_anyway))
+    anyway = bool(limits and limits.resume_anyway)
+    design = stored_design(folder, settings, sources, anyway)
+    if design and not anyway:
+        refuse_other_recording(folder, design, recorded)
     if recorded_model or not is_one_agent:
         # A stored design has its model already.
         hint = design.model.name if design else model
@@ -288,7 +295,7 @@ def _name_at(recorded: Model, upstream: str | None) -> str:
         "upstream": {"metavar": "URL"},
         "price": AS_PRICE,
     },
-    extra=[*LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, LANG],
+    extra=[*LIMITS, *TABLE, FAIL_ON_MEMORY, CONFIG, FIGURES, LANG],
 )
 def replay_command(keywords: Values, extra: Values) -> None:
     """Ask an agent's recorded decisions again under other tickers and dates.
@@ -304,6 +311,6 @@ def replay_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_replay(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])
     if "memory" in extra["fail_on"] and result.status == "found":
         sys.exit(1)

@@ -11,7 +11,19 @@ from typing import TYPE_CHECKING, Any
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
-from ktdfin.commands._shared import AS_PRICE, CONFIG, FAIL_ON, LANG, LIMITS, MODEL, conclude, limits_from, model_from
+from ktdfin.commands._recorded import recorded
+from ktdfin.commands._shared import (
+    AS_PRICE,
+    CONFIG,
+    FAIL_ON,
+    FIGURES,
+    LANG,
+    LIMITS,
+    MODEL,
+    conclude,
+    limits_from,
+    model_from,
+)
 from ktdfin.commands.audit import audit_settings, save_audit
 from ktdfin.errors import UsageError
 
@@ -30,6 +42,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 
 
+@recorded
 def run(
     market: MarketSource,
     *,
@@ -164,7 +177,8 @@ def run(
     from ktdfin.commands._market import load_market
     from ktdfin.commands._next_steps import run_invocation, with_next_steps
     from ktdfin.commands._universe import check_traded, read_offer
-    from ktdfin.llm import Model
+    from ktdfin.llm import Model, check_cutoff
+    from ktdfin.market import refuse_hindsight
     from ktdfin.memory.verdict import power_of, twins_for
     from ktdfin.runner import (
         Grid,
@@ -194,11 +208,14 @@ def run(
         offered = chosen.universe
     deep = Model(model) if isinstance(model, str) else model
     quick = Model(quick_model) if isinstance(quick_model, str) else quick_model
+    for each in filter(None, [deep, quick]):
+        check_cutoff(each.name, settings.cutoff)
     source = agent
     if scores is not None:
         source = Path(scores).expanduser() if isinstance(scores, str | os.PathLike) else scores
     folder = RunFolder(Path(out).expanduser())
 
+    prices = folder.as_begun(prices)
     prices, windows = followed(folder, prices, split_list(window)) if follow else (prices, window)
     stored = folder.stored_grid()
     usual_masks = stored.masks if stored else ("bright", "blinded")
@@ -223,9 +240,11 @@ def run(
         twins_end=_last_day_of_twins(stored, follow),
         lag_days=stored.lag_days if stored else None,
     )
-    if isinstance(offered, tuple) and not follow:
-        for each in grid.windows:
-            check_traded(offered, prices, each)
+    for span in grid.windows:
+        if not isinstance(offered, tuple):
+            refuse_hindsight(prices, span)
+        elif not follow:
+            check_traded(offered, prices, span)
     if deep and preset and grid.modes != ("open-research",):
         raise UsageError(f"`--preset {preset}` decides what a model is shown. Leave out `--mode`.")
     player = deep or load_agent(source, grid.played(prices), grid.members(prices))
@@ -296,6 +315,7 @@ def _last_day_of_twins(stored: Grid | None, follow: bool) -> str | None:
         Flag("quick_price", "As `price`, for `quick_model`.", **AS_PRICE),
         FAIL_ON,
         CONFIG,
+        FIGURES,
         LANG,
     ],
 )

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
+from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import (
     AS_PATHS,
     AS_PRICE,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 _DEFAULT_OUT = "ktdfin-out/strategy"
 
 
+@recorded
 def strategy(
     files: File | Iterable[File] = (),
     market: MarketSource = "simulated",
@@ -132,7 +134,7 @@ def strategy(
     import ktdfin.report  # noqa: F401  It tells a notebook how to draw the result.
     from ktdfin import strategies as parts
     from ktdfin.commands._market import load_market
-    from ktdfin.llm import Model, Session, Usage, open_session
+    from ktdfin.llm import Model, Session, Usage, check_cutoff, open_session
     from ktdfin.market import parse_day
     from ktdfin.storage import claim_folder
     from ktdfin.strategies import StrategyAudit, StrategyFeed
@@ -149,6 +151,8 @@ def strategy(
     sources = parts.read_sources(paths, parts.read_description(description))
     wanted = parts.read_tasks(Path(tasks).expanduser()) if tasks else []
     settings = audit_settings(cutoff, model_free, effect)
+    if writer:
+        check_cutoff(writer.name, settings.cutoff)
     prices = load_market(market)
     first = None if start is None else parse_day(start, "`--start`")
     last = None if end is None else parse_day(end, "`--end`")
@@ -309,7 +313,7 @@ def strategy_command(keywords: Values, extra: Values) -> None:
         print_text(result)
         return
     print_strategies(result)
-    print_report_path(keywords["out"])
+    print_report_path(result, keywords["out"])
     for checked in result.strategies:
         found = [key for key, answer in checked.answers.items() if answer.status == "found"]
         if any(key in found or (key in GATES and not checked.outcomes[key]) for key in extra["fail_on"]):

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Unpack
 from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Day, Folder
 from ktdfin.commands._reading import READING
-from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, FAIL_ON, LANG, conclude
+from ktdfin.commands._recorded import recorded
+from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, FAIL_ON, FIGURES, LANG, conclude
 from ktdfin.errors import UsageError
 from ktdfin.wording import printable
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ktdfin.llm import Budget, Plan
 
 
+@recorded
 def verify(
     command: Sequence[str],
     market: MarketSource,
@@ -186,7 +188,7 @@ def _name_of(words: Sequence[str]) -> str:
         "price": AS_PRICE,
     },
     passed_on=[flag for flag in READING if flag.keyword not in ("start", "end", "fetch")],
-    extra=[FAIL_ON, LANG, CONFIG],
+    extra=[FAIL_ON, FIGURES, LANG, CONFIG],
 )
 def verify_command(keywords: Values, extra: Values) -> None:
     """Run your agent, unchanged, on real bars and their twins, and give a verdict.

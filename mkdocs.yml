@@ -52,6 +52,7 @@ nav:
       - docs/api.md
       - docs/reference.md
       - docs/verify-reference.md
+      - docs/audit-reference.md
       - docs/glossary.md
       - Files:
           - docs/tables.md

@@ -9,7 +9,6 @@ from ktdfin.market._market import VENDOR_FIELDS, Benchmark, Market, fill_forward
 from ktdfin.market._names import unmarked
 from ktdfin.market._rules import (
     A_SHARE,
-    CHINEXT_REFORM,
     CRYPTO,
     UNKNOWN,
     US,
@@ -32,7 +31,6 @@ __all__ = [
     "ALPHA9",
     "A_SHARE",
     "CHECKS",
-    "CHINEXT_REFORM",
     "CRYPTO",
     "DAY",
     "EXTRA_STYLES",

@@ -10,13 +10,11 @@ from ktdfin.auditing._adjusted import SLIPPAGE
 from ktdfin.auditing._fills import DUST, MATERIAL, FillBars, Fills, when
 from ktdfin.auditing.books._worth import earned_by, gain_over_waiting
 from ktdfin.backtests import Backtest, after_delisting, last_bars, total_return
-from ktdfin.market import CHINEXT_REFORM, Market
+from ktdfin.market import Market
 from ktdfin.wording import Text, say
 
 _SAME_PRICE = 1e-4
 _HALF_A_FEN = 0.005
-_MAIN_BOARD_REFORM = np.datetime64("2023-04-10")
-_BEIJING_MINIMUM = 100
 
 _STILL = 1e-3  # A NAV may move by this share over a closed day, through interest and fees.
 
@@ -67,9 +65,10 @@ def _limits(fills: Fills) -> tuple[np.ndarray, np.ndarray]:
 def _newly_listed(fills: Fills) -> np.ndarray:
     """Fills in the first days after a listing, which have no limit."""
     bars = fills.daily
-    unreformed = (fills.boards == "chinext") & (fills.date < np.datetime64(CHINEXT_REFORM))
-    unreformed |= np.char.endswith(fills.boards, "main") & (fills.date < _MAIN_BOARD_REFORM)
-    free_days = np.where(unreformed | (fills.boards == "beijing"), 1, 5)
+    free_days = np.zeros(len(fills))
+    for rules, rows in fills.rules.eras(fills.date):
+        for board, days in rules.free_days.items():
+            free_days[rows & (fills.boards == board)] = days
     listed_on = _bar_span(bars.market)[0][bars.columns]
     return (listed_on > 0) & (bars.rows - listed_on < free_days)
 
@@ -250,7 +249,7 @@ def lot_size(fills: Fills) -> Finding | None:
     if not rules.lot or books is None or fills.backtest.partial_fills:
         return None
     minimum = np.full(len(fills), np.nan)
-    for board, least in {"beijing": min(_BEIJING_MINIMUM, rules.lot), **rules.board_minimums}.items():
+    for board, least in rules.board_minimums.items():
         minimum[fills.boards == board] = least
 
     def odd(sizes: np.ndarray) -> np.ndarray:

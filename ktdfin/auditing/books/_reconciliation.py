@@ -32,8 +32,8 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
         # Costs also leave less to invest, so only a second replay takes them out exactly.
         possible = return_before_costs(fills)
     if agrees(possible):
-        most = max((1 + possible) * capital, books.equity[-1])
-        if books.equity[-1] + surplus.likely - most > material * capital:
+        explained = max((1 + possible) * capital - books.equity[-1], 0.0)
+        if total_return(books, surplus.likely) - total_return(books, explained) > material:
             return _unexplained_value(books, surplus.likely)
         return Finding("reconciliation", 0, say("The same orders give the claimed return, apart from costs."))
     worth = float(claimed - possible)

@@ -55,6 +55,7 @@ nav:
       - docs/reference.md
       - docs/calls.md
       - docs/verify-reference.md
+      - docs/audit-reference.md
       - docs/reports-reference.md
       - docs/attribution-reference.md
       - docs/baselines.md

@@ -34,6 +34,7 @@ from ktdfin.probes import (
 )
 
 ITEMS, HARDENING_ITEMS, REPEATS, MODELS = 200, 600, 200, 10
+FIRST_ALARM_SEED = 10_000  # Lower seeds were in use while the verdict's rules were written.
 
 
 def short(market: Market, items: int = ITEMS, **settings: object) -> Design:
@@ -95,7 +96,7 @@ def alarms(market: Market, _: str) -> None:
     members: dict[str, list[str]] = {}
     for column in np.argsort(-market.member.sum(axis=0), kind="stable"):
         members.setdefault(market.securities[column].board, []).append(market.symbols[column])
-    for seed in range(REPEATS):
+    for seed in range(FIRST_ALARM_SEED, FIRST_ALARM_SEED + REPEATS):
         design, cases = short(market, seed=seed), []
         for number, (period, column) in enumerate(draw_pairs(market, design)):
             item = Item(str(number), {}, {}, {"stock_id": str(number), "board": market.securities[column].board})

@@ -186,11 +186,12 @@ def _carry_out(
 
     folder = Path(_DEFAULT_OUT if out is None else out).expanduser()
     if dry_run:
-        return attack.plan(folder)
+        return attack.as_begun(folder).plan(folder)
     if out is None and not attack.models:
         return attack.run()
     if is_run_folder(folder):
         raise UsageError(f"{folder} holds a run, whose report would be replaced. Use a new `--out`.")
+    attack = attack.as_begun(folder)
     with open_session(folder, "probe", attack.stored_settings(), limits, progress) as session:
         result = attack.run(session)
         save_report(folder, probe_page(result), "probe.json", result.to_dict())

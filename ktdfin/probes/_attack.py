@@ -29,8 +29,9 @@ from ktdfin.market import Market
 from ktdfin.masking import prompts_name
 from ktdfin.probes._attackers import LocalAttacker, load_attackers
 from ktdfin.probes._conclusions import QUESTIONS, channel_summary, conclude, of_models, overall
+from ktdfin.probes._folder import REVISION, as_first_asked, is_from_an_earlier_release, with_earlier_boards
 from ktdfin.probes._guess import NAMED, Guess, Reader, Silence
-from ktdfin.probes._items import CHANNELS, Case, Design, Item, dropped, variants
+from ktdfin.probes._items import CHANNELS, Case, Design, Item, draw_cases, dropped, variants
 from ktdfin.probes._results import AttackerResult, Channel, Conclusion, Example, Probe
 from ktdfin.probes._scores import Score, Scorer
 from ktdfin.storage import differences, jsonable
@@ -67,6 +68,7 @@ class Attack:
 
     `channels` says who also answers the items with channels dropped: ``built-in``, ``all`` or ``none``.
     `prompts` names the recording that the cases were drawn from, if they were.
+    `earlier` is the folder in which an earlier release began this probe, if one did.
     """
 
     def __init__(
@@ -78,6 +80,7 @@ class Attack:
         channels: str = "none",
         level: str = "blinded",
         prompts: str = "",
+        earlier: Path | None = None,
     ) -> None:
         if channels not in ("built-in", "all", "none"):
             raise UsageError(f"`--channels` is {channels!r}. Use built-in, all or none.")
@@ -87,6 +90,10 @@ class Attack:
         self._market = market
         self._design = design
         self._channels = channels
+        self._sources = sources
+        self._earlier = earlier
+        # The prompts that were answered in words other than today's, by the model's name and the call's key.
+        self._outdated: dict[tuple[str, str], Request] = {}
         self._prompts = prompts_name(market, design.harden, design.calendar_days) if design else prompts
         self._attackers = load_attackers(sources, market, design)
         self.models = [attacker for attacker in self._attackers if isinstance(attacker, Model)]
@@ -96,6 +103,15 @@ class Attack:
         self._variants = {_WHOLE: list(cases)}
         self._reader = Reader(market, (case.symbol for case in cases))
         self._scorer = Scorer(market, cases, design.seed if design else 0, linked=design is None)
+
+    def as_begun(self, folder: Path) -> "Attack":
+        """The attack with which the folder goes on. An earlier release's keeps its items and its answered prompts."""
+        design = self._design
+        if design is None or not is_from_an_earlier_release(folder):
+            return self
+        market = with_earlier_boards(self._market)
+        cases = self._cases if market is self._market else draw_cases(market, design)
+        return Attack(market, cases, self._sources, design, self._channels, earlier=folder)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -108,7 +124,9 @@ class Attack:
         """What a folder of replies is tied to. More models and more channels may join it later."""
         sampling = sorted({_sampling(model) for model in self.models})
         # Recorded text may grow between two probes. Each reply is stored under its text, so none is misplaced.
-        fixed = self.settings if self._design else {"recorded_text": True}
+        fixed: dict[str, Any] = {"recorded_text": True}
+        if self._design:
+            fixed = self.settings | {"revision": None if self._earlier else REVISION}
         return fixed | {"market": self._market.fingerprint(), "sampling": sampling}
 
     def plan(self, folder: Path) -> Plan:
@@ -117,7 +135,8 @@ class Attack:
         stored = read_settings(folder, "probe") if has_replies(folder) else None
         changes = differences(stored, self.stored_settings()) if stored else []
         reply_length = f"{REPLY_TOKENS} tokens a reply"
-        plan = plan_calls(None if changes else folder, self._model_prompts(), f"{items:,} items", reply_length)
+        prompts = self._as_asked(self._model_prompts())
+        plan = plan_calls(None if changes else folder, prompts, f"{items:,} items", reply_length)
         notes = plan.notes if self.models else ("No attacker is a model, so nothing is paid for.",)
         return replace(plan, items=items, notes=notes, warnings=(*plan.warnings, *other_work(folder, changes)))
 
@@ -202,10 +221,20 @@ class Attack:
         }
         return prompts_for(self.models, requests)
 
+    def _as_asked(self, prompts: list[Prompt]) -> list[Prompt]:
+        return as_first_asked(self._earlier, prompts) if self._earlier else prompts
+
     def _ask_models(self, session: Session) -> None:
-        prompts = self._model_prompts()
-        for prompt, reply in zip(prompts, session.ask_all("probe", prompts), strict=True):
+        todays = self._model_prompts()
+        prompts = self._as_asked(todays)
+        for today, prompt, reply in zip(todays, prompts, session.ask_all("probe", prompts), strict=True):
             self._replies[prompt.model.name][prompt.key] = reply
+            if prompt.request.messages != today.request.messages:
+                self._outdated[prompt.model.name, prompt.key] = prompt.request
+
+    def _text_shown(self, attacker: str, key: str, item: Item) -> str:
+        outdated = self._outdated.get((attacker, key))
+        return outdated.messages[-1]["content"].removesuffix(_question(item)) if outdated else item.text
 
     def _result(
         self,
@@ -229,7 +258,7 @@ class Attack:
             refused=silent["refused"],
             unreadable=silent["unreadable"],
             too_long=silent["too_long"],
-            examples=self._examples(answers, found),
+            examples=self._examples(attacker.name, answers, found),
             by_stock=self._by_stock(answers, 1 if conclusions["identity"].score == "top1" else NAMED),
             **fields,
         )
@@ -242,11 +271,12 @@ class Attack:
             count["named"] += isinstance(guess, Guess) and case.symbol in guess.stocks[:guesses]
         return counts
 
-    def _examples(self, answers: Answers, found: Collection[str]) -> tuple[Example, ...]:
+    def _examples(self, attacker: str, answers: Answers, found: Collection[str]) -> tuple[Example, ...]:
         """Hits of an attacker that beat chance. Anyone else's are luck, and would only mislead."""
         securities = {security.symbol: security for security in self._market.securities}
         examples = []
-        for case, guess, dated in zip(self._cases, answers, self._scorer.dated(answers), strict=True):
+        are_dated = self._scorer.dated(answers)
+        for key, case, guess, dated in zip(self._keys(_WHOLE), self._cases, answers, are_dated, strict=True):
             if not found or not isinstance(guess, Guess):
                 continue
             rank = guess.stocks.index(case.symbol) + 1 if case.symbol in guess.stocks else None
@@ -254,7 +284,7 @@ class Attack:
             if hit:
                 example = Example(
                     alias=case.item.alias,
-                    text=case.item.text[:_LONGEST_EXAMPLE],
+                    text=self._text_shown(attacker, key, case.item)[:_LONGEST_EXAMPLE],
                     symbol=case.symbol,
                     name=securities[case.symbol].on(case.date).name if case.symbol in securities else "",
                     date=str(case.date),
@@ -281,6 +311,14 @@ class Attack:
                 say(
                     "Recorded texts share their aliases and day labels, so the tests shuffle whole stocks and move "
                     "all days together. The rates and intervals describe this one recording."
+                )
+            )
+        if self._outdated:
+            notes.append(
+                say(
+                    "Replies to an earlier release's prompts, whose names or price limits have since been corrected: "
+                    "{count:,}. A new --out asks the corrected ones.",
+                    count=len(self._outdated),
                 )
             )
         if self.models and self._market.simulated:
@@ -317,8 +355,11 @@ def system_message(market: Market, design: Design | None) -> str:
 
 
 def request_for(system: str, item: Item) -> Request:
-    question = f"{item.text}\n\nWhich security is {item.alias}, and what is the date? Answer with the JSON object."
-    return Request([{"role": "system", "content": system}, {"role": "user", "content": question}])
+    return Request([{"role": "system", "content": system}, {"role": "user", "content": item.text + _question(item)}])
+
+
+def _question(item: Item) -> str:
+    return f"\n\nWhich security is {item.alias}, and what is the date? Answer with the JSON object."
 
 
 def prompts_for(models: Sequence[Model], requests: Mapping[str, Request]) -> list[Prompt]:

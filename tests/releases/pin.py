@@ -9,7 +9,9 @@ release's examples.
 """
 
 import itertools
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,6 +39,15 @@ ktdfin shuffle {MONTHS} --out shuffle
 ktdfin audit --arm shuffled=weights.csv,shuffle --out shuffle-audit
 """
 STOPPED = f"ktdfin run {MONTHS} --model {MODEL} --mask shuffled --out stopped-run\n"
+CORRECTED = f"ktdfin probe --market marked --mask date-blind --attacker {MODEL} --items 8 --out marked-probe\n"
+# Later releases show these otherwise: two funds of growth stocks, and a stock under special treatment.
+MARKED = {
+    "SH588000": "甲基金",
+    "SZ159915": "乙基金",
+    "SH609991": "*ST丙丁",
+    "SZ000994": "戊己实业",
+    "SZ309995": "庚辛科技",
+}
 CALLS_BEFORE_THE_STOP = 3
 
 
@@ -69,6 +80,24 @@ def run_out_of_money(folder):
         run_commands(folder / "stopped.txt", server.url, exit_code=3)
 
 
+def probe_what_was_corrected(folder):
+    market = simulate_market(members=len(MARKED), start="2024-05-06", end="2024-06-07")
+    bars = market.to_frame().drop(columns=["market_value", "amount"])
+    bars["symbol"] = bars["symbol"].map(dict(zip(market.symbols, MARKED, strict=False)))
+    bars["is_st"] = (bars["symbol"] == "SH609991").astype(int)
+    (folder / "marked").mkdir()
+    bars.dropna(subset="symbol").to_csv(folder / "marked" / "bars.csv", index=False)
+    names = "".join(f"{symbol},{name}\n" for symbol, name in MARKED.items())
+    (folder / "marked" / "securities.csv").write_text(f"symbol,name\n{names}", "utf-8")
+    (folder / "corrected.txt").write_text(CORRECTED, "utf-8")
+    with ScriptedModel(reads_the_ticker) as server:
+        run_commands(folder / "corrected.txt", server.url)
+
+
+def reads_the_ticker(body):
+    return json.dumps({"tickers": re.findall(r"Which security is (\w+)", body["messages"][-1]["content"])})
+
+
 def fetch_from_stand_in_sites(cache):
     sites = Sites()
     sites.reset({code: stock(seed) for seed, code in enumerate(CODES)}, {"sh000300": bars(99, level=3000)})
@@ -90,6 +119,7 @@ def main(name):
             record_weekly_picks(folder, market, server.url)
             run_commands(folder / "finished.txt", server.url)
         run_out_of_money(folder)
+        probe_what_was_corrected(folder)
         masked = ktdfin.mask(f"{market.symbols[0]} on 2024-06-04", folder / "bars.csv", key=folder / "key.json")
         (folder / "masked.txt").write_text(masked, "utf-8")
         fetch_from_stand_in_sites(folder / "cache")

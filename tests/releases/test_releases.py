@@ -98,6 +98,38 @@ def test_a_probe_keeps_its_hits(release, resumed):
         assert now[score]["hits"] == before[score]["hits"]
 
 
+@releases_with("marked-probe")
+def test_a_probe_keeps_the_replies_to_prompts_that_have_since_been_corrected(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := shutil.copytree(release, tmp_path / "copy"))
+    model = ktdfin.Model("openai/scripted", price=(1, 1))
+    assert ktdfin.probe("marked", model, mask="date-blind", items=8, out="marked-probe", dry_run=True).total.calls == 0
+    for _ in range(2):  # The first time writes the folder's settings anew.
+        assert repeat(folder / "corrected.txt") == []
+        (folder / "marked-probe" / "sources.json").unlink()  # It names the server, whose port changes.
+    before, now = (read(each, "marked-probe/probe.json") for each in (release, folder))
+    # This attacker read each ticker off its prompt, so a reply that was given to another item would miss.
+    assert now["attackers"][0]["top1"]["hits"] == before["attackers"][0]["top1"]["hits"] == 8
+    assert now["attackers"][0]["top1"]["chance"] == pytest.approx(before["attackers"][0]["top1"]["chance"])
+    assert "have since been corrected" in str(now["notes"])
+
+
+@releases_with("marked-probe")
+def test_a_probe_that_stopped_pays_only_for_the_rest_and_a_new_one_is_corrected(release, tmp_path):
+    folder = shutil.copytree(release, tmp_path / "copy")
+    (calls,) = folder.glob("marked-probe/calls/*")
+    stored = calls.read_text("utf-8")
+    assert "*ST" in stored
+    assert "growth-fund" not in stored
+    calls.write_text("".join(stored.splitlines(keepends=True)[:5]), "utf-8")
+    assert len(repeat(folder / "corrected.txt")) == 8 - 5
+    shutil.rmtree(folder / "marked-probe")
+    asked = str(repeat(folder / "corrected.txt"))
+    assert "*ST" not in asked
+    assert "growth-fund" in asked
+    (folder / "marked-probe" / "sources.json").unlink()
+    assert repeat(folder / "corrected.txt") == []
+
+
 @releases_with("replay")
 def test_a_replay_keeps_its_design_and_what_the_model_chose(release, resumed):
     before, now = before_and_now(release, resumed, "replay/replay.json")

@@ -60,7 +60,7 @@ def mcp_server(
     market, cash, max_weight, universe, max_tool_calls, harden
         As for `run`.
     resume_anyway
-        Keep the stored steps although the companies' names have changed.
+        Keep the stored steps although the market's names or rules have changed.
 
     Returns
     -------

@@ -14,6 +14,7 @@ from ktdfin.runner._grid import Episode, Grid
 from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
 from ktdfin.storage import (
     differences,
+    digest_of_content,
     jsonable,
     keep_sources,
     names_of,
@@ -138,7 +139,9 @@ class RunFolder:
             described = described if grid.follow else self.manifest()["market"]
         # Companies are renamed while a run follows the market.
         names = {} if grid.follow else names_of(market.securities)
-        keep_sources(self.path, "run", {**(sources or {}), **names}, resuming, anyway)
+        names_and_rules = digest_of_content(jsonable([market.securities, market.rules]))
+        listed = {"the market's list of names and rules": names_and_rules}
+        keep_sources(self.path, "run", {**(sources or {}), **listed, **names}, resuming, anyway)
         if not resuming or grid.follow or not (self.path / "market.parquet").exists():
             write_snapshot(market, self.path / "market.parquet")
         if not resuming and (self.path / "run.json").exists():

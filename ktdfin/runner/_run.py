@@ -12,7 +12,7 @@ from ktdfin.runner._estimate import plan_run
 from ktdfin.runner._folder import RunFolder, described_agent
 from ktdfin.runner._follow import follow
 from ktdfin.runner._grid import Episode, Grid
-from ktdfin.storage import Journal, digest_of_content, jsonable, read_journal
+from ktdfin.storage import Journal, read_journal
 from ktdfin.systems import WorkflowAgent, preset_named
 
 _ENOUGH_FAILED_STEPS = 3
@@ -40,8 +40,7 @@ def run_grid(
             open_episode(market, grid, episode)
     model = player if isinstance(player, Model) else None
     models = [each for each in (model, quick) if each]
-    described = digest_of_content(jsonable([market.securities, market.rules]))
-    made_from = {**servers_of(models), "the market's list of names and rules": described, **(sources or {})}
+    made_from = {**servers_of(models), **(sources or {})}
     folder.prepare(
         market, grid, described_agent(player, quick), extend, made_from, bool(limits and limits.resume_anyway)
     )

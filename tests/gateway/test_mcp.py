@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -92,3 +93,18 @@ def test_a_leak_stops_the_episode_and_is_not_shown(simulated, tmp_path, monkeypa
 def test_one_episode_only(simulated, tmp_path):
     with pytest.raises(UsageError, match="one episode"), mcp_server(simulated, mask="all", out=tmp_path):
         pass
+
+
+@pytest.mark.parametrize("change", ["rules", "renamings"])
+def test_other_names_or_rules_do_not_resume(simulated, tmp_path, change):
+    with mcp_server(simulated, window=WINDOW, out=tmp_path) as server:
+        asyncio.run(trade(server, 1))
+    if change == "rules":
+        changed = replace(simulated, rules=replace(simulated.rules, sell_fee=0.01))
+    else:
+        renamed = (replace(each, renamings=(("2100-01-01", "黄河机械"),)) for each in simulated.securities)
+        changed = replace(simulated, securities=tuple(renamed))
+    with pytest.raises(UsageError, match="names and rules"), mcp_server(changed, window=WINDOW, out=tmp_path):
+        pass
+    with mcp_server(changed, window=WINDOW, out=tmp_path, resume_anyway=True) as server:
+        assert "Date: day_+1" in asyncio.run(trade(server, 0))[0]

@@ -1,7 +1,7 @@
 """Unix times: seconds since 1970 in ten digits, or thousandths, millionths or billionths of a second in more.
 
 The same digits can be a day's amount or a market value, so they never count by themselves. Their heading or key
-decides, then the words before them, and last how they are spaced.
+decides, then the words before them, then how they are spaced, and last where a lone one stands.
 """
 
 import datetime as dt
@@ -60,6 +60,18 @@ _QUANTITY_BEFORE = re.compile(rf"(?:{_QUANTITY_NAME.pattern})[^\n.;。\[]{{0,30}
 _COMMA = re.compile(r"[\"']?, ?[\"']?")
 _FIGURE_BEFORE = re.compile(r"(?:\d%?|null|nan)[\"']?[ ,;|\t]+[\"']?\Z")
 
+# What shows a lone number to be a time. It is one before May 2033, from when telephone numbers have the same digits.
+_LAST_LONE_SECOND = 2_000_000_000
+_FINER_THAN_A_QUANTITY = 10**6  # ticks a second, which take sixteen digits
+_LINE_OPENS = re.compile(r"(?:\A|[\n\"']|\\n)[ \[(<]{0,3}\Z")
+_ENTRY_FOLLOWS = re.compile(r"[\])>]?[ \t:|\[-]{1,4}(?P<word>[a-z]+|[\u3400-\u9fff]{1,4})")
+_TELLS_OF_A_NUMBER = re.compile(r"(?:is|was|were|are|of|in|or|and|to|for|worth)$|[是为的]")
+_EVENT_BEFORE = re.compile(
+    r"\b(?:filled|executed|placed|submitted|received|logged|taken|generated|started|ended|finished|captured|signal"
+    r"|snapshot|order|event|news|alert) (?:at|on) \Z"
+)
+_IN_A_FILE_NAME = re.compile(r"\.(?:jsonl?|csv|txt|log|md|html|png|parquet)\b")
+
 
 class _Number(NamedTuple):
     """A number in the range of Unix times, and the instant that it would be."""
@@ -86,7 +98,8 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
     follows_a_figure = False
     last_end = 0
     for number in _numbers_in_range(source.lower):
-        is_time = _said_to_be_a_time(source, number, names.of(number))
+        name = names.of(number)
+        is_time = _said_to_be_a_time(source, number, name)
         if is_time:
             times.append(number)
         elif is_time is None:
@@ -94,11 +107,13 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
             if not continues_a_list:
                 follows_a_figure = _FIGURE_BEFORE.search(source.before(number.start)) is not None
             last_end = number.end
+            if not follows_a_figure and _stands_as_a_time(source, number, name):
+                times.append(number)
             unexplained[number.ticks_a_second, follows_a_figure].append(number)
     for (_, follows_a_figure), alike in unexplained.items():
         times += _times_by_their_spacing(alike, alone=not follows_a_figure)
     left = {number for alike in unexplained.values() for number in alike} - set(times)
-    for number in [*times, *_next_to_a_time(left, times)]:
+    for number in dict.fromkeys([*times, *_next_to_a_time(left, times)]):
         yield _mention(source, number)
 
 
@@ -215,6 +230,23 @@ def _said_to_be_a_time(source: NormalizedText, number: _Number, name: str) -> bo
     if named or _TIME_BEFORE.search(before) or _EPOCH_AFTER.match(lower, number.end):
         return True
     return None
+
+
+def _stands_as_a_time(source: NormalizedText, number: _Number, name: str) -> bool:
+    """Whether it stands where no quantity would: at the head of a log's line, after "filled at", or in a file name."""
+    lower = source.lower
+    is_round = number.second % 1000 == 0 and not number.nanosecond
+    if is_round or number.second >= _LAST_LONE_SECOND or source.heading(number.start, number.end):
+        return False
+    if (number.ticks_a_second >= _FINER_THAN_A_QUANTITY and not name) or _IN_A_FILE_NAME.match(lower, number.end):
+        return True
+    start = max(number.start - 16, 0)
+    if _EVENT_BEFORE.search(lower, start, number.start):
+        return True
+    entry = _ENTRY_FOLLOWS.match(lower, number.end)
+    if not entry or not _LINE_OPENS.search(lower, start, number.start):
+        return False
+    return not (_TELLS_OF_A_NUMBER.match(entry["word"]) or _QUANTITY_NAME.search(entry["word"]))
 
 
 def _is_prose_of_a_quantity(before: str) -> bool:

@@ -27,7 +27,7 @@ from ktdfin.attribution import (
     return_metrics,
 )
 from ktdfin.auditing._checks import run_checks
-from ktdfin.auditing._defects import benchmark_doubts, held_defects, stranded_holdings
+from ktdfin.auditing._defects import benchmark_doubts, held_defects, missing_factors, stranded_holdings
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
 from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
@@ -56,6 +56,7 @@ def analyse(backtest: Backtest, settings: Settings) -> BacktestAnalysis:
         found = _with_notes(found, benchmark_doubts(settings.benchmark.name, path, market.rules.days_per_year))
     if backtest.arm.shown:
         found = _with_notes(found, backtest.arm.shown.remarks)
+    found = _with_notes(found, missing_factors(backtest, books))
     void = voided(backtest)
     metrics = dict.fromkeys(METRICS) | decision_metrics(backtest) | dict(found.metrics)
     metrics = {name: None if name in void else value for name, value in metrics.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ktdfin.auditing._fills import MATERIAL, when
 from ktdfin.auditing.books import is_implausible
-from ktdfin.backtests import SMALL_SPLITS, Books, Caveat, Note, last_bars
+from ktdfin.backtests import SMALL_SPLITS, Backtest, Books, Caveat, Note, last_bars
 from ktdfin.market import Market
 from ktdfin.market.checks import DefectCase, bar_defects
 from ktdfin.wording import percent, say
@@ -20,6 +20,7 @@ _SMALLEST_FALL = -0.13
 _USUAL_MOVE = 0.05  # of a stock in a day
 _ODD_SHARES = 0.01  # of a holding, which reinvested dividends and rounding may add
 _LONG_GONE = 20  # trading days without a bar
+_MANY_MEMBERS = 0.05  # With fewer, their lost dividends move the members' mean by about 0.1% a year or less.
 _CRASH = 0.5  # of the highest close
 _CRASH_DAYS = 60
 _WILDEST_DAY = np.log(1.5)
@@ -54,6 +55,35 @@ def held_defects(books: Books) -> list[Note]:
     remedy = say("See ktdfin data check, and pass a --market that has every split.")
     is_material = sum(size for size, *_ in cases) > MATERIAL
     return [Caveat(note, remedy, doubt=is_material, on_books=is_material)]
+
+
+def missing_factors(backtest: Backtest, books: Books | None) -> list[Note]:
+    """A doubt if stocks without adjustment factors were held, or are many of those that the account is compared with.
+
+    No check of the prices can stand in for this, since a dividend or a small bonus issue looks like an ordinary fall.
+    """
+    market = backtest.market
+    # A twin's tickers are other stocks', and the real run beside it has the doubt.
+    if market is None or not market.unadjusted or backtest.arm.twin:
+        return []
+    members = market.member[market.periods(backtest.start, backtest.end)].any(axis=0)
+    lacking = members & np.isin(market.symbols, market.unadjusted)
+    held = sorted(set(books.symbols[books.shares.any(axis=0)]) & set(market.unadjusted)) if books else []
+    if held:
+        note = say(
+            "The account held {names}, whose bars lack adjustment factors, so a dividend or split counts as a loss.",
+            names=", ".join(held[:_MOST_NAMED]),
+        )
+    elif lacking.sum() > _MANY_MEMBERS * members.sum():
+        note = say(
+            "Members whose bars lack adjustment factors: {count:,}. Their dividends and splits count as losses, which "
+            "flatters what is compared with them.",
+            count=int(lacking.sum()),
+        )
+    else:
+        return []
+    remedy = say("Run ktdfin data fetch again for the factors, or pass a --market that has them.")
+    return [Caveat(note, remedy, on_books=bool(held))]
 
 
 def stranded_holdings(books: Books) -> list[Note]:

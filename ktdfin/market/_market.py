@@ -81,6 +81,8 @@ class Market:
         None, or the cash per share on its ex-date; and the trailing year's dividends as a fraction of the close.
     hindsight_until
         None, or the day before which the members are those of a later day. No new run may begin before it.
+    unadjusted
+        The symbols whose prices are known to be the traded ones, and to lack some or all of their adjustment factors.
     """
 
     name: str
@@ -109,6 +111,7 @@ class Market:
     dividend: np.ndarray | None = None
     dividend_yield: np.ndarray | None = None
     hindsight_until: np.datetime64 | None = None
+    unadjusted: tuple[str, ...] = ()
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property

@@ -33,6 +33,7 @@ def write_snapshot(market: Market, path: Path) -> None:
         "rules": market.rules,
         "index": market.index,
         "simulated": market.simulated,
+        "unadjusted": market.unadjusted,
         "notes": market.remarks,
         "sentences": [phrase_to_json(note) for note in market.remarks],
     }
@@ -75,6 +76,7 @@ def read_snapshot(path: Path) -> Market:
         rules=_rules(about["rules"]),
         index=index and Benchmark(index["name"], np.array(index["open"], float), np.array(index["close"], float)),
         simulated=about["simulated"],
+        unadjusted=tuple(about["unadjusted"]),
         remarks=(*_notes(about), *(_marks_shown(securities) if about["format"] == 1 else ())),
         **arrays | dated,
     )
@@ -107,7 +109,7 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
 
     Release 7f71cb4 stored its notes in English alone, and had rules that never changed from one day to another.
     """
-    return {"sentences": []} | stored | {"rules": {"amendments": []} | stored["rules"]}
+    return {"sentences": [], "unadjusted": []} | stored | {"rules": {"amendments": []} | stored["rules"]}
 
 
 def _rules(stored: dict[str, Any]) -> Rules:

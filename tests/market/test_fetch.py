@@ -16,7 +16,7 @@ import pytest
 from filelock import FileLock
 from market.sites.server import Sites, Stock
 
-from ktdfin import check_market, load_market, run
+from ktdfin import audit, check_market, load_market, run
 from ktdfin.__main__ import main
 from ktdfin.errors import DataError, UnfinishedError, UsageError
 from ktdfin.market import Security, fetch, fetch_command, fetch_market, find_fetched
@@ -420,6 +420,28 @@ def test_bars_without_factors_are_said_and_completed_later(sites):
     result = get()
     assert result.revised == {"SH609991": "2024-03-15", "SZ000994": "2024-03-15"}
     assert_true_to(sites, result.market)
+
+
+def test_a_return_on_bars_without_factors_is_in_doubt(sites, tmp_path):
+    settings = {"agent": "buy-and-hold", "mask": "bright", "window": "2024-03-11:2024-03-22", "progress": False}
+    sites.faults = NO_BAOSTOCK | {"sina|eastmoney": "dropped"}
+    lacking = run(get().market, out=tmp_path / "lacking", **settings)
+    sites.faults = {}
+    whole = run(get().market, out=tmp_path / "whole", **settings)
+    assert lacking.backtests[0].metrics["total_return"] < whole.backtests[0].metrics["total_return"]
+    for result in (lacking, audit(tmp_path / "lacking")):
+        assert "held SH609991, SZ000994, whose bars lack adjustment factors" in str(result.backtests[0].doubts)
+        assert result.verdicts[0].books.reason == "doubt"
+    assert whole.backtests[0].doubts == ()
+
+
+@pytest.mark.parametrize(("count", "is_in_doubt"), [(1, False), (60, True)])
+def test_other_members_without_factors_are_a_doubt_if_they_are_many(simulated, tmp_path, count, is_in_doubt):
+    own, *others = np.array(simulated.symbols)[simulated.member.all(axis=0)].tolist()
+    market = replace(simulated, unadjusted=tuple(others[:count]))
+    settings = {"agent": "buy-and-hold", "mask": "bright", "window": "2024-03-11:2024-03-15", "progress": False}
+    (bought,) = run(market, universe=[own], out=tmp_path, **settings).backtests
+    assert ("lack adjustment factors: 60" in str(bought.doubts)) == bool(bought.doubts) == is_in_doubt
 
 
 def test_a_delisted_member_is_listed_with_its_share_of_the_index(sites, monkeypatch):

@@ -222,7 +222,13 @@ def read_fetched(source: str) -> MarketReading | None:
     hindsight_until = records[version]["hindsight_until"]
     if hindsight_until:
         reading = replace(reading, market=replace(reading.market, hindsight_until=np.datetime64(hindsight_until)))
-    return replace(reading, notes=(*_version_notes(name, records[version]), *reading.notes))
+    market = replace(reading.market, unadjusted=_unadjusted(records[version], reading.market))
+    return replace(reading, market=market, notes=(*_version_notes(name, records[version]), *reading.notes))
+
+
+def _unadjusted(record: Mapping[str, Any], market: Market) -> tuple[str, ...]:
+    """Early records say that factors are lacking, and not whose."""
+    return market.symbols if "latest_factors" in record["lacking"] else tuple(record["unadjusted"])
 
 
 # Storing a new version if its tables differ from the last, and finding what they revised

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from ktdfin.backtests import Backtest, Universe
 from ktdfin.errors import UsageError
-from ktdfin.market import Market, Window, canonical_symbol
+from ktdfin.market import Market, Window, canonical_symbol, renamed_symbols
 from ktdfin.market.files import read_symbols
 from ktdfin.runner import split_list
 from ktdfin.tables import TABLE_SUFFIXES
@@ -47,8 +47,7 @@ def read_offer(source: int | UniverseSource | None, market: Market) -> int | tup
     listed = read_universe(source)  # type: ignore[arg-type]
     if not isinstance(listed, tuple):
         return None
-    check_listed(listed, market)
-    return listed
+    return as_listed(listed, market)
 
 
 def check_traded(universe: tuple[str, ...], market: Market, window: Window) -> None:
@@ -60,13 +59,23 @@ def check_traded(universe: tuple[str, ...], market: Market, window: Window) -> N
         )
 
 
-def check_listed(universe: tuple[str, ...], market: Market) -> None:
-    unknown = [symbol for symbol in universe if symbol not in market.columns]
+def as_listed(universe: tuple[str, ...], market: Market) -> tuple[str, ...]:
+    """The universe under the market's own symbols, such as META for FB. A stock that it lacks is refused."""
+    listed = _under_own_symbols(universe, market)
+    unknown = [symbol for symbol in listed if symbol not in market.columns]
     if unknown:
         raise UsageError(
             f"`--universe` has {len(unknown):,} symbols that {market.name} lacks, such as "
             f"{', '.join(unknown[:_NAMED])}. Correct them, or give a `--market` that has them."
         )
+    return listed
+
+
+def _under_own_symbols(universe: tuple[str, ...], market: Market) -> tuple[str, ...]:
+    if set(universe) <= market.columns.keys():
+        return universe
+    renamed = renamed_symbols(market)
+    return tuple(sorted({renamed.get(symbol, symbol) for symbol in universe}))
 
 
 def with_universe(backtest: Backtest, universe: Universe) -> Backtest:
@@ -75,10 +84,11 @@ def with_universe(backtest: Backtest, universe: Universe) -> Backtest:
     if backtest.universe is not None:
         return backtest
     if twin and isinstance(universe, tuple):
+        universe = _under_own_symbols(universe, twin.real)
         universe = tuple(sorted(twin.key.labels[symbol] for symbol in universe if symbol in twin.key.labels))
     if isinstance(universe, tuple):
         if backtest.market:
-            check_listed(universe, backtest.market)
+            universe = as_listed(universe, backtest.market)
         outside = sorted(set(backtest.fills["symbol"].unique()) - set(universe))
         if outside:
             raise UsageError(

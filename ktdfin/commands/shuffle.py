@@ -84,7 +84,7 @@ def shuffle(
     (3, np.True_)
     """
     from ktdfin.commands._market import load_market
-    from ktdfin.commands._universe import check_listed, check_traded, read_universe
+    from ktdfin.commands._universe import as_listed, check_traded, read_universe
     from ktdfin.market import parse_windows
     from ktdfin.runner import split_list
     from ktdfin.shuffling import shuffle_market, stored_lag_days, twin_market, write_shuffle, write_table
@@ -103,7 +103,7 @@ def shuffle(
     listed = "members" if universe is None else read_universe(universe)
     symbols = listed if isinstance(listed, tuple) else None
     if symbols:
-        check_listed(symbols, real)
+        symbols = as_listed(symbols, real)
         check_traded(symbols, real, windows[0])
     result: Shuffle | Twin
     if twin:

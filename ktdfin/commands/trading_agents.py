@@ -76,7 +76,7 @@ def trading_agents(
     import pandas as pd
 
     from ktdfin.commands._market import load_market
-    from ktdfin.commands._universe import check_listed, read_universe
+    from ktdfin.commands._universe import as_listed, read_universe
     from ktdfin.gateway import ProxySettings
     from ktdfin.market import Window, parse_windows
     from ktdfin.runner import split_list
@@ -98,7 +98,7 @@ def trading_agents(
     symbols = () if universe is None else read_universe(universe)
     if not isinstance(symbols, tuple) or not symbols:
         raise UsageError("TradingAgents decides on one stock at a time. List them in `--universe`.")
-    check_listed(symbols, prices)
+    symbols = as_listed(symbols, prices)
     windows = [Window("", key.start, key.end)] if key and not window else parse_windows(split_list(window), prices)
     if len(windows) > 1 or (key and windows[0].start < key.start):
         raise UsageError("Give one `--window`. On a shuffled market it must lie inside that market's own.")

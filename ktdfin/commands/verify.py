@@ -105,7 +105,7 @@ def verify(
     """
     from ktdfin.commands._experiment import Experiment
     from ktdfin.commands._reading import read_prices
-    from ktdfin.commands._universe import check_listed, check_traded, read_universe
+    from ktdfin.commands._universe import as_listed, check_traded, read_universe
     from ktdfin.commands.audit import audit_settings, save_audit
     from ktdfin.gateway import ProxySettings
     from ktdfin.market import parse_windows
@@ -129,7 +129,7 @@ def verify(
         raise UsageError("Give one `--window`, and another `--out` for each.")
     symbols = None if universe is None else read_universe(universe)
     if isinstance(symbols, tuple):
-        check_listed(symbols, prices)
+        symbols = as_listed(symbols, prices)
         check_traded(symbols, prices, windows[0])
     elif agent.has("tickers", "ticker", "date"):
         raise UsageError("List the agent's stocks in `--universe`, as symbols or a file of them.")

@@ -22,7 +22,7 @@ from ktdfin.market._simulator import planted_signal, simulate_market
 from ktdfin.market._snapshot import as_first_stored, read_snapshot, write_snapshot
 from ktdfin.market._stated_rules import RulesSource, describe_rules_over, stated_rules, with_rules
 from ktdfin.market._symbols import Security, board_of, canonical_symbol, is_a_share, is_fund
-from ktdfin.market._tickers import other_tickers
+from ktdfin.market._tickers import other_tickers, renamed_symbols
 from ktdfin.market._windows import Window, parse_day, parse_windows, refuse_hindsight
 from ktdfin.market.checks import CHECKS, DataCheck
 from ktdfin.market.fetching import Fetched, FetchProgress, fetch, fetch_command, fetch_market, find_fetched
@@ -84,6 +84,7 @@ __all__ = [
     "published_by",
     "read_snapshot",
     "refuse_hindsight",
+    "renamed_symbols",
     "rules_for",
     "simulate_market",
     "stated_rules",

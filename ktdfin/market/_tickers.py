@@ -1,6 +1,9 @@
 """Companies that changed their tickers."""
 
-from functools import cache
+from functools import cache, partial
+
+from ktdfin.market._market import Market
+from ktdfin.market._rules import A_SHARE, US
 
 # Changes that index-constitution has no event for, each from the old ticker to the next. Model-labelled, from general
 # knowledge. Tickers that another company has taken since, such as HCP, are left out.
@@ -31,6 +34,19 @@ def other_tickers(symbol: str) -> tuple[str, ...]:
     ('ELV', 'WLP')
     """
     return tuple(other for other in _tickers_by_latest().get(latest_ticker(symbol), ()) if other != symbol)
+
+
+def renamed_symbols(market: Market) -> dict[str, str]:
+    """The market's symbol for each other ticker that one of its securities has had."""
+    return market.cached("renamed symbols", partial(_renamed, market))
+
+
+def _renamed(market: Market) -> dict[str, str]:
+    renamed: dict[str, str] = {}
+    if market.rules.name in (US.name, A_SHARE.name) and not market.simulated:
+        renamed = {other: symbol for symbol in market.symbols for other in other_tickers(symbol)}
+    renamed |= {former: security.symbol for security in market.securities for former in security.former_symbols}
+    return {other: own for other, own in renamed.items() if own in market.columns and other not in market.columns}
 
 
 @cache

@@ -107,3 +107,26 @@ def test_a_run_of_an_earlier_release_keeps_its_names_and_rules(tmp_path):
     assert view_of(resumed, 65).prompt() == view_of(stored, 65).prompt()
     write_snapshot(stored, tmp_path / "market.parquet")
     assert as_first_stored(today, tmp_path / "market.parquet") is today
+
+
+@pytest.fixture(scope="module")
+def american():
+    days = pd.bdate_range("2021-03-01", periods=30)
+    closes = {"AAPL": 120.0, "META": 260.0, "GAP": 25.0, "GPS": 7.0}
+    rows = [(day, symbol, close, close) for day in days for symbol, close in closes.items()]
+    return load_market(pd.DataFrame(rows, columns=["date", "symbol", "open", "close"]))
+
+
+def test_a_vendor_serves_a_stock_under_its_former_ticker_unless_the_market_has_that_one(american):
+    prices = ServedPrices(american, american.days[-1])
+    assert [prices.find(ticker).bars.close[-1] for ticker in ("FB", "fb.us", "GPS")] == [260, 260, 7]
+    assert prices.find("ANTM") is None
+
+
+def test_a_universe_may_name_a_stock_by_its_former_ticker(american, tmp_path):
+    settings = {"agent": "buy-and-hold", "mask": "bright", "window": "2021-03-08:2021-03-12", "progress": False}
+    (bought,) = run(american, universe="FB,META,AAPL", out=tmp_path, **settings).backtests
+    assert bought.backtest.universe == ("AAPL", "META")
+    assert set(bought.backtest.fills["symbol"]) == {"AAPL", "META"}
+    with pytest.raises(UsageError, match="such as ANTM"):
+        run(american, universe="FB,ANTM", out=tmp_path, **settings)

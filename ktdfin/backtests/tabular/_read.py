@@ -21,11 +21,11 @@ from ktdfin.backtests.tabular._open import open_sheet
 from ktdfin.backtests.tabular._options import ReadOptions
 from ktdfin.backtests.tabular._positions import read_holdings, read_weights
 from ktdfin.backtests.tabular._sheet import Sheet, some
-from ktdfin.backtests.tabular._symbols import name_in, plain_name, renamed_symbols, symbol_of, symbols_by_name
+from ktdfin.backtests.tabular._symbols import name_in, plain_name, symbol_of, symbols_by_name
 from ktdfin.backtests.tabular._trades import read_trades
 from ktdfin.backtests.tabular._unused import note_unused
 from ktdfin.errors import DataError
-from ktdfin.market import DAY, Market, is_a_share
+from ktdfin.market import DAY, Market, is_a_share, renamed_symbols
 from ktdfin.tables import shown
 from ktdfin.wording import Text, say
 

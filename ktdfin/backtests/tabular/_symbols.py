@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from ktdfin.backtests.tabular._headers import CASH_NAMES
-from ktdfin.market import A_SHARE, US, Market, canonical_symbol, is_a_share, other_tickers
+from ktdfin.market import Market, canonical_symbol, is_a_share, renamed_symbols
 
 _NAME_AND_CODE = re.compile(
     r"(?P<name>.*)[(（]\s*(?P<code>[A-Za-z0-9.]{1,12})\s*[)）]|(?P<first>\d{6}(?:\.[A-Za-z]{2,4})?)\s*[^\x00-\x7f].*"
@@ -33,19 +33,6 @@ def symbol_of(text: str, market: Market | None) -> str:
         if spelling in known:
             return spelling
     return symbols_by_name(market).get(plain_name(symbol)) or renamed_symbols(market).get(symbol, symbol)
-
-
-def renamed_symbols(market: Market) -> dict[str, str]:
-    """The market's symbol for each other ticker that one of its securities has had."""
-    return market.cached("renamed symbols", partial(_renamed, market))
-
-
-def _renamed(market: Market) -> dict[str, str]:
-    renamed: dict[str, str] = {}
-    if market.rules.name in (US.name, A_SHARE.name) and not market.simulated:
-        renamed = {other: symbol for symbol in market.symbols for other in other_tickers(symbol)}
-    renamed |= {former: security.symbol for security in market.securities for former in security.former_symbols}
-    return {other: own for other, own in renamed.items() if own in market.columns and other not in market.columns}
 
 
 def name_in(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ktdfin.market import Market, board_of, canonical_symbol, index_named, is_a_share
+from ktdfin.market import Market, board_of, canonical_symbol, index_named, is_a_share, renamed_symbols
 from ktdfin.serving.vendors._bars import Bars
 from ktdfin.serving.vendors._ex_dates import splits_and_dividends
 
@@ -91,7 +91,7 @@ class ServedPrices:
         self.days = self.market.days[: np.searchsorted(self.market.days, self.last_day, side="right")]
 
     def find(self, spelling: str) -> Listing | None:
-        """What any vendor's spelling of a symbol refers to. None if that has no bar by the last day."""
+        """What any vendor's spelling of a symbol, or a former ticker, refers to. None without a bar by the last day."""
         symbol = canonical_symbol(spelling)
         if symbol == "SZ000300":  # A bare code that starts with 0 is read as Shenzhen's, but no stock has this one.
             symbol = symbol if symbol in self.market.columns else "SH000300"
@@ -99,6 +99,9 @@ class ServedPrices:
         for variant in (symbol, *(symbol.replace(old, new) for old in "-./" for new in "-.")):
             if variant in self.market.columns:
                 return self._security(self.market.columns[variant])
+        renamed = renamed_symbols(self.market)
+        if symbol in renamed:
+            return self._security(self.market.columns[renamed[symbol]])
         return self._benchmark(symbol) if symbol in self.benchmarks else None
 
     def a_shares(self, boards: Container[str] | None = None) -> list[Listing]:

@@ -62,7 +62,8 @@ _FIGURE_BEFORE = re.compile(r"(?:\d%?|null|nan)[\"']?[ ,;|\t]+[\"']?\Z")
 
 # What shows a lone number to be a time. It is one before May 2033, from when telephone numbers have the same digits.
 _LAST_LONE_SECOND = 2_000_000_000
-_FINER_THAN_A_QUANTITY = 10**6  # ticks a second, which take sixteen digits
+_LONGEST_URL = 300  # characters
+_PARAMETER_OF_A_URL = re.compile(r"https?://[^\s\"']+=\Z")
 _LINE_OPENS = re.compile(r"(?:\A|[\n\"']|\\n)[ \[(<]{0,3}\Z")
 _ENTRY_FOLLOWS = re.compile(r"[\])>]?[ \t:|\[-]{1,4}(?P<word>[a-z]+|[\u3400-\u9fff]{1,4})")
 _TELLS_OF_A_NUMBER = re.compile(r"(?:is|was|were|are|of|in|or|and|to|for|worth)$|[是为的]")
@@ -98,8 +99,7 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
     follows_a_figure = False
     last_end = 0
     for number in _numbers_in_range(source.lower):
-        name = names.of(number)
-        is_time = _said_to_be_a_time(source, number, name)
+        is_time = _said_to_be_a_time(source, number, names.of(number))
         if is_time:
             times.append(number)
         elif is_time is None:
@@ -107,7 +107,7 @@ def epochs_in(source: NormalizedText) -> Iterator[Mention]:
             if not continues_a_list:
                 follows_a_figure = _FIGURE_BEFORE.search(source.before(number.start)) is not None
             last_end = number.end
-            if not follows_a_figure and _stands_as_a_time(source, number, name):
+            if not follows_a_figure and _stands_as_a_time(source, number):
                 times.append(number)
             unexplained[number.ticks_a_second, follows_a_figure].append(number)
     for (_, follows_a_figure), alike in unexplained.items():
@@ -232,13 +232,17 @@ def _said_to_be_a_time(source: NormalizedText, number: _Number, name: str) -> bo
     return None
 
 
-def _stands_as_a_time(source: NormalizedText, number: _Number, name: str) -> bool:
-    """Whether it stands where no quantity would: at the head of a log's line, after "filled at", or in a file name."""
+def _stands_as_a_time(source: NormalizedText, number: _Number) -> bool:
+    """Whether it stands where no quantity would: at the head of a log's line, after "filled at", or in an address."""
     lower = source.lower
     is_round = number.second % 1000 == 0 and not number.nanosecond
     if is_round or number.second >= _LAST_LONE_SECOND or source.heading(number.start, number.end):
         return False
-    if (number.ticks_a_second >= _FINER_THAN_A_QUANTITY and not name) or _IN_A_FILE_NAME.match(lower, number.end):
+    # A URL's other long numbers are mostly the ids of pages.
+    is_in_milliseconds = number.ticks_a_second == 1000
+    if is_in_milliseconds and _PARAMETER_OF_A_URL.search(source.before(number.start, _LONGEST_URL)):
+        return True
+    if _IN_A_FILE_NAME.match(lower, number.end):
         return True
     start = max(number.start - 16, 0)
     if _EVENT_BEFORE.search(lower, start, number.start):

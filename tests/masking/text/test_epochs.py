@@ -37,7 +37,7 @@ MIDNIGHT = 1715299200  # of that day
         json.dumps({"content": f"{1000 * NOON + 7} | 买入 100"}, ensure_ascii=False),
         f"Your order was filled at {NOON}.",
         f"See report_{NOON}.json for more.",
-        f"Tick {10**9 * NOON + 5} came late.",
+        f"https://example.com/login?wid={1000 * NOON + 5}",
         f'[[{1000 * MIDNIGHT},"62000.1","5.2"]]',
     ],
 )
@@ -93,6 +93,7 @@ def test_every_date_of_a_frame_in_json_is_found(orient, step):
         f"inflow|symbol\n{NOON}|AAPL",
         f"Northbound inflows stood at {NOON} yesterday.",
         f"Moutai is valued at {1000 * NOON}.",
+        f"https://example.com/question/{10**9 * NOON + 5}?item={NOON}",
         "2125551234 Investor Relations",
         f"Volume that day: {MIDNIGHT}",
         f"The market value rose from {MIDNIGHT} to {MIDNIGHT + 86400}.",

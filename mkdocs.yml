@@ -25,6 +25,7 @@ nav:
           - docs/replay.md
       - Audit a backtest:
           - docs/audit.md
+          - docs/reports.md
           - docs/attribution.md
           - docs/leaderboard.md
       - Test a model or a mask:
@@ -46,20 +47,29 @@ nav:
           - Attackers: probes/README.md
           - Masking: masking/README.md
           - Attribution: attribution/README.md
+          - docs/real-runs.md
           - docs/benchmarks.md
   - Reference:
       - docs/commands.md
       - docs/api.md
       - docs/reference.md
-      - docs/calls.md
-      - docs/verify-reference.md
-      - docs/running-reference.md
-      - docs/proxy-reference.md
-      - docs/shuffle-reference.md
-      - docs/replay-reference.md
-      - docs/recall-reference.md
-      - docs/strategies-reference.md
+      - Model calls: docs/calls.md
       - docs/glossary.md
+      - The guides in detail:
+          - Verify: docs/verify-reference.md
+          - Shuffled market: docs/shuffle-reference.md
+          - Run: docs/running-reference.md
+          - Proxy: docs/proxy-reference.md
+          - Replay: docs/replay-reference.md
+          - Audit: docs/audit-reference.md
+          - Reports: docs/reports-reference.md
+          - Attribution: docs/attribution-reference.md
+          - Baselines: docs/baselines.md
+          - Recall: docs/recall-reference.md
+          - Probe: docs/probe-reference.md
+          - Text mask: docs/masking-reference.md
+          - Strategies: docs/strategies-reference.md
+          - Market data: docs/data-reference.md
       - Files:
           - docs/tables.md
           - docs/layouts.md

@@ -74,7 +74,7 @@ def photograph(report: Path, picture: Path) -> None:
     flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--hide-scrollbars"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")  # Chromium refuses to start as root without it.
-    words = ["chromium", *flags, "--window-size=1080,700", f"--screenshot={picture}", report.as_uri()]
+    words = ["chromium", *flags, "--window-size=1080,830", f"--screenshot={picture}", report.as_uri()]
     subprocess.run(words, check=True, capture_output=True)
 
 

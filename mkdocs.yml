@@ -25,8 +25,8 @@ nav:
           - docs/replay.md
       - Audit a backtest:
           - docs/audit.md
-          - docs/attribution.md
           - docs/reports.md
+          - docs/attribution.md
           - docs/leaderboard.md
       - Test a model or a mask:
           - docs/recall.md
@@ -42,30 +42,34 @@ nav:
       - docs/methods.md
       - docs/checks.md
       - Studies:
-          - docs/real-runs.md
           - Verdicts: probes/verdicts/README.md
           - Recall and replay: probes/memory/README.md
           - Attackers: probes/README.md
           - Masking: masking/README.md
           - Attribution: attribution/README.md
+          - docs/real-runs.md
           - docs/benchmarks.md
   - Reference:
       - docs/commands.md
       - docs/api.md
       - docs/reference.md
-      - docs/calls.md
-      - docs/verify-reference.md
-      - docs/audit-reference.md
-      - docs/reports-reference.md
-      - docs/attribution-reference.md
-      - docs/baselines.md
-      - docs/running-reference.md
-      - docs/proxy-reference.md
-      - docs/shuffle-reference.md
-      - docs/replay-reference.md
-      - docs/recall-reference.md
-      - docs/strategies-reference.md
+      - Model calls: docs/calls.md
       - docs/glossary.md
+      - The guides in detail:
+          - Verify: docs/verify-reference.md
+          - Shuffled market: docs/shuffle-reference.md
+          - Run: docs/running-reference.md
+          - Proxy: docs/proxy-reference.md
+          - Replay: docs/replay-reference.md
+          - Audit: docs/audit-reference.md
+          - Reports: docs/reports-reference.md
+          - Attribution: docs/attribution-reference.md
+          - Baselines: docs/baselines.md
+          - Recall: docs/recall-reference.md
+          - Probe: docs/probe-reference.md
+          - Text mask: docs/masking-reference.md
+          - Strategies: docs/strategies-reference.md
+          - Market data: docs/data-reference.md
       - Files:
           - docs/tables.md
           - docs/layouts.md

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.market import CRYPTO, VENDOR_FIELDS, Benchmark, Market, cut, lagged
+from ktdfin.market import CRYPTO, VENDOR_FIELDS, Benchmark, Market, cut, fill_forward, lagged
 
 LOOK_BACK_DAYS = 254  # what the momentum factor needs on the window's first day
 
@@ -175,21 +175,41 @@ def _on_ticks(prices: np.ndarray, real: Market) -> np.ndarray:
 
 
 def _hold_within_limits(prices: np.ndarray, ex_ratio: np.ndarray, moves: np.ndarray, real: Market, rows: range) -> None:
-    """Mend `prices` and `ex_ratio` in place. Limits count from the rounded close before, so this goes row by row."""
+    """Mend `prices` and `ex_ratio` in place.
+
+    Limits count from the rounded close before, so mending one close can move the next day's limits. A stock's closes
+    are therefore mended again until none changes, which takes a pass for each day of its longest run at a limit.
+    """
     limits = _limits(real)
     at_highest = moves >= 1 + limits
     at_lowest = moves <= 1 - limits
-    new_day = np.diff(real.day_of[rows.start : rows.stop], prepend=-1) > 0
-    last_close = np.full(len(limits), np.nan)
-    for row in range(len(rows)):
-        if new_day[row]:
-            base = np.maximum((last_close / ex_ratio[row]).round(2), _FEN)
-            ex_ratio[row] = np.where(np.isnan(base), 1.0, last_close / base)
-            lowest, highest = _limit_prices(base, limits)
-        bar = np.where(at_highest[:, row], highest, np.where(at_lowest[:, row], lowest, prices[:, row]))
+    _, first_rows, day = np.unique(real.day_of[rows.start : rows.stop], return_index=True, return_inverse=True)
+    closes = prices[-1].copy()
+
+    def bases(stocks: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """By day: the last close before it, and the price from which its limits count."""
+        last_close = lagged(fill_forward(closes[:, stocks]))[first_rows]
+        return last_close, np.maximum((last_close / ex_ratio[:, stocks][first_rows]).round(2), _FEN)
+
+    def held(field: int, stocks: np.ndarray | slice, lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+        drawn, up, down = (each[field][:, stocks] for each in (prices, at_highest, at_lowest))
+        bars = np.where(up, highest, np.where(down, lowest, drawn))
         # A stock's first bar has no close before it, and so no limit.
-        prices[:, row] = np.where(np.isnan(base), prices[:, row], np.clip(bar, lowest, highest))
-        last_close = np.where(np.isnan(prices[-1, row]), last_close, prices[-1, row])
+        return np.where(np.isnan(lowest), drawn, np.clip(bars, lowest, highest))
+
+    unsettled = np.arange(len(limits))
+    while len(unsettled):
+        _, base = bases(unsettled)
+        mended = held(-1, unsettled, *_limit_prices(base[day], limits[unsettled]))
+        changed = (np.abs(mended - closes[:, unsettled]) > 0).any(axis=0)
+        closes[:, unsettled] = mended
+        unsettled = unsettled[changed]
+
+    last_close, base = bases(slice(None))
+    lowest, highest = _limit_prices(base[day], limits)
+    for field in range(len(_PRICES)):
+        prices[field] = held(field, slice(None), lowest, highest)
+    ex_ratio[first_rows] = np.where(np.isnan(base), 1.0, last_close / base)
 
 
 def _lagged_index(index: Benchmark, rows: range, start: int, lag: int) -> Benchmark:

@@ -54,8 +54,10 @@ class TopScores:
         if scores is None:
             return Action()
         best = np.argsort(-scores, kind="stable")[: self.keep]
-        ranked = [view.candidates[at] for at in best[np.isfinite(scores[best])].tolist()]
-        chosen = sorted(ranked, key=lambda label: label not in view.holdings)[: self.names]
+        candidates = view.candidates
+        held = view.holdings
+        ranked = [candidates[at] for at in best[np.isfinite(scores[best])].tolist()]
+        chosen = sorted(ranked, key=lambda label: label not in held)[: self.names]
         orders = rebalance(view, dict.fromkeys(chosen, _INVESTED / max(len(chosen), 1)), self.band)
         return Action(orders, self.reason.format(first=", ".join(ranked[:3])))
 

@@ -167,7 +167,14 @@ class FactorModel:
     def carried_to(self, market: Market, rows: range, columns: np.ndarray) -> "FactorModel":
         """The same exposures and factor returns, for a daily `market` that shows the bars of these rows and columns."""
         kept = slice(rows.start, rows.stop)
-        styles = {name: scores[kept].take(columns, axis=1) for name, scores in self.styles.items()}
+
+        def carried(scores: np.ndarray) -> np.ndarray:
+            """Made once for all the factor sets that have this style. The real market keeps `scores` alive."""
+            return market.cached(
+                ("carried", id(scores), rows, columns.tobytes()), lambda: scores[kept].take(columns, axis=1)
+            )
+
+        styles = {name: carried(scores) for name, scores in self.styles.items()}
         codes = None if self.industry_codes is None else self.industry_codes[columns]
         beta = None if self.beta is None else self.beta[kept].take(columns, axis=1)
         loadings = Loadings(beta, tuple(styles.values()), codes, len(self.industries))

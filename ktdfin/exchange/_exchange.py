@@ -93,7 +93,7 @@ class Exchange:
 
     def locked(self, column: int, period: int) -> float:
         """Shares that T+1 keeps from being sold in `period`."""
-        return self._bought_today.get(column, 0.0) if self._same_day(period) else 0.0
+        return self._bought_today[column] if column in self._bought_today and self._same_day(period) else 0.0
 
     def value(self, column: int) -> float:
         """A holding's worth at the prices being traded, or at its last close if it has none."""

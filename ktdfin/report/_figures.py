@@ -90,6 +90,9 @@ def drawing(
         box = (left / width, bottom / height, 1 - (left + 0.4) / width, 1 - (bottom + 0.12) / height)
         drawn = Drawing(figure.add_axes(box))
         yield drawn
+        for axis in (drawn.axes.xaxis, drawn.axes.yaxis):
+            if not axis.get_label_text():
+                axis.set_label_coords(0, 0)  # Otherwise every tick is measured again, to place an empty title.
         save = figure_saver.get()
         if save:
             save(figure, caption)

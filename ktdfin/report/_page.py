@@ -67,6 +67,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=translate,
+        optimized=False,  # A template is rendered once, so folding its constants costs more than it saves.
     )
     environment.filters |= {
         "percent": percent,

@@ -34,10 +34,11 @@ class Words:
 @singledispatch
 def words_for(evidence: object, answer: Any) -> Words:
     """The sentences of an answer, which are chosen by the type of its evidence."""
-    import_module("ktdfin.report")
-    if type(evidence) not in words_for.registry:
-        raise NotImplementedError(f"ktdfin.report.answers has no words for {type(evidence).__name__}.")
-    return words_for(evidence, answer)
+    for report in ("ktdfin.report", "ktdfin.report.probe", "ktdfin.report.strategy"):
+        import_module(report)
+        if type(evidence) in words_for.registry:
+            return words_for(evidence, answer)
+    raise NotImplementedError(f"ktdfin.report has no words for {type(evidence).__name__}.")
 
 
 @words_for.register

@@ -5,6 +5,7 @@ The command line prints that as it stands, and `in_python` respells it for a Pyt
 """
 
 import re
+from collections.abc import Sequence
 
 _FLAGS = {"arms": "--arm", "cohorts": "--cohort", "model_free": "--no-model"}
 _KEYWORDS = {flag: keyword for keyword, flag in _FLAGS.items()}
@@ -21,6 +22,13 @@ _OPTION = re.compile(r"`(--[a-z][a-z-]*)(?: ([^`]+))?`")
 def flag_for(keyword: str) -> str:
     """How a keyword is typed, as ``--as-of`` for `as_of`."""
     return _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+
+
+def split_list(value: str | Sequence[str] | None) -> list[str]:
+    """The distinct items of a list, or of comma-separated text."""
+    items = [value] if isinstance(value, str) else value or []
+    parts = (part.strip() for item in items for part in str(item).replace("，", ",").split(","))
+    return list(dict.fromkeys(part for part in parts if part))
 
 
 def in_python(message: str) -> str:

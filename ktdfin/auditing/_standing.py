@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ktdfin.agents import REFERENCE
-from ktdfin.agents.baselines import RULES
 from ktdfin.analysis import FEWEST_DAYS, BacktestAnalysis, Verdict, by_date, hardly_invested
 from ktdfin.attribution import METRICS
 from ktdfin.auditing._summary import Summary
@@ -88,11 +86,15 @@ def _checksums(market: Market, days: np.ndarray) -> np.ndarray:
 
 def _kind(backtests: Sequence[Backtest]) -> str:
     first = backtests[0]
-    name = first.agent.partition(" ")[0].partition(":")[0].partition("@")[0]
     if first.usage:
         return category("language models")
     if not first.served:
         return category("imported")
+
+    from ktdfin.agents import REFERENCE
+    from ktdfin.agents.baselines import RULES
+
+    name = first.agent.partition(" ")[0].partition(":")[0].partition("@")[0]
     if name == "scores":
         return category("outside scores")
     if name in REFERENCE or name == "memoriser":

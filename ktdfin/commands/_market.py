@@ -11,7 +11,7 @@ from ktdfin.errors import UsageError
 from ktdfin.market import Market, simulate_market
 from ktdfin.market.fetching import FETCHABLE, read_fetched, stored_names
 from ktdfin.market.files import MarketReading, read_market
-from ktdfin.runner import RunFolder, is_run_folder
+from ktdfin.storage import is_run_folder
 from ktdfin.systems import system_market, with_system_caches
 from ktdfin.tables import TableOptions
 
@@ -67,6 +67,8 @@ def find_market(source: MarketSource, options: TableOptions | None, strict: bool
                 f"or {text}@latest for the data set."
             )
         if path.is_dir() and is_run_folder(path):
+            from ktdfin.runner import RunFolder
+
             return RunFolder(path).market()
         return system_market(path, options) or read_market(path, options, strict, cached=with_system_caches)
     reading = read_fetched(text.removesuffix("@latest"))

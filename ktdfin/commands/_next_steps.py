@@ -1,26 +1,29 @@
 """The experiments that would bring an audit further, as commands with the user's own paths and options."""
 
+from __future__ import annotations
+
 import os
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ktdfin.agents import BUILT_IN
-from ktdfin.agents.baselines import LEARNERS
 from ktdfin.auditing import Audit, NextStep, Settings, Summary, Verdict, on_real_dates, open_experiments
 from ktdfin.backtests import Backtest
 from ktdfin.commands._typed import NotTypeableError, typed_arm, typed_command, typed_value
 from ktdfin.commands._universe import read_universe
 from ktdfin.llm import Model
 from ktdfin.market.fetching import stored_names
-from ktdfin.runner import Grid, RunFolder, is_run_folder
 from ktdfin.shuffling import planned_twins
+from ktdfin.storage import is_run_folder
 from ktdfin.systems import ai_trader, stockbench
 from ktdfin.wording import Text, say, sentences
+
+if TYPE_CHECKING:
+    from ktdfin.runner import Grid, RunFolder
 
 _OUT = Path("ktdfin-out")
 _AI_TRADER_FOLDERS = {"a-share": "A_stock", "crypto": "crypto"}
@@ -274,6 +277,9 @@ def _unusual_options(grid: Grid) -> dict[str, Any]:
 
 def _is_loadable(agent: str) -> bool:
     """Whether a stored agent's name is what ``--agent`` takes. That of an object or of a table of scores is not."""
+    from ktdfin.agents import BUILT_IN
+    from ktdfin.agents.baselines import LEARNERS
+
     return agent in (*BUILT_IN, *LEARNERS, "memoriser") or (":" in agent and not {"@", "("} & set(agent))
 
 
@@ -329,6 +335,8 @@ def _paths(given: Invocation) -> list[Path]:
 
 
 def _run_of(agent: str, given: Invocation) -> RunFolder:
+    from ktdfin.runner import RunFolder
+
     runs = [RunFolder(path) for path in _paths(given) if path.is_dir() and is_run_folder(path)]
     own = [run for run in runs if run.manifest()["agent"]["name"] == agent]
     if len(own) != 1:

@@ -17,6 +17,7 @@ from ktdfin.commands._command import Values
 from ktdfin.commands._flags import PATH, Flag
 from ktdfin.commands._save_figures import checked_format, save_figures
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 
 if TYPE_CHECKING:
     from ktdfin.auditing import Audit
@@ -151,7 +152,6 @@ LANG = Flag(
 def failing_keys(text: str, flag: str, gates: Sequence[str] = ()) -> list[str]:
     """The keys in --fail-on, which may be the audit's questions and any of `gates`."""
     from ktdfin.auditing import QUESTIONS
-    from ktdfin.runner import split_list
 
     keys = split_list(text)
     known = (*gates, *QUESTIONS)

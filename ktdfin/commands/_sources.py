@@ -14,7 +14,7 @@ from ktdfin.backtests import Backtest, Caveat, Note, with_notes
 from ktdfin.backtests.tabular import ReadOptions, Sheet, TableSource, open_tables, table_backtest
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market, fetch_command, fetch_market, find_fetched, with_rules
-from ktdfin.runner import RunFolder, is_run_folder, read_run
+from ktdfin.storage import is_run_folder
 from ktdfin.systems import read_system, unpacked_run
 from ktdfin.wording import say
 
@@ -59,6 +59,8 @@ def _read_path(path: Path, market: Market | None, options: ReadOptions, fetch: b
     if (path / "verify.json").is_file():
         raise UsageError(f"{path} holds the runs of `ktdfin verify`. Give that folder to `ktdfin audit`.")
     if path.is_dir() and is_run_folder(path):
+        from ktdfin.runner import RunFolder, read_run
+
         return read_run(RunFolder(path), market)
 
     unpacked = None if options.kind else unpacked_run(path)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ktdfin.auditing.ranking import AuditedAgents
 from ktdfin.errors import DataError
-from ktdfin.runner import is_run_folder
-from ktdfin.storage import read_manifest
+from ktdfin.storage import is_run_folder, read_manifest
 
 _FORMAT = 1
 _NAME = "audit.json"

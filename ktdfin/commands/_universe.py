@@ -12,7 +12,7 @@ from ktdfin.backtests import Backtest, Universe
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Window, canonical_symbol, renamed_symbols
 from ktdfin.market.files import read_symbols
-from ktdfin.runner import split_list
+from ktdfin.options import split_list
 from ktdfin.tables import TABLE_SUFFIXES
 
 UniverseSource: TypeAlias = str | os.PathLike[str] | Iterable[str]

@@ -15,7 +15,7 @@ from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import AS_PATHS, LANG
 from ktdfin.commands.audit import audit
 from ktdfin.errors import UsageError
-from ktdfin.options import flag_for
+from ktdfin.options import flag_for, split_list
 
 if TYPE_CHECKING:
     from ktdfin.auditing import Audit
@@ -139,7 +139,8 @@ def _checked(folder: Path, sources: Sequence[Path | None]) -> Path:
 
 def _common_market(paths: Sequence[Path | None]) -> Market | None:
     """Each run stores its market. Where all stored the same, reading it once saves fitting the factors for each."""
-    from ktdfin.runner import RunFolder, is_run_folder
+    from ktdfin.runner import RunFolder
+    from ktdfin.storage import is_run_folder
 
     runs = [RunFolder(path) for path in paths if path and os.path.isdir(path) and is_run_folder(path)]  # noqa: PTH112
     if len(runs) == len(paths) > 1 and len({repr(run.manifest().get("market")) for run in runs}) == 1:
@@ -157,7 +158,6 @@ def _save(result: Leaderboard, folder: Path) -> None:
 
 
 def _parse_cohorts(texts: list[str], flag: str) -> dict[str, list[str]]:
-    from ktdfin.runner import split_list
 
     cohorts: dict[str, list[str]] = {}
     for text in texts:

@@ -14,6 +14,7 @@ from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import CONFIG, FIGURES, LANG, LIMITS, MODEL, limits_from, model_from, print_report_path
 from ktdfin.errors import DataError, UsageError
+from ktdfin.options import split_list
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -181,8 +182,9 @@ def _carry_out(
     attack: Attack, out: Folder | None, limits: Limits | None, dry_run: bool, progress: bool
 ) -> Probe | Plan:
     from ktdfin.llm import open_session
-    from ktdfin.report import probe_page, save_report
-    from ktdfin.runner import is_run_folder
+    from ktdfin.report import save_report
+    from ktdfin.report.probe import probe_page
+    from ktdfin.storage import is_run_folder
 
     folder = Path(_DEFAULT_OUT if out is None else out).expanduser()
     if dry_run:
@@ -200,7 +202,6 @@ def _carry_out(
 
 def _windows(market: Market, window: str | Sequence[str] | None) -> tuple[Window, ...]:
     from ktdfin.market import parse_windows
-    from ktdfin.runner import split_list
 
     names = split_list(window)
     if not names:
@@ -230,7 +231,6 @@ def _offered(
 
 
 def _listed(attacker: Any) -> list[Any]:
-    from ktdfin.runner import split_list
 
     given = attacker if isinstance(attacker, list | tuple) else [attacker]
     attackers: list[Any] = []
@@ -255,8 +255,8 @@ def probe_command(keywords: Values, extra: Values) -> None:
     """
     from ktdfin.llm import Plan
     from ktdfin.probes import is_model_name
-    from ktdfin.report import print_probe, print_text
-    from ktdfin.runner import split_list
+    from ktdfin.report import print_text
+    from ktdfin.report.probe import print_probe
 
     names = split_list(keywords["attacker"])
     keywords["attacker"] = [model_from(name, extra) if is_model_name(name) else name for name in names]

@@ -14,6 +14,7 @@ from ktdfin.commands._flags import Day, File, Flag, Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -107,7 +108,6 @@ def proxy(
     from ktdfin.commands._texts import read_names
     from ktdfin.gateway import Proxy, ProxySettings
     from ktdfin.market import parse_day
-    from ktdfin.runner import split_list
     from ktdfin.systems import proxy_preset_named
 
     day = None if as_of is None else dt.date.fromisoformat(str(parse_day(as_of, "`--as-of`")))

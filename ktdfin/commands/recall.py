@@ -23,6 +23,7 @@ from ktdfin.commands._shared import (
     print_report_path,
 )
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -106,7 +107,6 @@ def recall(
         plan_recall,
     )
     from ktdfin.report import recall_page, save_report
-    from ktdfin.runner import split_list
 
     if questions and answers:
         raise UsageError("Give `--questions` first, and `--answers` once the model has replied.")

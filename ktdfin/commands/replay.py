@@ -189,7 +189,8 @@ def _read_source(
 ) -> tuple[Market, list[RecordedCall], bool]:
     """The prices, the calls, and whether all their models are known to work on one decision together."""
     from ktdfin.commands._market import load_market
-    from ktdfin.runner import RunFolder, is_run_folder
+    from ktdfin.runner import RunFolder
+    from ktdfin.storage import is_run_folder
     from ktdfin.systems import proxy_preset_named
 
     if is_run_folder(source):

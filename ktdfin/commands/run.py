@@ -26,6 +26,7 @@ from ktdfin.commands._shared import (
 )
 from ktdfin.commands.audit import audit_settings, save_audit
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -189,7 +190,6 @@ def run(
         preset_named,
         read_run,
         run_grid,
-        split_list,
         waiting_in,
     )
     from ktdfin.storage import claim_folder

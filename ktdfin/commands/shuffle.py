@@ -12,6 +12,7 @@ from ktdfin.commands._flags import Folder
 from ktdfin.commands._reading import TABLE, market_from
 from ktdfin.commands._shared import typed
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 
 if TYPE_CHECKING:
     from ktdfin.commands._market import MarketSource
@@ -86,7 +87,6 @@ def shuffle(
     from ktdfin.commands._market import load_market
     from ktdfin.commands._universe import as_listed, check_traded, read_universe
     from ktdfin.market import parse_windows
-    from ktdfin.runner import split_list
     from ktdfin.shuffling import shuffle_market, stored_lag_days, twin_market, write_shuffle, write_table
     from ktdfin.systems import SHUFFLE_WRITERS
 

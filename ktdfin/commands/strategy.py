@@ -131,7 +131,7 @@ def strategy(
     >>> result.strategies[0].outcomes  # doctest: +SKIP
     {'syntax': True, 'runs': True, 'trades': True, 'judge': None, 'no_leakage': True}
     """
-    import ktdfin.report  # noqa: F401  It tells a notebook how to draw the result.
+    import ktdfin.report.strategy  # noqa: F401  It tells a notebook how to draw the result.
     from ktdfin import strategies as parts
     from ktdfin.commands._market import load_market
     from ktdfin.llm import Model, Session, Usage, check_cutoff, open_session
@@ -247,7 +247,8 @@ def _judge_settings(judge: Model, folder: Path) -> dict[str, object]:
 
 
 def _save(result: StrategyAudit, folder: Path) -> None:
-    from ktdfin.report import save_report, strategy_page
+    from ktdfin.report import save_report
+    from ktdfin.report.strategy import strategy_page
 
     save_report(folder, strategy_page(result), "strategy.json", result.to_dict())
 
@@ -295,7 +296,8 @@ def strategy_command(keywords: Values, extra: Values) -> None:
     With --tasks, a model writes them.
     """
     from ktdfin.llm import Plan
-    from ktdfin.report import print_strategies, print_text
+    from ktdfin.report import print_text
+    from ktdfin.report.strategy import print_strategies
     from ktdfin.strategies import GATES
 
     # The judge shares the writer's server, price and longest reply unless it has its own, but not its sampling.

@@ -12,6 +12,7 @@ from ktdfin.commands._command import MAIN, Values, command
 from ktdfin.commands._flags import Folder
 from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, typed
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -79,7 +80,6 @@ def trading_agents(
     from ktdfin.commands._universe import as_listed, read_universe
     from ktdfin.gateway import ProxySettings
     from ktdfin.market import Window, parse_windows
-    from ktdfin.runner import split_list
     from ktdfin.shuffling import Shuffle, Twin, read_shuffle, twin_task
     from ktdfin.storage import claim_folder
     from ktdfin.systems.trading_agents import decision_command, planned_decisions, sources_of, start_or_resume

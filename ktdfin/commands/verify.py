@@ -14,6 +14,7 @@ from ktdfin.commands._reading import READING
 from ktdfin.commands._recorded import recorded
 from ktdfin.commands._shared import AS_BUDGET, AS_PRICE, CONFIG, FAIL_ON, FIGURES, LANG, conclude
 from ktdfin.errors import UsageError
+from ktdfin.options import split_list
 from ktdfin.wording import printable
 
 if TYPE_CHECKING:
@@ -109,7 +110,6 @@ def verify(
     from ktdfin.commands.audit import audit_settings, save_audit
     from ktdfin.gateway import ProxySettings
     from ktdfin.market import parse_windows
-    from ktdfin.runner import split_list
     from ktdfin.serving import AgentCommand
 
     if isinstance(command, str):

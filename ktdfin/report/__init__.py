@@ -5,20 +5,16 @@ from ktdfin.auditing.ranking import Leaderboard
 from ktdfin.display import latex_tables, notebook_html
 from ktdfin.memory.recall import Recall
 from ktdfin.memory.replay import Replay
-from ktdfin.probes import Probe
 from ktdfin.report._audit_page import audit_page
 from ktdfin.report._call_browser import write_call_browser
 from ktdfin.report._figure_files import write_figures
 from ktdfin.report._language import set_language, translate
 from ktdfin.report._leaderboard_page import csv, latex, leaderboard_page, print_leaderboard
 from ktdfin.report._page import RESULT_FILES, RESULT_JSON, VERSION, embedded, save_report
-from ktdfin.report._probe_page import print_probe, probe_page
 from ktdfin.report._recall_page import print_recall, recall_page
 from ktdfin.report._replay_page import print_replay, replay_page
 from ktdfin.report._secrets import text_without_keys, without_keys, words_without_keys
-from ktdfin.report._strategy_page import print_strategies, strategy_page
 from ktdfin.report._terminal import print_audit, print_text
-from ktdfin.strategies import StrategyAudit
 
 __all__ = [
     "RESULT_FILES",
@@ -30,17 +26,13 @@ __all__ = [
     "leaderboard_page",
     "print_audit",
     "print_leaderboard",
-    "print_probe",
     "print_recall",
     "print_replay",
-    "print_strategies",
     "print_text",
-    "probe_page",
     "recall_page",
     "replay_page",
     "save_report",
     "set_language",
-    "strategy_page",
     "text_without_keys",
     "translate",
     "without_keys",
@@ -51,8 +43,6 @@ __all__ = [
 
 notebook_html.register(Audit, lambda audit: embedded(audit_page(audit)))
 notebook_html.register(Leaderboard, lambda leaderboard: embedded(leaderboard_page(leaderboard)))
-notebook_html.register(Probe, lambda probe: embedded(probe_page(probe)))
 notebook_html.register(Recall, lambda recall: embedded(recall_page(recall)))
 notebook_html.register(Replay, lambda replay: embedded(replay_page(replay)))
-notebook_html.register(StrategyAudit, lambda audit: embedded(strategy_page(audit)))
 latex_tables.register(Leaderboard, latex)

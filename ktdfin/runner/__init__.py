@@ -2,13 +2,13 @@
 
 from ktdfin.runner._episode import Recorder, open_episode, play
 from ktdfin.runner._estimate import plan_run
-from ktdfin.runner._folder import RunFolder, is_run_folder
+from ktdfin.runner._folder import RunFolder
 from ktdfin.runner._follow import Waiting, followed, waiting_in
-from ktdfin.runner._grid import RUN_LEVELS, Episode, Grid, split_list
+from ktdfin.runner._grid import RUN_LEVELS, Episode, Grid
 from ktdfin.runner._own_agent import agent_sources
 from ktdfin.runner._reader import episode_backtest, read_run
 from ktdfin.runner._run import run_grid
-from ktdfin.systems import preset_named
+from ktdfin.systems.presets import preset_named
 
 __all__ = [
     "RUN_LEVELS",
@@ -20,13 +20,11 @@ __all__ = [
     "agent_sources",
     "episode_backtest",
     "followed",
-    "is_run_folder",
     "open_episode",
     "plan_run",
     "play",
     "preset_named",
     "read_run",
     "run_grid",
-    "split_list",
     "waiting_in",
 ]

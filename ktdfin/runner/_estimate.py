@@ -25,7 +25,7 @@ from ktdfin.runner._episode import open_episode
 from ktdfin.runner._folder import RunFolder, described_agent
 from ktdfin.runner._grid import Grid
 from ktdfin.storage import changed_sources
-from ktdfin.systems import WorkflowAgent, preset_named
+from ktdfin.systems.presets import WorkflowAgent, preset_named
 from ktdfin.wording import Text
 
 _ACTION_TOKENS = 400

@@ -15,10 +15,10 @@ from ktdfin.shuffling import SHORTEST_LAG_DAYS, SHUFFLED, TWIN
 from ktdfin.storage import (
     differences,
     digest_of_content,
+    is_run_folder,
     jsonable,
     keep_sources,
     names_of,
-    read_json,
     read_manifest,
     refuse_changes,
     refuse_strays,
@@ -32,13 +32,6 @@ _FORMAT_WITH_SHUFFLE = 2
 # Twins, a list of symbols, and shuffled bars from before the window.
 _FORMAT_WITH_TWINS = 3
 _AXES = ("masks", "modes", "windows", "seeds", "twins")
-
-
-def is_run_folder(path: Path) -> bool:
-    if not (path / "run.json").is_file():
-        return False
-    manifest = read_json(path / "run.json")
-    return isinstance(manifest, dict) and manifest.get("kind") == "ktdfin run"
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:

@@ -12,8 +12,9 @@ from ktdfin.agents import MODES, largest_members, parse_mode
 from ktdfin.errors import UsageError
 from ktdfin.market import Market, Rules, Window, one_ahead, parse_windows
 from ktdfin.masking import EXTRA_LEVELS, LEVELS
+from ktdfin.options import split_list
 from ktdfin.shuffling import SHUFFLED, TWIN, Shuffle, Twin, shuffle_market, twin_market
-from ktdfin.systems import preset_named
+from ktdfin.systems.presets import preset_named
 
 RUN_LEVELS = (*LEVELS, *EXTRA_LEVELS, SHUFFLED)
 _MOST_SEEDS = 10_000
@@ -30,13 +31,6 @@ class Episode(NamedTuple):
     def name(self) -> str:
         """Fit for a file name on every system."""
         return f"{self.mask}_{self.mode}_{self.window.name.replace(':', '_')}_seed{self.seed}"
-
-
-def split_list(value: str | Sequence[str] | None) -> list[str]:
-    """The distinct items of a list, or of comma-separated text."""
-    items = [value] if isinstance(value, str) else value or []
-    parts = (part.strip() for item in items for part in str(item).replace("，", ",").split(","))
-    return list(dict.fromkeys(part for part in parts if part))
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from ktdfin.shuffling import (
     market_to_audit,
 )
 from ktdfin.storage import read_journal
-from ktdfin.systems import preset_named, preset_notes, scored
+from ktdfin.systems.presets import preset_named, preset_notes, scored
 from ktdfin.wording import Text, say
 
 _MOST_UNANSWERED = 0.2  # of an arm's steps. Past that, its returns say more of the gaps than of the model.

@@ -13,7 +13,7 @@ from ktdfin.runner._folder import RunFolder, described_agent
 from ktdfin.runner._follow import follow
 from ktdfin.runner._grid import Episode, Grid
 from ktdfin.storage import Journal, read_journal
-from ktdfin.systems import WorkflowAgent, preset_named
+from ktdfin.systems.presets import WorkflowAgent, preset_named
 
 _ENOUGH_FAILED_STEPS = 3
 

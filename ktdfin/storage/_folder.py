@@ -26,6 +26,13 @@ def lock_file(path: Path, if_held: str | None = None) -> AbstractContextManager[
         raise cannot_write(path.parent, error) from error
 
 
+def is_run_folder(path: Path) -> bool:
+    if not (path / "run.json").is_file():
+        return False
+    manifest = read_json(path / "run.json")
+    return isinstance(manifest, dict) and manifest.get("kind") == "ktdfin run"
+
+
 def claim_folder(folder: Path) -> AbstractContextManager[object]:
     """Create a command's folder and keep other processes out of it, for a ``with`` block."""
     if folder.exists() and not folder.is_dir():

@@ -10,11 +10,9 @@ from ktdfin.market import Market
 from ktdfin.market.files import with_published
 from ktdfin.systems import ai_trader, stockbench, trading_agents
 from ktdfin.systems._files import Scope, files_under
-from ktdfin.systems._preset import Preset
 from ktdfin.systems._proxy_preset import ProxyPreset
 from ktdfin.tables import TableOptions
 
-PRESETS = {preset.name: preset for preset in (stockbench.PRESET, ai_trader.PRESET, trading_agents.PRESET)}
 PROXY_PRESETS = {
     preset.name: preset for preset in (stockbench.PROXY_PRESET, ai_trader.PROXY_PRESET, trading_agents.PROXY_PRESET)
 }
@@ -22,12 +20,6 @@ SHUFFLE_WRITERS = {"stockbench": stockbench.write_stockbench, "ai-trader": ai_tr
 # A reader gets a path, the files under it, and the user's `Scope`, whose `priced` chooses the market and the last day.
 # It returns an element for each of its system's runs there: a backtest, or None if the run is outside the scope's days.
 _READERS = (ai_trader.read_ai_trader, stockbench.read_stockbench, trading_agents.read_trading_agents)
-
-
-def preset_named(name: str) -> Preset:
-    if name not in PRESETS:
-        raise UsageError(f"Unknown preset {name!r}. Use {', '.join(PRESETS)}.")
-    return PRESETS[name]
 
 
 def with_system_caches(market: Market, folder: Path) -> Market:

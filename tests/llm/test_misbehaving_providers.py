@@ -96,7 +96,7 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture(params=["run", "recall", "probe", "replay", "strategy", "judge"])
 def job(request, inputs, tmp_path, monkeypatch):
-    monkeypatch.setattr("ktdfin.report._strategy_page._MOST_DRAWN", 0)
+    monkeypatch.setattr("ktdfin.report.strategy._page._MOST_DRAWN", 0)
     # The strategies' trades are not at issue here, and auditing them takes long.
     monkeypatch.setattr("ktdfin.strategies.audited", lambda trial, settings: trial.checked)
     with ScriptedModel() as server:

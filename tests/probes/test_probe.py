@@ -235,7 +235,7 @@ def test_names_stay_text_in_the_report(simulated):
         def guess(self, item):
             return Guess(["600000"])
 
-    from ktdfin.report._probe_page import probe_page
+    from ktdfin.report.probe import probe_page
 
     assert "<script" not in probe_page(probe(simulated, Marked(), items=3))
 

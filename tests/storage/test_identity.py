@@ -332,7 +332,7 @@ def test_a_changed_setting_is_refused_or_gives_what_a_fresh_folder_does(name, in
     job = COMMANDS[name]
     check_out(inputs, monkeypatch)
     # Only the result counts here, and drawing its page takes longest.
-    for page in ("audit_page", "recall_page", "probe_page", "replay_page", "strategy_page"):
+    for page in ("audit_page", "recall_page", "probe.probe_page", "replay_page", "strategy.strategy_page"):
         monkeypatch.setattr(f"ktdfin.report.{page}", lambda *_, **__: "")
     monkeypatch.setattr("ktdfin.strategies.audited", lambda trial, settings: trial.checked)
     monkeypatch.setattr("ktdfin.gateway._mcp.serve_on_stdio", trade_to_the_end)

@@ -139,7 +139,7 @@ def test_tasks_without_matching_data_are_skipped(task_file, tmp_path):
 
 
 def test_a_judge_that_fails_passes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("ktdfin.report._strategy_page._MOST_DRAWN", 0)
+    monkeypatch.setattr("ktdfin.report.strategy._page._MOST_DRAWN", 0)
     for name in ("down", "vague", "split"):
         (tmp_path / f"{name}.py").write_text(GOOD, "utf-8")
         (tmp_path / f"{name}.txt").write_text(name, "utf-8")

@@ -8,7 +8,6 @@ import pandas as pd
 
 from ktdfin.analysis import BacktestAnalysis
 from ktdfin.answers import LEVEL
-from ktdfin.probes import LEAST_ANSWERED
 from ktdfin.stats import chance_of_at_least
 from ktdfin.wording import Text
 
@@ -40,6 +39,8 @@ class MaskCheck(NamedTuple):
 
 def check_mask(blinded: Sequence[BacktestAnalysis], probe: Mapping[str, Any]) -> MaskCheck:
     """The mask holds if the same model, on the same prompts, guessed and could name neither stocks nor dates."""
+    from ktdfin.probes import LEAST_ANSWERED
+
     for analysis in blinded:
         if analysis.backtest.arm.seen_through:
             return MaskCheck("seen_through", seen_through=analysis.backtest.arm.seen_through)

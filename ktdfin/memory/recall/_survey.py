@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ktdfin.agents import largest_members
 from ktdfin.errors import UsageError
 from ktdfin.llm import Usage
 from ktdfin.market import Market, Window
@@ -211,6 +210,8 @@ def _other_months(market: Market, periods: tuple[range, ...]) -> tuple[range, ..
 
 def _largest(market: Market, first: int, count: int) -> tuple[str, ...]:
     """The largest members on the day before row `first`, so that they are not chosen with hindsight."""
+    from ktdfin.agents import largest_members
+
     if count < 1:
         raise UsageError(f"`--universe` is {count}. Give a number of stocks, or their symbols.")
     return tuple(sorted(market.symbols[column] for column in largest_members(market, first, count)))

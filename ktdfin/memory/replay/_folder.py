@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from ktdfin.errors import DataError
 from ktdfin.llm import (
     Limits,
@@ -46,6 +44,8 @@ def stored_design(
     folder: Path, settings: dict[str, Any], sources: Mapping[str, str], anyway: bool
 ) -> ReplayDesign | None:
     """The design that the folder has paid for, if it holds this work. It stands even if it would now be drawn anew."""
+    from pydantic import TypeAdapter, ValidationError
+
     path = folder / _DESIGN
     if not path.is_file() or not has_replies(folder) or not resumes(folder, _KIND, settings):
         return None

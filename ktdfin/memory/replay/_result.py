@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError, validate_call
 
 from ktdfin.answers import Answer, Test
 from ktdfin.display import notebook_html
@@ -165,6 +164,8 @@ def finding_of(replay: Replay) -> ReplayFinding:
 
 def read_finding(path: Path) -> ReplayFinding:
     """From a stored ``replay.json``."""
+    from pydantic import TypeAdapter, ValidationError, validate_call
+
     stored = read_manifest(path, _FORMAT)
     try:
         model, start, end = TypeAdapter(list[str]).validate_python([stored[key] for key in ("model", "start", "end")])

@@ -1,8 +1,11 @@
 """What a planned grid can show about memory, before it is paid for."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +14,11 @@ from ktdfin.answers import LEVEL
 from ktdfin.market import Market
 from ktdfin.memory.verdict._foresight import past_volatility
 from ktdfin.memory.verdict._rounds import WEEK, share_without_twins, shares_of_twins
-from ktdfin.runner import Grid
 from ktdfin.shuffling import SHUFFLED, TWIN, Twin, planned_twins
 from ktdfin.wording import Text, percent, say, sentences
+
+if TYPE_CHECKING:
+    from ktdfin.runner import Grid
 
 _WEAK_IC = 0.2
 _STRONG_IC = 0.4

@@ -8,12 +8,10 @@ from ktdfin.systems.trading_agents._loop import (
     sources_of,
     start_or_resume,
 )
-from ktdfin.systems.trading_agents._preset import PRESET
 from ktdfin.systems.trading_agents._proxy_preset import PROXY_PRESET
 from ktdfin.systems.trading_agents._reader import read_trading_agents
 
 __all__ = [
-    "PRESET",
     "PROXY_PRESET",
     "decision_command",
     "is_logged",

@@ -7,7 +7,7 @@ from ktdfin.probes import BUILT_IN, CHANNELS, MARGIN, PAPER, Conclusion, Probe, 
 from ktdfin.report._figures import GREY, INK, RED, Caption, as_percent, drawing
 from ktdfin.report._page import page
 from ktdfin.report._terminal import Terminal, print_text, text
-from ktdfin.report.answers import SCORE_NAMES
+from ktdfin.report.probe._answers import SCORE_NAMES
 from ktdfin.wording import Text, percent, printable, say
 
 _QUESTIONS = {"identity": say("Stock"), "date": say("Date")}

@@ -24,6 +24,11 @@ from ktdfin.__main__ import main as in_this_process
 
 HALF_YEAR = "2025-01-06:2025-06-16"
 MARKET = "--market {market}"
+# What an audit with its report imports, apart from ktdfin. No audit can be quicker than that.
+LIBRARIES = (
+    "click, jinja2, matplotlib.backends.backend_svg, matplotlib.figure, pandas, pyarrow.parquet, rich.console, "
+    "scipy.special, statsmodels.stats.sandwich_covariance"
+)
 PREPARATIONS = (
     f"run {MARKET} --agent random --mask bright --window long --out long",
     "export long --out many.csv",
@@ -65,6 +70,8 @@ def main() -> None:
         for line in PREPARATIONS:
             from_python(shlex.split(line.format(market=market)))
         print(f"{'':32}{'shell':>8}{'x pandas':>10}{'Python':>9}")
+        shell, ratio = beside_pandas(["-c", f"import {LIBRARIES}"], given.repeats)
+        print(f"{'importing the libraries':32}{shell:7.2f}s{ratio:10.1f}", flush=True)
         for title, line in COMMANDS.items():
             if given.only in title:
                 measure(title, shlex.split(line.format(market=market)), given.repeats)
@@ -80,10 +87,16 @@ def five_trades(market: ktdfin.Market) -> pd.DataFrame:
 
 
 def measure(title: str, arguments: list[str], repeats: int) -> None:
-    peer = best(lambda: from_shell(["-c", "import pandas"]), repeats, seconds_of_children)
-    shell = best(lambda: from_shell(["-m", "ktdfin", *arguments]), repeats, seconds_of_children)
+    shell, ratio = beside_pandas(["-m", "ktdfin", *arguments], repeats)
     python = best(lambda: from_python(arguments), repeats, time.process_time)
-    print(f"{title:32}{shell:7.2f}s{shell / peer:10.1f}{python:8.2f}s", flush=True)
+    print(f"{title:32}{shell:7.2f}s{ratio:10.1f}{python:8.2f}s", flush=True)
+
+
+def beside_pandas(arguments: list[str], repeats: int) -> tuple[float, float]:
+    """The seconds that Python takes with these arguments, and their ratio to those of importing pandas."""
+    peer = best(lambda: from_shell(["-c", "import pandas"]), repeats, seconds_of_children)
+    shell = best(lambda: from_shell(arguments), repeats, seconds_of_children)
+    return shell, shell / peer
 
 
 def seconds_of_children() -> float:

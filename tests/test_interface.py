@@ -57,6 +57,15 @@ def test_help_imports_nothing_heavy(arguments):
     assert not {"numpy", "pandas", "litellm", "matplotlib", "pydantic", "rich"} & set(loaded)
 
 
+def test_the_audit_of_a_table_imports_nothing_that_plays_or_attacks_an_agent(tmp_path):
+    (tmp_path / "trades.csv").write_text("date,symbol,quantity,price\n2025-03-03,600519,100,9\n", "utf-8")
+    line = [sys.executable, "-X", "importtime", "-m", "ktdfin", "audit", "trades.csv"]
+    loaded = subprocess.run(line, capture_output=True, text=True, check=True, cwd=tmp_path).stderr.split()
+    assert "ktdfin.report" in loaded
+    parts = {f"ktdfin.{part}" for part in ("agents", "runner", "probes", "strategies", "gateway", "serving")}
+    assert not {*parts, "pydantic", "litellm", "babel"} & set(loaded)
+
+
 def test_a_notebook_draws_an_audit_that_wrote_no_report():
     program = """if True:
         import ktdfin, pandas as pd

@@ -41,6 +41,14 @@ def test_bars_worked_by_hand():
     assert shown.close[2, 1] == 6.20  # a donor's 92% is held to the limit
 
 
+def test_a_run_at_the_limit_counts_from_each_rounded_close_and_across_a_suspension():
+    soaring = [(close, close) for close in (10, 11, 12.1, 13.31, 14.64, 16.1, 17.71)]
+    real = tiny_market({"SH600001": [(1.04, 1.04)] * 4 + [None] + [(1.04, 1.04)] * 2, "SH600002": soaring})
+    shown = shown_market(real, range(1, 7), start=2, lag=0, donors=np.tile([1, 0], (6, 1)))
+    # Ten percent of the unrounded price would give 1.26 on the second day, and a limit of 1.39 after it.
+    np.testing.assert_array_equal(shown.close[:, 0], [1.04, 1.14, 1.25, np.nan, 1.38, 1.52])
+
+
 def test_labels_membership_and_listing_days_stay_real(shuffle):
     rows, _ = rows_of(shuffle)
     real, shown = shuffle.real, shuffle.market

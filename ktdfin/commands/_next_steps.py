@@ -145,13 +145,16 @@ def _twins(agent: _Agent, given: Invocation) -> NextStep:
     if played:
         window = f"{played[0].real_start}:{played[0].real_end}"
         listed = tuple(played[0].labels) if played[0].whole_list else None
+    write = say(
+        "If the agent downloads its prices, ktdfin verify does all of this. Otherwise write the twins. --window and "
+        "--universe must be those that the agent really had."
+    )
     lines: list[tuple[Text, str]] = []
     for seed in sorted(set(range(wanted)) - {key.seed for key in played}):
         folder = _folder("twins", backtests, listed) / str(seed)
         options = {"window": window, "format": layout, "universe": _as_typed(listed, given)}
         options |= {"seed": seed, "out": folder}
-        what = "" if lines else say("Write the twins. --window and --universe must be those that the agent really had.")
-        lines.append((what, typed_command("shuffle", "--twin", market=market, **options)))
+        lines.append(("" if lines else write, typed_command("shuffle", "--twin", market=market, **options)))
         arms.append(f"twin={typed_value(_result_of(folder, layout))},{typed_value(folder)}")
     if not lines:
         raise NotTypeableError

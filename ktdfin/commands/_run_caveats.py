@@ -40,7 +40,11 @@ def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
             "{files}.",
             files=listed(outcome.shared_files),
         )
-        doubts.append(Caveat(written, say("Let it write to relative paths, or into the folder that it is given.")))
+        remedy = say(
+            "Let it write to relative paths, or into the folder that it is given. If that was your own log, give it a "
+            "name that ends in .log, and repeat the command."
+        )
+        doubts.append(Caveat(written, remedy))
     return doubts
 
 

@@ -303,7 +303,7 @@ class Attack:
             ),
             say(
                 "Recovering a name shows that memory could get through the mask, not that it earned a return. "
-                "ktdfin run and ktdfin recall test that."
+                "Twins test that, in ktdfin verify or ktdfin run."
             ),
         ]
         if self._design is None:

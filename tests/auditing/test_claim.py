@@ -121,6 +121,21 @@ def test_the_first_screen_has_one_selection_and_one_sign_for_memory(memoriser):
     assert "Memory is found" in paragraph and "cannot show" in paragraph
 
 
+def test_the_advice_on_a_run_names_only_flags_that_run_has(simulated, tmp_path):
+    options = {"agent": "memoriser", "mask": "bright", "universe": 30, "window": "2025-01-02:2025-03-31"}
+    skill = ktdfin.run(simulated, **options, out=tmp_path / "run").verdicts[0].skill
+    assert skill.reason == "memory_can_reach"
+    assert set(re.findall(r"--[a-z-]+", skill.next_step)) == {"--mask", "--cutoff", "--no-model"}
+
+
+def test_the_advice_on_a_table_names_verify(simulated, tmp_path):
+    monthly(simulated).to_csv(path := tmp_path / "weights.csv")
+    result = ktdfin.audit(path, "simulated")
+    verdict = result.verdicts[0]
+    assert "ktdfin verify" in verdict.lookahead.next_step and "ktdfin verify" in verdict.memory.next_step
+    assert "ktdfin verify" in str(result.next_steps[0].lines[0][0])
+
+
 def test_a_live_agent_is_not_asked_to_rerun_the_past(simulated, tmp_path):
     monthly(simulated).to_csv(path := tmp_path / "weights.csv")
     live = ktdfin.audit(path, "simulated", live=True, name="live one")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -32,7 +33,16 @@ from ktdfin.serving import AgentCommand, _process
 
 def test_a_memoriser_is_found(model):
     model.script = remembers
-    assert statuses(verify("plain", window=HALF_A_YEAR, twins=4)) == ("not_found", "found")
+    result = verify("plain", window=HALF_A_YEAR, twins=4)
+    assert statuses(result) == ("not_found", "found")
+    # No statement counts once memory is found, so none is asked for.
+    skill = result.verdicts[0].skill
+    assert skill.reason == "memory_can_reach" and "--" not in skill.next_step
+
+    # Without the twins a statement would count, and the advice names only flags that `verify` has.
+    alone = ktdfin.audit(result.backtests[0].backtest).verdicts[0]
+    assert re.findall(r"--[a-z-]+", alone.skill.next_step) == ["--cutoff"]
+    assert "placeholders" in alone.memory.next_step
 
 
 def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_twice(model):
@@ -156,6 +166,7 @@ def test_runs_that_write_to_the_same_file_settle_nothing(model, monkeypatch):
     monkeypatch.setenv("SHARED_FILE", str(Path("notes.bin").resolve()))
     result = verify("shares", twins=2)
     assert result.verdicts[0].memory.status == "inconclusive" and "notes.bin" in result.backtests[0].doubts[0]
+    assert "ends in .log" in result.verdicts[0].memory.next_step
 
 
 @pytest.mark.parametrize(

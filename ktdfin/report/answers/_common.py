@@ -28,8 +28,14 @@ def play_twins(analyses: Sequence[BacktestAnalysis]) -> Phrase:
     if all(backtest.served for backtest in backtests):
         return say("Twins can detect memory or rule it out: play them with ktdfin run --twins.")
     if any(backtest.serving_test for backtest in backtests):
-        return say("Twins can detect memory or rule it out: repeat this command without --twins 0.")
-    return say("Twins can detect memory or rule it out: run the agent on the bars that ktdfin shuffle --twin writes.")
+        return say(
+            "Twins can detect memory or rule it out. They need placeholders for the agent's tickers and dates, and no "
+            "--twins 0."
+        )
+    return say(
+        "Twins can detect memory or rule it out: run the agent with ktdfin verify, or on the bars that ktdfin shuffle "
+        "--twin writes."
+    )
 
 
 def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Phrase:

@@ -10,7 +10,7 @@ _SIGNS = {
     "timing": say("Its trades during the day beat that day's close by more than chance allows."),
     "same_day_move": say("Its trades at the open foretell that day's move far better than the next days' moves."),
 }
-_RECORD_IT = say("Record what the agent is shown with ktdfin proxy, or let ktdfin run serve its data.")
+_RECORD_IT = say("Run the agent with ktdfin verify, or record what it is shown with ktdfin proxy.")
 
 
 @words_for.register

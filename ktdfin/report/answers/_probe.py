@@ -85,7 +85,7 @@ def _overall(evidence: OverallEvidence, conclusion: Conclusion) -> Text:
                 advice=_MORE_VARIETY[evidence.question],
             )
         case "not_bounded":
-            return say("Too few answers to settle it for {names}. Use more items.", names=names)
+            return say("Too few answers to settle it for {names}. Raise --items, and use a new --out.", names=names)
         case "bounded":
             return say(
                 "At most {points:.1f} points above chance for {names}. A better informed attacker may score more.",

@@ -70,12 +70,7 @@ def _meaning(reason: str, evidence: SkillEvidence) -> tuple[Text, Text]:
             next_step = sentences(say("Rule out look-ahead first."), evidence.lookahead.words.next_step)
             return sentences(meaning, "" if evidence.shield else _how_memory_reaches(evidence)), next_step
         case "memory_can_reach":
-            declare = (
-                ""
-                if arm[0].backtest.arm.mask == "blinded"
-                else say("Pass --cutoff, --live or --no-model if they apply.")
-            )
-            return _how_memory_reaches(evidence), sentences(run_it_shuffled(arm), declare)
+            return _how_memory_reaches(evidence), sentences(run_it_shuffled(arm), _what_to_state(evidence))
         case "list_unknown":
             meaning = say("A list of stocks chosen with hindsight could explain it, and a NAV does not show the list.")
             return meaning, say("Give the agent's list with --universe, or --universe members.")
@@ -142,6 +137,19 @@ def _how_memory_reaches(evidence: SkillEvidence) -> Phrase:
     if evidence.memory.status == "not_found":
         return say("These are the window's own bars, so a rule that was fitted to them could explain it.")
     return say("Memory could explain it.")
+
+
+def _what_to_state(evidence: SkillEvidence) -> Text:
+    """The statements that would still count, among those that the command which played the agent takes."""
+    backtest = evidence.arm[0].backtest
+    memory = evidence.memory
+    if backtest.arm.mask == "blinded" or memory.status == "found" or memory.facts["model_remembers"]:
+        return ""
+    if backtest.serving_test:
+        return say("Pass --cutoff if the model's training ended before these days.")
+    if backtest.served:
+        return say("Pass --cutoff or --no-model if they apply.")
+    return say("Pass --cutoff, --live or --no-model if they apply.")
 
 
 def _ranked(percentile: float | None, episodes: int) -> Text:

@@ -104,10 +104,10 @@ def experiments(language: str) -> str:
 # Each question of docs/verdicts.md#memory, and the answer that a yes gives.
 RULES = [
     ("1. Was every decision made before its outcome,\nor is the agent a built-in one with no model?", "not_found"),
-    ("2. Did its positions foresee real returns that it never saw,\nor does a replay find memory that paid?", "found"),
+    ("2. Did it foresee unseen returns, or hold known winners,\nor does a replay find memory that paid?", "found"),
     ("3. Do you state that it had no model or traded live,\nand does no test contradict that?", "not_found"),
     ("4. Can the twins be trusted, and is the whole interval\nof the labels' worth below the effect?", "not_found"),
-    ("5. Was any experiment on memory made?", "inconclusive"),
+    ("5. Was anything about memory measured?", "inconclusive"),
 ]
 COLOUR_OF = {"found": ORANGE, "not_found": GREEN, "inconclusive": GREY}
 

@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples" / "verify"
 # The second page resumes the first one's runs, so it takes no time.
 PICTURE_OF = {"tutorial.md": "report.png", "tutorial.zh.md": "report.zh.png"}
+HEIGHT_OF = {"report.png": 805, "report.zh.png": 736}  # Each picture ends below the four answers.
 PORT_SHOWN = "8765"
 COMMAND_AND_OUTPUT = re.compile(r"```sh\n(ktdfin verify [^`]*)```\n\n```text\n(.*?)```\n", re.DOTALL)
 VERDICT_OF = {"remembers": "found", "honest": "not_found"}  # by the command's `--out`
@@ -74,7 +75,8 @@ def photograph(report: Path, picture: Path) -> None:
     flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--hide-scrollbars"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")  # Chromium refuses to start as root without it.
-    words = ["chromium", *flags, "--window-size=1080,830", f"--screenshot={picture}", report.as_uri()]
+    size = f"--window-size=1080,{HEIGHT_OF[picture.name]}"
+    words = ["chromium", *flags, size, f"--screenshot={picture}", report.as_uri()]
     subprocess.run(words, check=True, capture_output=True)
 
 

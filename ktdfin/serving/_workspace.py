@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from ktdfin.errors import UsageError
 
 _MOST_FILES = 20_000
@@ -32,6 +34,7 @@ class WorkingFolder:
         self._out = out.resolve()
         if self.path.is_relative_to(self._out):
             raise UsageError(f"`--out` is {out}, which holds the folder that the agent starts from. Give a new folder.")
+        self._our_output = _files_of_our_output()
         self.files, self.installed = self._listed(self.path)
 
     def _listed(self, root: Path) -> tuple[Stamps, list[Path]]:
@@ -50,7 +53,7 @@ class WorkingFolder:
                     installed += [] if is_left_out else [path.relative_to(root)]
             for path in filter(Path.is_file, (here / name for name in names)):
                 status = path.stat()
-                if not _is_our_output(status):
+                if not any(os.path.samestat(status, each) for each in self._our_output):
                     files[path.relative_to(root)] = status.st_size, status.st_mtime_ns
                     size += status.st_size
             if len(files) > _MOST_FILES or size > _MOST_BYTES:
@@ -158,10 +161,14 @@ def _is_installed(folder: Path) -> bool:
     return is_environment or folder.name == "node_modules" or folder.is_symlink()
 
 
-def _is_our_output(status: os.stat_result) -> bool:
-    """The user may have sent ktdfin's own output to a file in the folder."""
+def _files_of_our_output() -> list[os.stat_result]:
+    """The user may have sent ktdfin's own output to a file in the folder, directly or through ``tee``."""
+    found = []
     for stream in (1, 2):
         with suppress(OSError):
-            if os.path.samestat(status, os.fstat(stream)):
-                return True
-    return False
+            found.append(os.fstat(stream))
+    for process in psutil.process_iter(["name"]):
+        if process.info["name"] == "tee":
+            with suppress(OSError, psutil.Error):
+                found += [Path(file.path).stat() for file in process.open_files()]
+    return found

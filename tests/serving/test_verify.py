@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -238,6 +239,20 @@ def test_a_key_in_the_upstream_is_not_lent_where_the_network_stays_open(model, m
     monkeypatch.setattr("ktdfin.commands._experiment.can_close_network", lambda: False)
     with pytest.raises(UsageError, match="holds a key"):
         verify("plain", upstream=model.url + "?api-key=a-secret")
+
+
+@pytest.mark.skipif(not shutil.which("tee"), reason="needs tee")
+def test_output_that_goes_through_tee_is_no_change_to_the_working_folder(model):
+    with subprocess.Popen(["tee", "output.txt"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as tee:
+
+        def prints_progress(body):
+            tee.stdin.write(b"progress\n")
+            return follows_the_trend(body)
+
+        tee.stdin.write(b"started\n")
+        tee.stdout.readline()
+        model.script = prints_progress
+        assert not verify("plain").backtests[0].doubts
 
 
 def test_a_dry_run_starts_and_writes_nothing(model):

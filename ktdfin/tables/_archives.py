@@ -14,6 +14,7 @@ from ktdfin.tables._raw import MAX_BYTES
 
 _WORKBOOK_PARTS = frozenset(["xl/workbook.xml", "xl/workbook.bin", "content.xml"])
 _UTF8_NAME = 0x800  # the flag of an entry whose name is in UTF-8
+_ENTRY_MARK = b"PK\x01\x02"  # begins each entry in an archive's list of files
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, ValueError, RuntimeError)
 
 
@@ -60,6 +61,9 @@ def members_of(source: Path | Unpacked) -> list[Member] | None:
                 return None
             entries = archive.infolist()
             for entry in entries:
+                # A damaged length makes the later entries part of this one's comment, and zipfile does not count them.
+                if _ENTRY_MARK in entry.extra + entry.comment:
+                    raise zipfile.BadZipFile
                 # Opening a file compares its two headers, so that a damaged name cannot hide it.
                 with suppress(RuntimeError):  # A password or an unknown method matters only if the file is read.
                     archive.open(entry).close()

@@ -133,9 +133,10 @@ def test_a_damaged_zip_is_refused_and_never_read_in_part(tmp_path, method):
     whole = path.read_bytes()
     in_the_nav = whole.index(b"nav.csv") + 40
     its_name = whole.rindex(b"nav.csv") + 4
+    comment_length = whole.index(b"PK\x01\x02") + 33  # The first entry's comment then swallows the second entry.
     for data in (
         whole[:-30],
-        *(whole[:at] + bytes([whole[at] ^ 7]) + whole[at + 1 :] for at in (in_the_nav, its_name)),
+        *(whole[:at] + bytes([whole[at] ^ 7]) + whole[at + 1 :] for at in (in_the_nav, its_name, comment_length)),
     ):
         path.write_bytes(data)
         with pytest.raises(DataError, match=r"run\.zip is damaged, cut short or has a password"):

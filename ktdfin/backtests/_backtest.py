@@ -36,6 +36,8 @@ class Caveat:
         The checks and metrics that mean nothing under this reading.
     on_books
         The return itself could be wrong, so ``books`` cannot pass.
+    minor
+        It cannot change a verdict, so only the report lists it.
     """
 
     text: Text
@@ -43,6 +45,7 @@ class Caveat:
     doubt: bool = True
     voids: tuple[str, ...] = ()
     on_books: bool = False
+    minor: bool = False
 
 
 # What a reader gathers as it goes. A result keeps the text of all notes, and the caveats apart.

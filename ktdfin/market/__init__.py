@@ -1,6 +1,6 @@
 """Markets: bars, membership, trading rules and factors, and where they come from."""
 
-from ktdfin.market._clock import DAY, clock, from_utc, period_bounds
+from ktdfin.market._clock import DAY, clock, from_utc, is_local_already, period_bounds
 from ktdfin.market._dated import FUNDAMENTALS, NEWS, end_of_day, published_by, with_dated
 from ktdfin.market._factors import ALPHA9, EXTRA_STYLES, VALUATION_STYLES, indicator, indicators
 from ktdfin.market._growing import continued, cut, narrowed, one_ahead, with_members
@@ -69,6 +69,7 @@ __all__ = [
     "indicators",
     "is_a_share",
     "is_fund",
+    "is_local_already",
     "lagged",
     "market_from_bars",
     "narrowed",

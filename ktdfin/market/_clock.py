@@ -49,6 +49,17 @@ def from_utc(moments: np.ndarray, rules: Rules) -> np.ndarray:
     return pd.DatetimeIndex(moments, tz=dt.UTC).tz_convert(rules.zone).tz_localize(None).to_numpy("datetime64[s]")
 
 
+def is_local_already(written: np.ndarray, converted: np.ndarray, rules: Rules) -> bool:
+    """Whether times lie in trading hours only as they are written. pandas writes a time with no zone as if in UTC."""
+    return bool(_in_session(written, rules).all() and not _in_session(converted, rules).any())
+
+
+def _in_session(times: np.ndarray, rules: Rules) -> np.ndarray:
+    known = times[~np.isnat(times)]
+    time_of_day = known - known.astype("datetime64[D]")
+    return (time_of_day >= clock(rules.opens)) & (time_of_day <= clock(rules.closes))
+
+
 def clock(text: str) -> np.timedelta64:
     """The time from midnight to ``HH:MM``."""
     hours, minutes = map(int, text.split(":"))

@@ -124,6 +124,7 @@ def _print_caveats(audit: Audit) -> None:
         caveat.text
         for analysis in audit.backtests
         for caveat in (*analysis.backtest.caveats, *analysis.caveats)
+        if not caveat.minor
         if caveat.doubt or not analysis.backtest.arm.shown  # The notes on other markets repeat the real run's.
     }
     answers = [answer.summary for verdict in audit.verdicts for answer in verdict.answers.values()]

@@ -15,20 +15,20 @@ from ktdfin.backtests.tabular import DIVIDENDS, SPLITS
 from ktdfin.wording import Text, percent, say, sentences
 
 # How far the stated account may part from the rebuilt one in a day, as a share of its equity.
-_EQUITY_TOLERANCE = 1e-3  # another vendor's closes differ a little from ours
+EQUITY_TOLERANCE = 1e-3  # another vendor's closes differ a little from ours
 _CASH_TOLERANCE = 1e-5  # cash differs only by rounding
 _OWN_RUN_TOLERANCE = 1e-6  # ktdfin's own runs have the very same prices
 # How far it may part over the whole backtest, in steps that are each too small to count.
 _CREEP = 0.01  # of the equity, as from interest on cash
-_UNLISTED_FEES = 0.003  # of the money traded, where the account is lower and the file lists no fees
+UNLISTED_FEES = 0.003  # of the money traded, where the account is lower and the file lists no fees
 
 _CENT = 0.01
 _ROUNDING = 1.1 * _CENT  # two sums that were each rounded to the cent
 # Our dividends are worked out from adjustment factors, which vendors round.
-_DIVIDEND_MARGIN = 1.01
+DIVIDEND_MARGIN = 1.01
 # Our books reinvest a dividend, and the stated ones may hold it as cash. The two then drift apart by up to this share.
-_DIVIDEND_DRIFT = 0.2
-_DAYS_TO_PAY = {"a-share": 5, "us": 45}  # trading days from an ex-date to the dividend's payment
+DIVIDEND_DRIFT = 0.2
+DAYS_TO_PAY = {"a-share": 5, "us": 45}  # trading days from an ex-date to the dividend's payment
 _MOST_MOVES_NAMED = 12
 
 
@@ -126,8 +126,8 @@ def _cash_gaps(books: Books) -> _Gaps:
 
 
 def _equity_gaps(books: Books) -> _Gaps:
-    dividend_allowance = _dividends_in_transit(books) + _DIVIDEND_DRIFT * np.cumsum(_dividends(books))
-    return _gaps(books, "equity", _equity_as_valued(books), _EQUITY_TOLERANCE, dividend_allowance)
+    dividend_allowance = _dividends_in_transit(books) + DIVIDEND_DRIFT * np.cumsum(_dividends(books))
+    return _gaps(books, "equity", _equity_as_valued(books), EQUITY_TOLERANCE, dividend_allowance)
 
 
 def _equity_as_valued(books: Books) -> np.ndarray:
@@ -143,45 +143,15 @@ def _equity_as_valued(books: Books) -> np.ndarray:
     return equity
 
 
-class Surplus(NamedTuple):
-    """How much more the last stated value is than the trades give.
-
-    `certain` holds whenever in its day the value was taken. `likely` holds unless it was taken during trading hours.
-    """
-
-    certain: float = 0.0
-    likely: float = 0.0
-
-
-def stated_surplus(books: Books) -> Surplus:
+def stated_equity(books: Books) -> pd.DataFrame:
+    """Each day's last stated ``equity``, its ``price_leeway`` and the ``rebuilt`` one, by the day in the books."""
     valuations = books.backtest.valuations
     if valuations is None or "equity" not in valuations:
-        return Surplus()
+        return pd.DataFrame()
     rebuilt = _equity_as_valued(books)
     stated = _last_of_each_day(books, valuations, "equity", rebuilt)
-    if stated.empty:
-        return Surplus()
-    day = stated.index[-1]
-    gap = max(float(stated["equity"].iloc[-1] - rebuilt[day]), 0.0)
-    leeway = float(np.nan_to_num(stated.iloc[-1].get("price_leeway", 0.0)))
-    if not leeway:
-        return Surplus(gap, gap)
-    dividends = np.abs(dividends_due(books)).sum()
-    misses = np.abs(stated["equity"].iloc[-1] + np.array([[0], [dividends]]) - _usual_values(books, day))
-    if (misses <= _EQUITY_TOLERANCE * abs(rebuilt[day]) + (_DIVIDEND_MARGIN - 1) * dividends).any():
-        return Surplus()
-    # An account with nothing left to value has one worth after the day's trades.
-    return Surplus(max(gap - leeway, 0.0) if books.shares[day + 1].any() else gap, gap)
-
-
-def _usual_values(books: Books, day: int) -> np.ndarray:
-    """The account before and after a day's trades: at the last close, the open, the close, or the fills' prices."""
-    today = books.trades.day == day
-    marks = np.stack([books.marks[day], books.take(books.market.open)[day], books.marks[day + 1]])
-    marks = np.where(np.isnan(marks), books.marks[day + 1], marks)
-    at_fills = marks.copy()
-    at_fills[:, books.trades.position[today]] = books.trades.price[today]
-    return (books.cash[day : day + 2] + np.vstack([marks, at_fills]) @ books.shares[day : day + 2].T).ravel()
+    stated = stated.reindex(columns=["equity", "price_leeway", "where"]).fillna({"price_leeway": 0.0})
+    return stated.assign(rebuilt=rebuilt[stated.index])
 
 
 def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, dividend_allowance: np.ndarray) -> _Gaps:
@@ -204,7 +174,7 @@ def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, divi
     else:
         dividends_since_last_row = np.diff(np.cumsum(_dividends(books))[days], prepend=0)
         dividends = np.maximum(dividends_since_last_row, dividend_allowance[days])
-        allowed = tolerance * equity + _ROUNDING + _DIVIDEND_MARGIN * dividends
+        allowed = tolerance * equity + _ROUNDING + DIVIDEND_MARGIN * dividends
     leeway = np.zeros(len(days))
     if column == "equity" and "leeway" in stated:
         leeway = stated["leeway"].fillna(0).to_numpy(float)
@@ -231,9 +201,9 @@ def _gaps(books: Books, column: str, rebuilt: np.ndarray, tolerance: float, divi
 def _has_crept(books: Books, gap: float, allowed: float) -> bool:
     """Whether a gap that never grew much in one day has become too large by the last."""
     trades = books.trades
-    allowed += _CREEP * abs(books.equity[-1]) + _DIVIDEND_MARGIN * _dividends(books).sum()
+    allowed += _CREEP * abs(books.equity[-1]) + DIVIDEND_MARGIN * _dividends(books).sum()
     if gap < 0 and not trades.fee.any():
-        allowed += _UNLISTED_FEES * np.abs(trades.quantity * trades.price).sum()
+        allowed += UNLISTED_FEES * np.abs(trades.quantity * trades.price).sum()
     return abs(gap) > allowed
 
 
@@ -257,20 +227,24 @@ def _dividends(books: Books) -> np.ndarray:
 def _dividends_to_gain(books: Books) -> np.ndarray:
     """The most that a source can have gained on our books by each day, by its own way with dividends."""
     due = dividends_due(books)
-    credited = due.sum(axis=1)
-    if not books.backtest.ex_dates:
-        # Dividends that adjusted prices reinvest are booked as shares, together with the splits.
-        splits = declared_split(books.take(books.market.ex_ratio, 1.0), books.market.rules)
-        split_off = (books.shares[:-1] * (splits - 1) * books.marks[1:]).sum(axis=1)
-        credited = books.adjustments.get(DIVIDENDS, 0.0) + books.adjustments.get(SPLITS, 0.0) - split_off
-    uncredited = np.cumsum(due.clip(min=0).sum(axis=1) - credited).clip(min=0)
-    return uncredited + _DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
+    uncredited = np.cumsum(due.clip(min=0).sum(axis=1) - dividends_credited(books)).clip(min=0)
+    return uncredited + DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
+
+
+def dividends_credited(books: Books) -> np.ndarray:
+    """The worth of the dividends that our books take in on each day, as cash or as shares."""
+    if books.backtest.ex_dates:
+        return dividends_due(books).sum(axis=1)
+    # Dividends that adjusted prices reinvest are booked as shares, together with the splits.
+    splits = declared_split(books.take(books.market.ex_ratio, 1.0), books.market.rules)
+    split_off = (books.shares[:-1] * (splits - 1) * books.marks[1:]).sum(axis=1)
+    return books.adjustments.get(DIVIDENDS, 0.0) + books.adjustments.get(SPLITS, 0.0) - split_off
 
 
 def _dividends_in_transit(books: Books) -> np.ndarray:
     """On each day, the dividends that have gone ex and may not have been paid yet."""
     dividends = _dividends(books)
-    window = np.ones(_DAYS_TO_PAY.get(books.market.rules.name, 0) + 1)
+    window = np.ones(DAYS_TO_PAY.get(books.market.rules.name, 0) + 1)
     return np.convolve(dividends, window)[: len(dividends)]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from ktdfin.analysis import Evidence, Finding
 from ktdfin.auditing._fills import MATERIAL, Fills, first_place
-from ktdfin.auditing.books._ledger import stated_surplus
 from ktdfin.auditing.books._real_rules import return_before_costs
+from ktdfin.auditing.books._surplus import Surplus, stated_surplus
 from ktdfin.backtests import Books, dividends_due, total_return
 from ktdfin.backtests.tabular import SPLITS
 from ktdfin.wording import percent, say
@@ -32,9 +32,8 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
         # Costs also leave less to invest, so only a second replay takes them out exactly.
         possible = return_before_costs(fills)
     if agrees(possible):
-        explained = max((1 + possible) * capital - books.equity[-1], 0.0)
-        if total_return(books, surplus.likely) - total_return(books, explained) > material:
-            return _unexplained_value(books, surplus.likely)
+        if surplus.likely > material:
+            return _unexplained_value(surplus)
         return Finding("reconciliation", 0, say("The same orders give the claimed return, apart from costs."))
     worth = float(claimed - possible)
     claimed, possible = (total_return(books, (1 + each) * capital - books.equity[-1]) for each in (claimed, possible))
@@ -49,16 +48,14 @@ def reconciliation(fills: Fills, real_rules: Finding | None) -> Finding | None:
     return Finding("reconciliation", 1, text, evidence, details, worth)
 
 
-def _unexplained_value(books: Books, surplus: float) -> Finding:
-    """A warning, which the verdict takes as a doubt: only prices from within the last day could give the claim."""
+def _unexplained_value(surplus: Surplus) -> Finding:
+    """A warning, which the verdict takes as a doubt, since the account may be kept in a way that we do not know."""
     text = say(
-        "Its last stated value claims a return of {claimed}, and its trades give {traded} at that day’s closes. "
-        "Neither the opens nor the closes before explain the gap.",
-        claimed=percent(total_return(books, surplus), digits=2),
-        traded=percent(total_return(books), digits=2),
+        "Its stated value gains {gain} that neither its trades nor their dividends explain, most of all at {where}.",
+        gain=percent(surplus.likely, False, 2),
+        where=surplus.where,
     )
-    evidence = (Evidence(first_place(books.backtest), text),)
-    return Finding("reconciliation", 1, text, evidence, worth=float(surplus / books.equity[0]), warning=True)
+    return Finding("reconciliation", 1, text, (Evidence(surplus.where, text),), worth=surplus.likely, warning=True)
 
 
 def _can_be_compared(fills: Fills, books: Books) -> bool:

@@ -6,11 +6,22 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ktdfin.backtests._backtest import Caveat
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, split_part
 from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of, locate
 from ktdfin.market import A_SHARE, Market
+from ktdfin.wording import say
 
 BasisName = Literal["traded", "splits", "full"]
+
+RESTATED_FOR_SPLITS = Caveat(
+    say(
+        "The file’s prices are adjusted for splits only, as Yahoo’s Close is. Each trade is restated at the traded "
+        "price for the same money, so lot sizes are not checked."
+    ),
+    doubt=False,
+    voids=("lot_size",),
+)
 
 _SAMPLE = 300  # prices, on which each basis is tried
 _EARLIEST_BASE = 63  # trading days before the first price
@@ -26,11 +37,15 @@ _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no la
 
 
 class PriceBasis(NamedTuple):
-    """`scale` is each price over the traded one. Unless it `is_exact`, it is known only to within the day's range."""
+    """`scale` is each price over the traded one. Unless it `is_exact`, it is known only to within the day's range.
+
+    `lone_witness` is the place of the one price that shows an adjustment for dividends, if no other does.
+    """
 
     name: BasisName
     scale: np.ndarray
     is_exact: bool = True
+    lone_witness: int | None = None
 
 
 class _BasisFit(NamedTuple):
@@ -39,6 +54,16 @@ class _BasisFit(NamedTuple):
     inside: int
     exact: int
     distance: float
+
+
+class _TriedBasis(NamedTuple):
+    """A basis with the day on which its prices are the traded ones, and the scale that it gives the sample."""
+
+    fit: _BasisFit
+    name: BasisName
+    largest_dividend: float | None
+    base: int
+    scale: np.ndarray
 
 
 def price_basis(price: np.ndarray, cells: Cells, market: Market, side: np.ndarray | None = None) -> PriceBasis:
@@ -103,6 +128,10 @@ def _best_basis(
     priced_rows = cells.row[cells.known & np.isfinite(price)]
     first, last = int(priced_rows.min()), int(priced_rows.max())
     columns, position = np.unique(some.column, return_inverse=True)
+
+    def is_latest(base: int) -> bool:
+        return bool((market.adj_factor[base, columns] == market.adj_factor[-1, columns]).all())
+
     tried = []
     for name, largest_dividend in _readings(market):
         factors = _factors(market, columns, largest_dividend)
@@ -113,26 +142,38 @@ def _best_basis(
         earlier = eves[: np.searchsorted(eves, first) + 1][::-1]
         for base in (last, *later.tolist(), *earlier.tolist()):
             scale = factors[some.row, position] / factors[base, position]
-            tried.append((bars.fit(scale), name, largest_dividend, base, scale))
-    # Of bases that fit alike, the first is the simplest.
-    fit, name, largest_dividend, base, scale = max(tried, key=lambda each: (*each[0][:2], -each[0].distance))
+            tried.append(_TriedBasis(bars.fit(scale), name, largest_dividend, base, scale))
+    fit, name, largest_dividend, base, scale = _closest(tried)
     if fit.inside < max(traded.inside, _nearly_all(len(sample))):
         return None
     # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
     farthest = np.exp(np.abs(np.log(scale)).max())
     is_far = farthest > _BELOW_BONUSES[0] if name == "splits" else farthest > LARGEST_DIVIDEND and len(sample) > 1
     # Most prices are adjusted up to a day as late as the market's last, so that base is one guess and not one of many.
-    guesses = 1 if (market.adj_factor[base, columns] == market.adj_factor[-1, columns]).all() else len(tried)
+    guesses = 1 if is_latest(base) else len(tried)
     is_exact = fit.exact >= _nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
     if not (is_exact or (is_far and fit.inside > traded.inside)):
         return None
+    lone_witness = None
     if name == "full" and not is_exact:
         # Prices from within their bars fit several base days alike, and the latest is the most likely.
-        base = max(day for other, basis, _, day, _ in tried if basis == name and other.inside == fit.inside)
+        base = max(each.base for each in tried if each.name == name and each.fit.inside == fit.inside)
+        # A split shows nothing about dividends. Only the prices that miss their bars without those do.
+        plain = _closest([each for each in tried if each.name == "splits"])
+        witnesses = np.flatnonzero(bars.inside(scale) & ~bars.inside(plain.scale) & bars.is_first)
+        if not len(witnesses) and not is_latest(base):
+            _, name, largest_dividend, base, _ = plain
+        elif len(witnesses) == 1 and not is_latest(base):
+            lone_witness = int(sample[witnesses[0]])
     columns, position = np.unique(cells.column, return_inverse=True)
     factors = _factors(market, columns, largest_dividend)
     scale = np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0)
-    return PriceBasis(name, scale, is_exact or name == "splits")
+    return PriceBasis(name, scale, is_exact or name == "splits", lone_witness)
+
+
+def _closest(tried: list[_TriedBasis]) -> _TriedBasis:
+    """Of bases that fit alike, the first is the simplest."""
+    return max(tried, key=lambda each: (each.fit.inside, each.fit.exact, -each.fit.distance))
 
 
 def _basis_of_round_trips(
@@ -200,16 +241,27 @@ class _Bars:
                     return rest
         return np.fmin(*np.abs(misses))
 
-    def fit(self, scale: np.ndarray) -> _BasisFit:
+    def inside(self, scale: np.ndarray) -> np.ndarray:
         traded = self.price / scale
         slack = SLACK + self.tolerance
-        inside = (traded >= self.low * (1 - slack)) & (traded <= self.high * (1 + slack))
+        return (traded >= self.low * (1 - slack)) & (traded <= self.high * (1 + slack))
+
+    def fit(self, scale: np.ndarray) -> _BasisFit:
         distances = self.distances(scale)
-        return _BasisFit(int(inside.sum()), int((distances <= self.tolerance).sum()), round(float(distances.mean()), 9))
+        exact = distances <= self.tolerance
+        return _BasisFit(int(self.inside(scale).sum()), int(exact.sum()), round(float(distances.mean()), 9))
 
     def chance(self, scale: np.ndarray) -> float:
-        """The chance that prices from anywhere in their bars would be an open or a close on this scale only."""
-        telling = (self.distances(scale) <= self.tolerance) & (self.distances(np.ones(1)) > self.tolerance)
+        """The chance that prices from anywhere in their bars would be an open or a close on this scale.
+
+        Where a price misses its traded bar, only those count that are no open or close as traded. Otherwise the right
+        prices would vouch for a wrong one.
+        """
+        as_traded = np.ones(1)
+        exact = self.distances(scale) <= self.tolerance
+        telling = exact & (self.distances(as_traded) > self.tolerance)
+        if telling.any() and exact.all() and self.inside(as_traded).all():
+            telling = exact
         ranges = np.maximum(self.high / self.low - 1, 2 * SLACK)
         chances = np.minimum(4 * self.tolerance / ranges, 1)[telling & self.is_first]
         return float(chances.prod()) if len(chances) > 1 else 1.0

@@ -11,6 +11,7 @@ from ktdfin.backtests._backtest import Backtest, Caveat
 from ktdfin.backtests._books import rebuild_account
 from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, RowAction
+from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import symbol_of
@@ -81,7 +82,9 @@ def opening_shares(
     note = say("Sales of shares that were not held are taken as short sales: {names}.", names=names)
     remedy = say("Confirm it with --opening none, or pass --opening sold if they were held before the file begins.")
     unsure = never_covered.mean() > 0.5 and worth[never_covered].sum() > _MATERIAL * traded
-    sheet.note(Caveat(note, remedy, doubt=bool(unsure)))
+    # A known backtester logs every trade from an empty account, which a broker's statement need not.
+    is_whole_log = sheet.layout is not OWN_LAYOUT and not sheet.layout.partial_fills
+    sheet.note(Caveat(note, remedy, doubt=bool(unsure), minor=is_whole_log and not unsure))
     return stated
 
 

@@ -15,7 +15,7 @@ from ktdfin.backtests.tabular._headers import TOTAL_NAMES
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT, Layout
 from ktdfin.backtests.tabular._symbols import symbol_of
 from ktdfin.errors import DataError
-from ktdfin.market import Market, Rules, clock
+from ktdfin.market import Market, Rules, is_local_already
 from ktdfin.tables import Table, listed, shown
 from ktdfin.wording import Text, say
 
@@ -92,8 +92,7 @@ class Sheet:
         if np.array_equal(converted, stamps.written, equal_nan=True):
             return converted
         header = shown(self.table.header(role))
-        # pandas writes a time that has no zone as if it were in UTC.
-        if _in_session(stamps.written, rules).all() and not _in_session(converted, rules).any():
+        if is_local_already(stamps.written, converted, rules):
             note = say(
                 "The times under {header} are kept as written: converted to {zone}, none would lie in trading hours.",
                 header=header,
@@ -250,14 +249,8 @@ class Sheet:
             bad_tool_calls=0,
         )
         source = say("Rationales are read from column {header}.", header=shown(self.table.header("reason")))
-        self.note(Caveat(source, doubt=False, voids=("abstention_rate", "parse_failure_rate")))
+        self.note(Caveat(source, doubt=False, voids=("abstention_rate", "parse_failure_rate"), minor=True))
         return {"steps": steps, "passages": partial(_passages, said)}
-
-
-def _in_session(times: np.ndarray, rules: Rules) -> np.ndarray:
-    known = times[~np.isnat(times)]
-    time_of_day = known - known.astype("datetime64[D]")
-    return (time_of_day >= clock(rules.opens)) & (time_of_day <= clock(rules.closes))
 
 
 def _passages(said: pd.DataFrame) -> Iterator[Passage]:

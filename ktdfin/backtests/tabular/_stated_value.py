@@ -201,7 +201,7 @@ def note_claim(sheet: Sheet, backtest: Backtest, values: pd.DataFrame) -> None:
     )
     remedy = say("Check --fill and --rules, or audit a list of trades with their prices.")
     gap = float(abs(claimed - ours) / (1 + abs(ours)))
-    sheet.note(Caveat(note, remedy, doubt=gap > _CHANGES_SELECTION, on_books=gap > _MATERIAL))
+    sheet.note(Caveat(note, remedy, doubt=gap > _CHANGES_SELECTION, on_books=True) if gap > _MATERIAL else note)
 
 
 def with_final_value(sheet: Sheet, backtest: Backtest) -> Backtest:

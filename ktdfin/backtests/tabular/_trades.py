@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
+from ktdfin.backtests._books import rebuild_account
+from ktdfin.backtests._ex_ratios import dividends_due
 from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
-from ktdfin.backtests.tabular._basis import BasisName, price_basis
+from ktdfin.backtests.tabular._basis import RESTATED_FOR_SPLITS, BasisName, price_basis
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
 from ktdfin.backtests.tabular._corporate_actions import (
     with_bonus_shares_checked,
@@ -43,6 +45,7 @@ _KINDS = {
     RowAction.SHARES_OUT: category("transfers of shares"),
 }
 _ROUNDING = 1e-6  # of the account
+_MATERIAL = 0.01  # of the largest sum invested
 _BOOKED_WITHIN = 5  # trading days between an ex-date and the row that credits its shares
 
 
@@ -162,8 +165,11 @@ def _with_ex_dates(sheet: Sheet, backtest: Backtest, itemised: bool, values: pd.
         sheet.note(note)
         return settled
     note = say("The source takes no account of dividends, so none is credited, though its holdings had some.")
-    sheet.note(Caveat(note, say("Run it on adjusted prices to count them."), doubt=False))
-    return without_dividends(backtest)
+    unpaid = without_dividends(backtest)
+    books = rebuild_account(unpaid)
+    is_small = abs(dividends_due(books).sum()) <= _MATERIAL * np.abs(books.shares * books.marks).sum(axis=1).max()
+    sheet.note(Caveat(note, say("Run it on adjusted prices to count them."), doubt=False, minor=bool(is_small)))
+    return unpaid
 
 
 def _leaves_dividends_out(settled: Backtest, plain: Backtest, values: pd.DataFrame | None) -> bool:
@@ -247,7 +253,13 @@ def _priced(sheet: Sheet, rows: pd.DataFrame, market: Market, fill: str | None) 
 def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple[pd.DataFrame, BasisName]:
     price = rows["price"].where(rows["action"].isin(TRADES)).to_numpy()
     side = np.sign(rows["quantity"].to_numpy())
-    basis, scale, sheet.has_exact_basis = price_basis(price, locate(rows, market), market, side)
+    basis, scale, sheet.has_exact_basis, lone_witness = price_basis(price, locate(rows, market), market, side)
+    if lone_witness is not None:
+        note = say(
+            "{where}: the price is outside its bar unless it is adjusted for dividends, and no other price shows that.",
+            where=rows["where"].iloc[lone_witness],
+        )
+        sheet.note(Caveat(note, say("Run and audit the backtest on traded prices."), on_books=True))
     if basis == "traded":
         sheet.note(say("The file’s prices are taken as the traded ones, with no adjustment."))
         return rows, basis
@@ -255,12 +267,7 @@ def _at_traded_prices(sheet: Sheet, rows: pd.DataFrame, market: Market) -> tuple
         "The file’s prices are adjusted for dividends and splits. Each trade is restated at the traded price for the "
         "same money, so lot sizes are not checked."
     )
-    if basis == "splits":
-        note = say(
-            "The file’s prices are adjusted for splits only, as Yahoo’s Close is. Each trade is restated at the traded "
-            "price for the same money, so lot sizes are not checked."
-        )
-    sheet.note(Caveat(note, doubt=False, voids=("lot_size",)))
+    sheet.note(RESTATED_FOR_SPLITS if basis == "splits" else Caveat(note, doubt=False, voids=("lot_size",)))
     return rows.assign(price=rows["price"] / scale, quantity=rows["quantity"] * scale, held=np.nan), basis
 
 

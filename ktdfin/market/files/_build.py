@@ -18,11 +18,11 @@ from ktdfin.market.files._clean import convert_units, drop_non_bars
 from ktdfin.market.files._grid import BarGrid, lay_out, overlay
 from ktdfin.market.files._members import membership, securities
 from ktdfin.market.files._rows import Rows
+from ktdfin.market.files._zones import clock_of, put_on_clock, trades_on_weekends
 from ktdfin.tables import Table, columns_option
 from ktdfin.wording import Text, say
 
 _MAX_TABLE_NOTES = 8
-_WEEKEND_SHARE = 0.2  # A market that never closes has two bars in seven on weekends. Stray ones are far fewer.
 _MARKET_VALUE_COVERAGE = 0.95  # of the bars
 
 
@@ -61,6 +61,7 @@ class MarketReading:
 
 def build(tables: Tables, strict: bool) -> MarketReading:
     """Build the market. This empties `tables` of its bars, so that their memory is free before more is needed."""
+    _convert_zones(tables)
     names: dict[str, list[DatedName]] = {}
     for part in tables.bars:
         for symbol, own in part.names.items():
@@ -94,8 +95,7 @@ def build(tables: Tables, strict: bool) -> MarketReading:
     if levels is not None:
         follow_calendar(grid, levels)
     convert_units(grid, units)
-    on_weekend = pd.DatetimeIndex(grid.times).day_of_week >= 5
-    rules = rules_for(grid.symbols, bool(np.mean(on_weekend) > _WEEKEND_SHARE))
+    rules = rules_for(grid.symbols, trades_on_weekends(grid.times))
     if rules is CRYPTO and not {"adj_factor", "adj_close"} & set(grid.arrays):
         factor = np.ones(grid.arrays["close"].shape)
     else:
@@ -126,6 +126,13 @@ def build(tables: Tables, strict: bool) -> MarketReading:
         more = say("Further notes on how the files were read: {count:,}.", count=len(read_notes) - _MAX_TABLE_NOTES)
         read_notes[_MAX_TABLE_NOTES:] = [more]
     return MarketReading(market, (*tables.notes, *read_notes, *grid.notes), tuple(grid.defects))
+
+
+def _convert_zones(tables: Tables) -> None:
+    zoned = [part for part in (*tables.bars, *tables.extras, tables.index) if part and part.stamps]
+    if zoned:
+        rules = clock_of(tables.bars)
+        tables.notes += dict.fromkeys(note for part in zoned for note in put_on_clock(part, rules))
 
 
 def _priced(parts: Sequence[Rows], strict: bool, name: str) -> BarGrid:

@@ -11,10 +11,12 @@ import pandas as pd
 from ktdfin.errors import DataError
 from ktdfin.market._clock import DAY
 from ktdfin.market._names import DatedName, with_names
+from ktdfin.market._rules import rules_for
 from ktdfin.market._symbols import Security, board_of, canonical_symbol
 from ktdfin.market.checks import DefectCase, defect, moment
 from ktdfin.market.files._grid import BarGrid
 from ktdfin.market.files._headers import SECURITIES, SYMBOL
+from ktdfin.market.files._zones import local_times
 from ktdfin.tables import Table, read_table
 from ktdfin.wording import say
 
@@ -34,18 +36,23 @@ def read_spells(table: Table) -> pd.DataFrame:
     table.require("symbol")
     codes, spellings = table.categories("symbol")
     symbols = np.array([canonical_symbol(spelling) for spelling in spellings], str)[codes]
+    rules = rules_for(sorted(set(symbols)))
+
+    def days_of(role: str) -> np.ndarray:
+        return local_times(table.stamps(role), rules).astype("datetime64[D]").astype("datetime64[s]")
+
     start = end = np.full(len(table), np.datetime64("NaT", "s"))
     if table.has("start") or table.has("end") or table.has("left"):
-        start = table.dates("start") if table.has("start") else start
+        start = days_of("start") if table.has("start") else start
         if table.has("end"):
-            end = table.dates("end")
+            end = days_of("end")
         elif table.has("left"):
-            end = table.dates("left") - DAY
+            end = days_of("left") - DAY
         backwards = np.flatnonzero(end + DAY < start)
         if backwards.size:
             raise DataError(f"{table.where(backwards[0])}: the membership ends before it starts. Correct the dates.")
     elif table.has("date"):
-        dates = table.dates("date")
+        dates = days_of("date")
         rosters = np.unique(dates)
         if len(rosters) > 1:
             if np.isnat(dates).any():

@@ -16,7 +16,7 @@ from ktdfin.market._indices import index_named
 from ktdfin.market._names import DatedName
 from ktdfin.market._symbols import canonical_symbol, is_a_share
 from ktdfin.market.files._headers import DATE, NUMBERS
-from ktdfin.tables import TABLE_SUFFIXES, Table, TableOptions, read_table
+from ktdfin.tables import TABLE_SUFFIXES, Stamps, Table, TableOptions, read_table
 from ktdfin.wording import Text, say
 
 _TICKER = re.compile(r"[\^.]?[A-Z0-9]{1,10}(?:[-./=][A-Z0-9]{1,5})?")
@@ -34,6 +34,7 @@ class Rows:
     """Row k is of ``symbols[codes[k]]`` at ``times[k]``. A field's numbers are made when asked for, only once.
 
     `units` is what the layout usually needs to give shares and yuan, for when the numbers themselves do not tell.
+    `stamps` are the times with their zones, if they name any. `times` are as written until the market is built.
     """
 
     times: np.ndarray
@@ -44,6 +45,7 @@ class Rows:
     notes: list[Text] = field(default_factory=list)
     names: Mapping[str, Sequence[DatedName]] = field(default_factory=dict)
     units: tuple[float, float] = (1, 1)
+    stamps: Stamps | None = None
 
     def __post_init__(self) -> None:
         if "close" not in self.fields and "adj_close" in self.fields:
@@ -105,9 +107,11 @@ def long_rows(table: Table, symbol: str = "") -> Rows:
     if len(symbols) == 1 and is_a_share(symbol) and spellings[0].zfill(6) == symbol[2:] and symbol[:5] == "SH000":
         symbols = [symbol]  # Only the file's name tells the index 000001.SH from the stock 000001.
     fields = {role: partial(_numbers, table, role) for role in NUMBERS if table.has(role)}
-    times = _times(table)
+    stamps = _stamps(table)
+    times = stamps.written
     names = _dated_names(table, times, codes, symbols) if table.has("name") else {}
-    return Rows(times, codes, symbols, fields, table.where, table.notes, names, _usual_units(table))
+    zoned = stamps if stamps.is_zoned else None
+    return Rows(times, codes, symbols, fields, table.where, table.notes, names, _usual_units(table), zoned)
 
 
 def _dated_names(
@@ -139,13 +143,16 @@ def wide_rows(table: Table, role: str = "close") -> Rows | None:
         headers = [columns.get((name, symbol)) for symbol in symbols]
         return np.concatenate([table.numbers(header) if header else np.full(size, np.nan) for header in headers])
 
+    stamps = table.stamps("date")
+    times = np.tile(stamps.written, len(symbols))
     return Rows(
-        np.tile(table.dates("date"), len(symbols)),
+        times,
         np.repeat(np.arange(len(symbols)), size),
         symbols,
         {name: partial(numbers, name) for name, _ in columns},
         lambda row: table.where(row % size),
         table.notes,
+        stamps=Stamps(times, np.tile(stamps.codes, len(symbols)), stamps.zones) if stamps.is_zoned else None,
     )
 
 
@@ -202,15 +209,14 @@ def _numbers(table: Table, role: str) -> np.ndarray:
     return values * scale if scale else values
 
 
-def _times(table: Table) -> np.ndarray:
-    dates = table.dates("date")
+def _stamps(table: Table) -> Stamps:
     if not table.has("time"):
-        return dates
+        return table.stamps("date")
     codes, texts = table.categories("time")
     if all(re.fullmatch(r"\d{17}", text) for text in texts):  # Baostock: 20240510103000000
-        return pd.to_datetime(texts, format="%Y%m%d%H%M%S%f").to_numpy().astype("datetime64[s]")[codes]
-    clock = table.times("time")
-    return np.where(np.isnat(clock), dates, dates.astype("datetime64[D]") + clock)
+        times = pd.to_datetime(texts, format="%Y%m%d%H%M%S%f").to_numpy().astype("datetime64[s]")
+        return table.stamps("date")._replace(written=times[codes])
+    return table.stamps("date", "time")
 
 
 def _usual_units(table: Table) -> tuple[float, float]:

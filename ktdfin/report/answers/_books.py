@@ -1,7 +1,6 @@
 """The words of each answer on the books."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 from ktdfin.answers import Answer
 from ktdfin.auditing import BacktestAnalysis, findings_of
@@ -31,7 +30,6 @@ _WARNINGS = (
     "negative_cash",
 )
 _MOST_DOUBTS = 3
-_UNSEEN = 5e-5  # in a return with two decimals
 _NEXT_STEPS = {
     "no_trades": say("Audit the list of trades."),
     "no_prices": say("Pass --market."),
@@ -112,16 +110,22 @@ def _claim(analyses: Sequence[BacktestAnalysis]) -> Text:
 
 
 def _real_return(analyses: Sequence[BacktestAnalysis]) -> Text:
-    """What the same orders would have returned under real rules."""
+    """What the same orders would have returned under real rules, in the backtest where that differs most."""
     real_labels = [analysis for analysis in analyses if analysis.backtest.arm.has_real_labels]
-    findings = findings_of(real_labels or analyses, "real_rules")
-    changes = [abs(finding.details["total_return"] - finding.details["as_traded"]) for finding in findings]
-    if changes and max(changes) < _UNSEEN:
-        return say("Real rules and costs would not have changed its return.")
-    if len(findings) < 2:
-        return findings[0].remark if findings else ""
+    replays = [
+        (analysis.backtest.name, finding)
+        for analysis in real_labels or analyses
+        for finding in findings_of([analysis], "real_rules")
+    ]
+    if not replays:
+        return ""
+    name, replay = max(replays, key=lambda each: abs(each[1].details["total_return"] - each[1].details["as_traded"]))
+    real, stated = (percent(replay.details[key], digits=2) for key in ("total_return", "as_traded"))
+    if real == stated or len(analyses) == 1:
+        return replay.remark
     return say(
-        "Under real rules and costs, the same orders would have returned {real} on average instead of {stated}.",
-        real=percent(fmean(finding.details["total_return"] for finding in findings), digits=2),
-        stated=percent(fmean(finding.details["as_traded"] for finding in findings), digits=2),
+        "Under real rules and costs, the orders of {name} would have returned {real} instead of {stated}.",
+        name=name,
+        real=real,
+        stated=stated,
     )

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests import Backtest, Passage, adjustment_table, fill_table
+from ktdfin.backtests import Backtest, Caveat, Passage, adjustment_table, declared_split, fill_table, with_notes
+from ktdfin.backtests.tabular import RESTATED_FOR_SPLITS, SPLITS, locate, price_basis
 from ktdfin.errors import DataError
 from ktdfin.market import Market, canonical_symbol
 from ktdfin.systems._files import (
@@ -33,6 +34,7 @@ _DETAILED = "detailed_trades.jsonl"
 _SNAPSHOTS = "detailed_portfolio_snapshots.jsonl"
 _SIGNS = {"buy": 1, "sell": -1}
 _USUAL_CASH = 100_000.0
+_FACTOR_ROUNDING = 1e-4  # Vendors round adjustment factors, so a split of ten may be one of 9.9999.
 _LARGEST_DIVIDEND = 0.01  # of the capital, on one day
 
 
@@ -118,13 +120,16 @@ def _backtest(run: RunFiles, own: Market | None, scope: Scope) -> Backtest | Non
     start, end = times[scope.includes(times)][[0, -1]].astype("datetime64[D]")
     market = scope.market
     opens = _opens(market, times, trades["symbol"].unique())
-    held = trades.pivot_table("quantity", "time", "symbol", "sum").reindex(index=times, columns=opens.columns)
-    held = held.fillna(0).cumsum().round(8)
+    as_counted = _positions(trades, times, opens.columns)
+    trades, basis_notes = _at_traded_prices(trades, market)
+    splits = _splits(trades, market, times[-1])
+    held = _positions(pd.concat([trades, splits]) if len(splits) else trades, times, opens.columns)
     flows = (
         -(trades["quantity"] * trades["price"] + trades["fee"]).groupby(trades["time"]).sum().reindex(times).fillna(0)
     )
     invested = (held * opens).mask(held == 0, 0).sum(axis=1, skipna=False)
-    income, sources = _dividends(run, held, stated.set_index("time"), capital + flows.cumsum(), invested, capital)
+    paid_on = as_counted if basis_notes else held
+    income, sources = _dividends(run, paid_on, stated.set_index("time"), capital + flows.cumsum(), invested, capital)
     cash = capital + (flows + income.groupby("time")["cash"].sum().reindex(times).fillna(0)).cumsum()
 
     early = times[times < start]
@@ -143,7 +148,7 @@ def _backtest(run: RunFiles, own: Market | None, scope: Scope) -> Backtest | Non
     def within(table: pd.DataFrame) -> pd.DataFrame:
         return table[scope.includes(table["time"].to_numpy())].reset_index(drop=True)
 
-    return Backtest(
+    backtest = Backtest(
         run.name,
         run.name,
         market,
@@ -152,7 +157,7 @@ def _backtest(run: RunFiles, own: Market | None, scope: Scope) -> Backtest | Non
         cash[early[-1]] if len(early) else capital,
         within(trades),
         opening={symbol: size for symbol, size in held.loc[early[-1]].items() if size} if len(early) else {},
-        adjustments=within(income),
+        adjustments=within(pd.concat([income, splits]).sort_values("time", kind="stable") if len(splits) else income),
         ex_dates=False,
         valuations=within(stated),
         passages=partial(_passages, run, scope._replace(start=start, end=end)),
@@ -163,6 +168,45 @@ def _backtest(run: RunFiles, own: Market | None, scope: Scope) -> Backtest | Non
         fills_at_open=True,
         valued_at="open",
     )
+    return with_notes(backtest, *basis_notes)
+
+
+def _positions(moves: pd.DataFrame, times: np.ndarray, symbols: pd.Index) -> pd.DataFrame:
+    """The shares of each symbol after each of these times."""
+    moved = moves.pivot_table("quantity", "time", "symbol", "sum").reindex(columns=symbols).fillna(0)
+    return moved.cumsum().reindex(index=times, method="ffill").fillna(0).round(8)
+
+
+def _at_traded_prices(trades: pd.DataFrame, market: Market | None) -> tuple[pd.DataFrame, list[Caveat]]:
+    """The run's bars may be adjusted for splits that the market's still show."""
+    if market is None or trades.empty:
+        return trades, []
+    daily = market.daily
+    basis = price_basis(trades["price"].to_numpy(), locate(trades, daily), daily)
+    if basis.name != "splits":
+        return trades, []
+    restated = trades.assign(price=trades["price"] / basis.scale, quantity=trades["quantity"] * basis.scale)
+    return restated, [RESTATED_FOR_SPLITS]
+
+
+def _splits(trades: pd.DataFrame, market: Market | None, end: np.datetime64) -> pd.DataFrame:
+    """The shares that the market's splits add, as adjustments. A run that ignored one then departs from its books."""
+    rows: list[dict[str, object]] = []
+    if market is None:
+        return adjustment_table(rows)
+    daily = market.daily
+    for symbol, own in trades[trades["symbol"].isin(daily.symbols)].groupby("symbol"):
+        ratios = declared_split(daily.ex_ratio[:, daily.columns[str(symbol)]], daily.rules)
+        added_so_far = 0.0
+        for day in np.flatnonzero((ratios != 1) & (daily.times <= end)):
+            held = own["quantity"][own["time"] < daily.times[day]].sum() + added_so_far
+            added = held * (ratios[day] - 1)
+            if held == round(held) and abs(added - round(added)) < _FACTOR_ROUNDING * abs(added):
+                added = round(added)
+            if added:
+                rows.append({"time": daily.times[day], "symbol": symbol, "quantity": added, "kind": SPLITS})
+                added_so_far += added
+    return adjustment_table(rows)
 
 
 def _trades(run: RunFiles) -> pd.DataFrame:
@@ -264,7 +308,11 @@ def _dividends(
     else:
         extra = (stated["cash"].fillna(stated["equity"] - invested) - cash).dropna()
         steps = extra.diff().fillna(extra)
-        income = steps[steps.between(0.005, _LARGEST_DIVIDEND * capital)].rename_axis("time").reset_index(name="cash")
+        largest = _LARGEST_DIVIDEND * capital
+        # Once the NAV has parted from the holdings, as after an ignored split, its steps are moves of their prices.
+        has_parted = steps.where(steps.abs() > largest, 0).cumsum().abs() > largest
+        is_cash = stated["cash"].reindex(steps.index).notna() | ~has_parted
+        income = steps[steps.between(0.005, largest) & is_cash].rename_axis("time").reset_index(name="cash")
         notes.append(say("The run's dividend files are not at hand, so small rises in cash are taken to be dividends."))
     return adjustment_table(income[income["cash"] != 0].assign(kind=kind)), notes
 

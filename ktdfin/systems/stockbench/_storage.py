@@ -72,9 +72,28 @@ def cached_market(storage: Path) -> Market | None:
     bars = bars[bars["symbol"] != _INDEX]
     if bars.empty:
         return None
+    bars = _with_splits(bars, storage)
     # StockBench ships SPY for only a few days, which would make a benchmark that mostly stands still.
     days = bars["date"].unique()
     return market_from_bars(bars, "StockBench", index=index if 2 * index["date"].isin(days).sum() > len(days) else None)
+
+
+def _with_splits(bars: pd.DataFrame, storage: Path) -> pd.DataFrame:
+    """The bars, with adjustment factors for the cached splits that they show. Bars may be adjusted for them already."""
+    factor = pd.Series(1.0, range(len(bars)))
+    for path in sorted(storage.glob("cache/corporate_actions/*.splits.json")):
+        is_own = (bars["symbol"] == path.name.removesuffix(".splits.json")).to_numpy()
+        with expecting(path, "a list of splits"):
+            for split in read_json(path):
+                ratio = number(split["split_to"]) / number(split["split_from"])
+                is_after = (bars["date"] >= moment(split["execution_date"])).to_numpy()
+                before, after = bars[is_own & ~is_after], bars[is_own & is_after]
+                if before.empty or after.empty:
+                    continue
+                fall = before["close"].iloc[-1] / after["open"].iloc[0]
+                if abs(fall - ratio) < abs(fall - 1):
+                    factor[is_own & is_after] *= ratio
+    return bars if (factor == 1).all() else bars.assign(adj_factor=factor.to_numpy())
 
 
 def _days_of(folder: Path) -> pd.DataFrame:

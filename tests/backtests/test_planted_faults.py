@@ -35,7 +35,8 @@ def test_no_clean_ledger_is_accused(bars, market, tmp_path, seed):
     assert clean.returns.min() - 0.002 < analysis.metrics["total_return"] < clean.returns.max() + 0.002
 
 
-@pytest.mark.parametrize("seed", range(30))
+# The last four hide behind prices from within the day, a later deposit, or dividends that were left out.
+@pytest.mark.parametrize("seed", [*range(30), 5918, 10296, 10798, 10899])
 def test_a_material_fault_is_found_or_doubted(bars, market, tmp_path, seed):
     faulty = ledger(bars, seed, FAULTS[seed % len(FAULTS)])
     _, books = audited(faulty.saved(tmp_path), market)

@@ -27,7 +27,7 @@ _ROUNDING = 1.1 * _CENT  # two sums that were each rounded to the cent
 # Our dividends are worked out from adjustment factors, which vendors round.
 DIVIDEND_MARGIN = 1.01
 # Our books reinvest a dividend, and the stated ones may hold it as cash. The two then drift apart by up to this share.
-DIVIDEND_DRIFT = 0.2
+_DIVIDEND_DRIFT = 0.2
 DAYS_TO_PAY = {"a-share": 5, "us": 45}  # trading days from an ex-date to the dividend's payment
 _MOST_MOVES_NAMED = 12
 
@@ -126,7 +126,7 @@ def _cash_gaps(books: Books) -> _Gaps:
 
 
 def _equity_gaps(books: Books) -> _Gaps:
-    dividend_allowance = _dividends_in_transit(books) + DIVIDEND_DRIFT * np.cumsum(_dividends(books))
+    dividend_allowance = _dividends_in_transit(books) + _DIVIDEND_DRIFT * np.cumsum(_dividends(books))
     return _gaps(books, "equity", _equity_as_valued(books), EQUITY_TOLERANCE, dividend_allowance)
 
 
@@ -228,7 +228,7 @@ def _dividends_to_gain(books: Books) -> np.ndarray:
     """The most that a source can have gained on our books by each day, by its own way with dividends."""
     due = dividends_due(books)
     uncredited = np.cumsum(due.clip(min=0).sum(axis=1) - dividends_credited(books)).clip(min=0)
-    return uncredited + DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
+    return uncredited + _DIVIDEND_DRIFT * np.cumsum(np.abs(due).sum(axis=1))
 
 
 def dividends_credited(books: Books) -> np.ndarray:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from ktdfin.auditing.books._ledger import (
     DAYS_TO_PAY,
-    DIVIDEND_DRIFT,
     DIVIDEND_MARGIN,
     EQUITY_TOLERANCE,
     UNLISTED_FEES,
@@ -105,15 +104,24 @@ def _dividend_rules(books: Books, days: np.ndarray) -> list[_DividendRule]:
     eve = days - DAYS_TO_PAY.get(books.market.rules.name, 0) - 1
     surely_paid = (1 - _MOST_WITHHELD) * np.where(eve >= 0, received[eve.clip(min=0)], 0.0)
     received, owed = received[days], owed[days]
-    ours = np.cumsum(dividends_credited(books))[days]
-    drift = DIVIDEND_DRIFT * np.abs(ours)
+    reinvested = _reinvested(books, due)[days]
+    ours = reinvested if books.backtest.ex_dates else np.cumsum(dividends_credited(books))[days]
+    most = DIVIDEND_MARGIN * np.maximum(received, reinvested)
     same = np.zeros(len(days))
-    in_full = received - owed - ours
     return [
         _DividendRule(same, same, same),
-        _DividendRule(-ours, -ours - drift, -ours + drift),
-        _DividendRule(in_full, surely_paid - owed - ours - drift, (1 + DIVIDEND_DRIFT) * received - ours),
+        _DividendRule(-ours, -ours, -ours),
+        _DividendRule(received - owed - ours, surely_paid - owed - ours, most - ours),
     ]
+
+
+def _reinvested(books: Books, due: np.ndarray) -> np.ndarray:
+    """At each close, the worth of the dividends so far if each bought more of its stock."""
+    factors = books.take(books.market.adj_factor, 1.0)
+    closes = books.marks[1:] * factors
+    on_the_eve = books.marks[:-1] * factors / books.take(books.market.ex_ratio, 1.0)
+    bought = np.divide(due, on_the_eve, out=np.zeros(due.shape), where=due != 0)
+    return np.nansum(np.cumsum(bought, axis=0) * closes, axis=1)
 
 
 def _unlisted_fees(books: Books) -> np.ndarray:
@@ -138,13 +146,15 @@ def _usual_values(books: Books, days: np.ndarray) -> list[np.ndarray]:
 
 
 def _capital_at_work(books: Books, days: np.ndarray) -> np.ndarray:
-    """The capital that a gain by each stated day is a return on: the least since the stated day before.
+    """The capital that a gain by each stated day is a return on, as it stood on the stated day before.
 
     A deposit adds to it as it would add units to a fund, so that later money does not dilute an earlier gain.
+    A withdrawal takes nothing from it, or any rounding would be large beside an emptied account.
     """
-    paid_in = -np.diff(books.paid_out)
     account = books.equity - books.paid_out
-    before = account[1:] - paid_in
-    added = np.divide(account[1:], before, out=np.ones(len(before)), where=(before > 0) & (account[1:] > 0))
-    capital = account[account > 0][0] * np.cumprod(np.r_[1, added])
-    return np.minimum.reduceat(capital[: days[-1] + 1], np.r_[0, days[:-1] + 1])
+    before_transfer = account[1:] + np.diff(books.paid_out)
+    has_money = (before_transfer > 0) & (account[1:] > 0)
+    growth = np.divide(account[1:], before_transfer, out=np.ones(len(has_money)), where=has_money)
+    first = account[np.argmax(account > 0)]
+    capital = np.maximum.accumulate(first * np.cumprod(np.r_[1, growth])).clip(max=books.equity[0])
+    return capital[np.r_[0, days[:-1] + 1]]

@@ -1,6 +1,7 @@
 """Times that name a zone, on the clock of their own exchange."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -33,17 +34,26 @@ def clock_of(bars: Sequence[Rows]) -> Rules:
 def put_on_clock(part: Rows, rules: Rules) -> list[Text]:
     """Convert the rows' times to each symbol's own exchange, or else to that of `rules`. Returns notes on that."""
     stamps = part.stamps
-    if stamps is None:
+    if stamps is None or stamps.are_days:
         return []
     homes = [rules_for([symbol]) if is_a_share(symbol) or session_of(symbol) else rules for symbol in part.symbols]
+    # In one table of several exchanges, each symbol is blank at the others' times.
+    is_filled = _is_filled(part)
     notes = []
-    part.times = stamps.written.copy()
+    part.times = np.full_like(stamps.written, "NaT")
     for zone, home in {home.zone: home for home in homes}.items():
-        own = np.array([each.zone == zone for each in homes])[part.codes]
+        own = np.array([each.zone == zone for each in homes])[part.codes] & is_filled
         part.times[own] = local_times(Stamps(stamps.written[own], stamps.codes[own], stamps.zones), home)
         if not np.array_equal(part.times[own], stamps.written[own], equal_nan=True):
             notes.append(say("The bars’ times are converted to {zone}.", zone=zone))
     return notes
+
+
+def _is_filled(part: Rows) -> np.ndarray:
+    """Marks the rows that hold any number. A field is made only once, so its numbers are kept for later."""
+    numbers = {name: make() for name, make in part.fields.items()}
+    part.fields = {name: partial(np.asarray, values) for name, values in numbers.items()}
+    return np.any([np.isfinite(values) for values in numbers.values()], axis=0)
 
 
 def local_times(stamps: Stamps, rules: Rules) -> np.ndarray:

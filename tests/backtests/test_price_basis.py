@@ -43,8 +43,8 @@ def test_dividends_in_adjusted_prices_are_not_paid_again(sp500):
     assert analysis.metrics["total_return"] == pytest.approx(300 * (prices[1] - prices[0]) / 100_000, abs=1e-5)
 
 
-def test_an_adjusted_close_within_its_traded_bar_shows_the_basis(csi300):
-    """The stock closed at 15.51 on the first day. The sale follows its last dividend, so it is on either basis."""
+def test_an_adjusted_open_within_its_traded_bar_shows_the_basis(csi300):
+    """The stock opened at 15.51 on the first day. The sale follows its last dividend, so it is on either basis."""
     analysis, _ = audited(two_trades("SH600415", ["2025-05-07", "2025-11-28"], [15.24, 15.87]), csi300)
     assert analysis.metrics["total_return"] == pytest.approx(300 * (15.87 - 15.24) / 100_000, abs=1e-5)
 

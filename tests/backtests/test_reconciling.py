@@ -1,6 +1,7 @@
 """What a file or a folder states, against its own trades. The ledger is worked by hand."""
 
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -167,3 +168,10 @@ def test_a_running_total_is_not_compounded():
     since_start = pd.Series(np.random.default_rng(0).normal(0.001, 0.004, 60).cumsum(), days, name="return")
     with pytest.raises(DataError, match="build on each other"):
         read_backtest(since_start)
+
+
+def test_the_return_under_real_rules_is_that_of_one_named_backtest():
+    runs = [read_backtest(TRADES.assign(fee=fee), MARKET, cash=30_000) for fee in (0, 5)]
+    named = [replace(run, name=name, agent="one") for run, name in zip(runs, ("free", "cheap"), strict=True)]
+    summary = audit(named, MARKET).verdicts[0].books.summary
+    assert "the orders of free would have returned" in summary and "instead of +3.00%" in summary

@@ -39,7 +39,7 @@ def put_on_clock(part: Rows, rules: Rules) -> list[Text]:
     homes = [rules_for([symbol]) if is_a_share(symbol) or session_of(symbol) else rules for symbol in part.symbols]
     # In one table of several exchanges, each symbol is blank at the others' times.
     is_filled = _is_filled(part)
-    notes = []
+    notes: list[Text] = []
     part.times = np.full_like(stamps.written, "NaT")
     for zone, home in {home.zone: home for home in homes}.items():
         own = np.array([each.zone == zone for each in homes])[part.codes] & is_filled

@@ -5,7 +5,7 @@ from ktdfin.memory.replay._decisions import SUBJECT, DecisionReader, read_decisi
 from ktdfin.memory.replay._drawing import design_replay
 from ktdfin.memory.replay._folder import plan_replay, refuse_other_recording, send_replay, stored_design
 from ktdfin.memory.replay._labels import LabelFinder
-from ktdfin.memory.replay._result import Replay, ReplayFinding, finding_of, read_finding
+from ktdfin.memory.replay._result import Replay, ReplayFinding, detecting_memory, finding_of, read_finding
 from ktdfin.memory.replay._verdict import ReplayEvidence, judge_replay, preference_by_period
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "ReplayFinding",
     "calls_of_one_model",
     "design_replay",
+    "detecting_memory",
     "finding_of",
     "judge_replay",
     "plan_replay",

@@ -1,6 +1,7 @@
 """The result of a replay."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,12 @@ class ReplayFinding:
 
     @property
     def significant(self) -> list[Test]:
-        return [test for test in self.tests if test.significant]
+        return detecting_memory(self.tests)
+
+
+def detecting_memory(tests: Iterable[Test]) -> list[Test]:
+    """Where a prompt's own stocks changed places, their data were in it, so skill could do what memory does."""
+    return [test for test in tests if test.significant and not test.facts.get("own_stocks")]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -79,7 +85,6 @@ class Replay(Answer):
     unanswered: int
     usage: Usage
     reading_remarks: tuple[Text, ...]
-    deals_own_stocks: bool
 
     @property
     def reading(self) -> tuple[str, ...]:
@@ -108,12 +113,6 @@ class Replay(Answer):
                 "industries and styles, and happened to win that month, could pass for memory."
             )
             notes.append(few)
-        if self.deals_own_stocks:
-            own = say(
-                "The market has too few other stocks, so the prompt's own changed places. A skilled model that sees "
-                "which company a row really describes, and orders that one, would pass for one that remembers."
-            )
-            notes.insert(1, own)
         return [*notes, *cutoff_notes(self.model)]
 
     @property

@@ -12,7 +12,7 @@ from ktdfin.llm import Usage
 from ktdfin.market import Market
 from ktdfin.memory.replay._decisions import SUBJECT, Stances
 from ktdfin.memory.replay._design import ReplayDesign, ShownLabel
-from ktdfin.memory.replay._result import Replay, replay_test
+from ktdfin.memory.replay._result import Replay, detecting_memory, replay_test
 from ktdfin.stats import bonferroni_adjust, permutation_p, sign_flip_p
 from ktdfin.wording import Text
 
@@ -39,6 +39,8 @@ def judge_replay(
     dates = _date_table(design, decisions)
     names = dict.fromkeys(pair.test for pair in design.pairs)
     tests = [_ticker_test(name, pairs[pairs["test"] == name]) for name in names]
+    if design.deals_own_stocks:
+        tests = [replace(test, facts={**test.facts, "own_stocks": True}) for test in tests]
     if design.dates:
         tests.append(_date_test(dates))
     evidence = ReplayEvidence(_corrected(tests), len(decisions), sum(stances is None for stances in decisions))
@@ -58,14 +60,15 @@ def judge_replay(
         unanswered=evidence.unanswered,
         usage=usage,
         reading_remarks=tuple(reading),
-        deals_own_stocks=design.deals_own_stocks,
     )
 
 
 def _weigh(evidence: ReplayEvidence) -> Ruling:
     # 1. Any test detects memory.
-    if any(test.significant for test in evidence.tests):
+    if detecting_memory(evidence.tests):
         return "found", "significant"
+    if any(test.significant for test in evidence.tests):
+        return "inconclusive", "own_stocks"
 
     # 2. Nothing rules memory out, since a model may use it only when the numbers agree with it.
     if evidence.unanswered > (1 - _LEAST_ANSWERED) * evidence.asked:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ktdfin.answers import Answer, Test
 from ktdfin.display import Words, words_for
-from ktdfin.memory.replay import ReplayEvidence
+from ktdfin.memory.replay import ReplayEvidence, detecting_memory
 from ktdfin.wording import Phrase, p_value, percent, say, sentences
 
 _TESTS = {
@@ -20,7 +20,13 @@ def replay_words(evidence: ReplayEvidence, answer: Answer) -> Words:
     match answer.reason:
         case "significant":
             link = say("Test whether its backtest earned by that: ktdfin audit PATH --replay DIR.")
-            return Words(sentences(*(_found(test) for test in tests if test.significant)), link, _TESTS)
+            return Words(sentences(*map(_found, detecting_memory(tests))), link, _TESTS)
+        case "own_stocks":
+            why = say(
+                "The market has too few other stocks, so the prompt's own changed places. Skill could then do the same."
+            )
+            found = (_found(test) for test in tests if test.significant)
+            return Words(sentences(*found, why), say("Give a --market with more stocks, and another --out."), _TESTS)
         case "unreadable":
             unread = say(
                 "{n:,} of the {all:,} replies hold no readable decision.", n=evidence.unanswered, all=evidence.asked

@@ -219,7 +219,7 @@ def test_in_a_small_market_a_label_on_its_own_row_is_not_scored(simulated, ahead
 
     assert offline(recording, small, where_the_label_fits).tests[0].facts["compared"] == 0
     remembered = offline(recording, small, memoriser(ahead))
-    assert remembered.status == "found" and "changed places" in remembered.notes[1]
+    assert remembered.status == "inconclusive" and "changed places" in remembered.summary
 
 
 def test_three_days_are_enough_to_show_a_memory_of_months(simulated, ahead, tmp_path):

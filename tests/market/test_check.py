@@ -77,6 +77,36 @@ def test_a_us_split_with_no_factor_is_named():
     assert found(bars) == [("jump", "BBB", DAY, DAY)]
 
 
+def halved_after_the_open(until):
+    bars = scaled(clean(["AAA", "BBB"]), [*PRICES, "amount"], 0.5, end=until, symbol="BBB")
+    return scaled(bars, ["open", "high"], 2, symbol="BBB")
+
+
+def test_a_us_crash_after_the_open_is_no_split():
+    assert found(halved_after_the_open("2024")) == []
+
+
+def test_a_close_that_the_next_open_takes_back_is_named():
+    assert found(halved_after_the_open(DAY)) == [("jump", "BBB", DAY, "2023-02-16")]
+
+
+@pytest.mark.parametrize("opens", ["absent", "the last close"])
+def test_a_us_split_is_named_in_bars_without_true_opens(opens):
+    bars = scaled(clean(["AAA", "BBB"]), [*PRICES, "amount"], 0.5, end="2024", symbol="BBB")
+    bars = bars.drop(columns=["open", "high", "low"])
+    if opens == "the last close":
+        bars["open"] = bars.groupby("symbol")["close"].shift().fillna(bars["close"])
+    assert found(bars) == [("jump", "BBB", DAY, DAY)]
+
+
+def test_holding_a_stock_through_a_real_crash_raises_no_doubt(data_dir):
+    """Globe Life opened 6% down on a short seller's report, and closed 53% down."""
+    trades = pd.DataFrame({"date": ["2024-04-01", "2024-04-30"], "symbol": "GL", "quantity": [400, -400]})
+    result = audit(trades, market=data_dir / "sp500", cash=100_000)
+    assert result.backtests[0].doubt_remarks == ()
+    assert result.verdicts[0].books.status == "not_found"
+
+
 def test_conflicting_rows_are_named_by_the_check_and_refused_by_a_load(tmp_path):
     bars = clean()
     pd.concat([bars, scaled(bars[at(bars)].copy(), ["close"], 1.001)]).to_csv(tmp_path / "b.csv", index=False)

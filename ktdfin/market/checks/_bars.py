@@ -10,6 +10,7 @@ from ktdfin.wording import say
 
 _FREE_DAYS = 5  # A new listing trades without limits for five days.
 _SPLIT_LIKE = (0.55, 1.9)  # Just inside a two-for-one split and its reverse.
+_OPEN_WITHOUT_SPLIT = (0.6, 1.6)  # To open in here after such a split, a stock must also move by a fifth overnight.
 _PRICE_TOLERANCE = 1e-6  # Prices stored in single precision are off by less.
 _LIMIT_ROUNDING = 0.011  # The base and the limit are each rounded to the fen.
 _ADJUSTED_ROUNDING = 0.005  # Of the base, besides. Adjusted prices hide how much a fen was.
@@ -94,7 +95,7 @@ def _jumps(market: Market) -> list[Defect]:
     if not market.rules.price_limits:
         return panel.flag(
             "jump",
-            (growth < _SPLIT_LIKE[0]) | (growth > _SPLIT_LIKE[1]),
+            _is_split_like(growth) & ~_moved_in_session(market, bases),
             lambda count: say("Moves the size of a split that no adjustment factor explains: {count:,}.", count=count),
             detail,
         )
@@ -118,6 +119,20 @@ def _jumps(market: Market) -> list[Defect]:
         lambda count: say("Moves past the price limit that no adjustment factor explains: {count:,}.", count=count),
         detail,
     )
+
+
+def _is_split_like(growth: np.ndarray) -> np.ndarray:
+    return (growth < _SPLIT_LIKE[0]) | (growth > _SPLIT_LIKE[1])
+
+
+def _moved_in_session(market: Market, bases: np.ndarray) -> np.ndarray:
+    """A split takes effect before the open. A move after the open is real, unless the next bar takes it back."""
+    opening = market.open / bases
+    opened_near = (opening > _OPEN_WITHOUT_SPLIT[0]) & (opening < _OPEN_WITHOUT_SPLIT[1])
+    lasted = np.zeros(opening.shape, bool)
+    lasted[:-1] = opened_near[1:]
+    is_own_open = opening != 1  # Some files give the last close in place of an open.
+    return opened_near & is_own_open & lasted
 
 
 def _restless_factors(market: Market) -> list[Defect]:

@@ -59,6 +59,8 @@ class Claim:
         Whether the questions that could take more away are settled, and what the verdicts make of it.
     benchmark
         The benchmark's return over the same days.
+    costs
+        The costs that were paid out of `left`.
     """
 
     mask: str | None
@@ -69,6 +71,7 @@ class Claim:
     left_basis: Basis
     left_reason: str
     benchmark: float | None = None
+    costs: float = 0.0
 
     @property
     def after_costs(self) -> bool:
@@ -137,7 +140,8 @@ def examine_claim(verdict: Verdict, analyses: Sequence[BacktestAnalysis]) -> Cla
     left = replace(surviving, value=surviving.value + rows["costs"])
     benchmarks = [value for analysis in arm if (value := analysis.metrics["benchmark_return"]) is not None]
     benchmark = fmean(benchmarks) if benchmarks else None
-    return Claim(mask, len(arm), claimed, tuple(steps), left, *_standing(verdict, arm, steps), benchmark)
+    basis, reason = _standing(verdict, arm, steps)
+    return Claim(mask, len(arm), claimed, tuple(steps), left, basis, reason, benchmark, -rows["costs"])
 
 
 def _claimed_return(analysis: BacktestAnalysis) -> float | None:

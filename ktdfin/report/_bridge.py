@@ -1,8 +1,7 @@
-"""The first picture: where each bar lies on the way from the claimed return to what is left."""
+"""The first picture: the claimed return, each part of it, and what is left, as bars from zero."""
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 from ktdfin.auditing import Claim, Verdict
@@ -18,6 +17,7 @@ _COLOURS = {
 }  # fmt: skip
 _VISIBLE = 5e-4  # A smaller change prints as 0.0%.
 _LEAST_SPAN = 0.01
+_COULD_BE_ALL = ("memory", "lookahead")
 # As style.css draws them on the page.
 _FILLS: dict[str, dict[str, Any]] = {
     "measured": {},
@@ -54,26 +54,26 @@ class Bridge:
 
 
 def bridge(claim: Claim, verdict: Verdict) -> Bridge:
-    """The largest step is stressed. An untested one is drawn as an outline around all that it could take."""
-    levels = list(accumulate((step.change for step in claim.deductions), initial=claim.claimed))
+    """The largest step is stressed. Memory or look-ahead that is not measured is outlined around the whole claim."""
     left = claim.left
+    amounts = [0.0, claim.claimed, *(step.earned for step in claim.deductions), left.value if left else 0.0]
     interval = (left.low, left.high) if left and math.isfinite(left.error) else ()
-    lowest = min(0.0, *levels, *interval)
-    span = max(max(0.0, *levels, *interval) - lowest, _LEAST_SPAN)
+    lowest = min(*amounts, *interval)
+    span = max(max(*amounts, *interval) - lowest, _LEAST_SPAN)
 
     def extent(one: float, other: float) -> Extent:
         return round(100 * (min(one, other) - lowest) / span, 2), round(100 * abs(one - other) / span, 2)
 
     largest = max(abs(step.change) for step in claim.deductions)
     rows = [BridgeRow("claimed", words.claimed_title(claim), claim.claimed, "measured", INK, extent(0, claim.claimed))]
-    for step, level in zip(claim.deductions, levels, strict=False):
+    for step in claim.deductions:
         title = words.step_title(step)
         colour = _COLOURS[step.name]
         if step.basis == "untested":
-            outline = extent(0, level) if level > 0 else None
+            outline = extent(0, claim.claimed) if claim.claimed > 0 and step.name in _COULD_BE_ALL else None
             rows.append(BridgeRow(step.name, title, None, step.basis, colour, outline, step_remark(step)))
         elif abs(step.change) >= _VISIBLE or step.name not in ("own_trades", "other", "timing"):
-            bar = extent(level, level + step.change) if abs(step.change) >= _VISIBLE else None
+            bar = extent(0, step.earned) if abs(step.change) >= _VISIBLE else None
             stressed = abs(step.change) == largest >= _VISIBLE
             rows.append(
                 BridgeRow(step.name, title, step.earned, step.basis, colour, bar, step_remark(step), stressed=stressed)
@@ -83,7 +83,7 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
             "left",
             words.left_title(claim),
             left.value if left else None,
-            claim.left_basis,
+            "unsettled" if left and claim.left_basis == "untested" else claim.left_basis,
             GREEN if verdict.skill.status == "found" else INK,
             extent(0, left.value) if left else None,
             left_remark(claim),
@@ -104,7 +104,7 @@ def draw_bridge(caption: Caption, bridge: Bridge) -> None:
             if row.whisker:
                 axes.plot([row.whisker[0], sum(row.whisker)], [at, at], color=INK, linewidth=1, marker="|")
             amount = "?" if row.amount is None else percent(row.amount)
-            if row.amount is not None and row.basis in ("estimated", "unsettled"):
+            if row.basis == "estimated" or (row.basis == "unsettled" and row.name != "left"):
                 amount += f" ({translate(words.BASES[row.basis])})"
             axes.text(103, at, amount, va="center", color=INK)
         axes.axvline(bridge.zero, color=GREY, linewidth=0.6)

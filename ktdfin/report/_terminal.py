@@ -94,7 +94,7 @@ def _claim(claim: Claim, verdict: Verdict) -> Table:
         style = "bold" if row.name in ("claimed", "left") else ""
         amount = "?" if row.amount is None else ("~" if row.basis == "estimated" else "") + percent(row.amount)
         remark = row.remark if row.name == "left" else ""
-        if row.basis == "unsettled":
+        if row.basis == "unsettled" and row.name != "left":
             remark = sentences(say("Not settled."), row.remark)
         if row.name == "left" and claim.left and claim.left.t:
             interval = say("95% interval {low} to {high}.", low=percent(claim.left.low), high=percent(claim.left.high))
@@ -110,7 +110,9 @@ def _answers(verdict: Verdict, summary: Summary, steps: Sequence[NextStep]) -> T
     table = Table.grid(padding=(0, 2), pad_edge=True)
     for question, answer in verdict.answers.items():
         said = sentences(answer.words.summary, "" if question in commanded else answer.words.next_step)
-        table.add_row(question, text(STATUSES[answer.status], _STYLES[tone(question, answer.status)]), text(said))
+        table.add_row(
+            question, text(STATUSES[answer.status], _STYLES[tone(question, answer.status, answer.reason)]), text(said)
+        )
     warnings = {finding.check: None for each in summary.backtests for finding in each.findings if finding.warning}
     if warnings:
         table.add_row("", text(say("warnings"), "yellow"), text(", ".join(warnings)))

@@ -1,7 +1,12 @@
 """Names for keys, as a reader sees them."""
 
+import math
+
 from ktdfin.auditing import Claim, Deduction, Verdict
 from ktdfin.wording import Text, say
+
+_FAULTS = {"books": say("broken books"), "lookahead": say("look-ahead found"), "memory": say("memory found")}
+_STATED = ("live_declared", "no_model_declared")
 
 QUESTIONS = {
     "books": say("Broken books"),
@@ -87,10 +92,29 @@ def left_title(claim: Claim) -> Text:
     return say("Left, and not settled") if claim.left_basis == "untested" else say("What survives")
 
 
-def tone(question: str, status: str) -> str:
-    """Finding skill is good news, and finding anything else is bad."""
+def faults_found(verdict: Verdict) -> list[Text]:
+    """The words that stand beside the claimed return."""
+    return [found for question, found in _FAULTS.items() if verdict.answers[question].status == "found"]
+
+
+def left_standing(claim: Claim) -> tuple[str, Text]:
+    """The tone and the words that stand beside what is left, so that a glance does not take noise for a result."""
+    left = claim.left
+    if left is None or claim.left_reason == "doubt":
+        return "none", say("unknown")
+    if not left.t or not math.isfinite(left.error):
+        return "none", say("too few days to tell")
+    if left.low > 0:
+        return ("good", say("skill")) if claim.left_reason == "skill" else ("unsure", say("not shown to be skill"))
+    if left.high >= 0:
+        return "plain", say("cannot be told from zero")
+    return "plain", say("no gain is left")
+
+
+def tone(question: str, status: str, reason: str = "") -> str:
+    """Finding skill is good news, and finding anything else is bad. What the user only states is neither."""
     if status == "found":
         return "good" if question == "skill" else "bad"
     if status == "not_found":
-        return "plain" if question == "skill" else "good"
+        return "plain" if question == "skill" or reason in _STATED else "good"
     return "unsure" if status == "inconclusive" else "none"

@@ -121,6 +121,33 @@ def test_the_first_screen_has_one_selection_and_one_sign_for_memory(memoriser):
     assert "Memory is found" in paragraph and "cannot show" in paragraph
 
 
+def headline(folder):
+    """The chips beside the two large numbers, and each bar's left and right end against zero."""
+    page = (folder / "report.html").read_text("utf-8")
+    chips = re.findall(r'class="chip (\w+)">([^<]*)', page[page.index('"outcome"') : page.index('"bridge"')])
+    drawn = r'class="step (\w+).*\n.*\n.*\n.*left: ([\d.]+)%.*? style="left: ([\d.]+)%; width: ([\d.]+)%; color'
+    rows = {name: tuple(map(float, numbers)) for name, *numbers in re.findall(drawn, page)}
+    return chips, {name: (left - zero, left + width - zero) for name, (zero, left, width) in rows.items()}
+
+
+def test_the_headline_names_memory_and_each_bar_lies_on_the_side_of_its_sign(memoriser):
+    _, folder = memoriser
+    chips, bars = headline(folder)
+    assert chips[0] == ("bad", "memory found")
+    (claim,) = audit_json(folder)["claims"]
+    amounts = claim["earned"] | {"claimed": claim["claimed"], "left": claim["left"]}
+    scale = bars["claimed"][1] / claim["claimed"]
+    assert {"memory", "market", "left"} <= bars.keys()
+    for name, ends in bars.items():
+        assert ends == pytest.approx(sorted([0, scale * amounts[name]]), abs=0.05)
+
+
+def test_the_headline_of_random_picks_says_that_what_is_left_is_noise(simulated, tmp_path):
+    ktdfin.audit(monthly(simulated), simulated, live=True, out=tmp_path)
+    assert headline(tmp_path)[0] == [("plain", "cannot be told from zero")]
+    assert 'class="chip plain">not found' in (tmp_path / "report.html").read_text("utf-8")  # memory, only as stated
+
+
 def test_the_advice_on_a_run_names_only_flags_that_run_has(simulated, tmp_path):
     options = {"agent": "memoriser", "mask": "bright", "universe": 30, "window": "2025-01-02:2025-03-31"}
     skill = ktdfin.run(simulated, **options, out=tmp_path / "run").verdicts[0].skill

@@ -5,6 +5,7 @@ from ktdfin.auditing import Claim, Deduction
 from ktdfin.wording import Phrase, Text, percent, say, sentences
 
 _NOTABLE_TIMING = 0.02  # of the starting capital
+_VISIBLE = 5e-4  # A smaller change prints as 0.0%.
 _STEPS: dict[str, Text] = {
     "": "",
     "ledger_break": say("The stated account does not follow from the trades."),
@@ -20,7 +21,7 @@ _STEPS: dict[str, Text] = {
     "ruled_out": say("Ruled out."),
     "out_of_reach": say("It cannot reach the returns of a shuffled market."),
     "found_out_of_reach": say("Found, though it cannot reach the returns of a shuffled market."),
-    "stated_live": say("Ruled out, if it traded live."),
+    "stated_live": say("Not tested. You stated that it traded live."),
     "not_measured": say("Not measured. It could be any part of the return."),
     "list_unknown": say("A NAV does not show the list."),
     "over_index": say("Its return over the index, at the mean exposure."),
@@ -44,21 +45,23 @@ def step_remark(step: Deduction) -> Text:
     match step.reason:
         case "replayed" if numbers["cut"]:
             return say("Orders rejected or cut: {n:,}. Costs are {costs}.", n=numbers["cut"], costs=costs)
-        case "replayed":
+        case "replayed" if abs(step.change) >= _VISIBLE:
             return say("Costs are {costs}.", costs=costs)
-        case "already_applied":
-            return say("Already applied. {paid}", paid=say("Costs are {costs}.", costs=costs))
+        case "replayed" | "already_applied":
+            return say("It already paid costs of {costs}.", costs=costs)
         case "exposure":
             invested = say("Mean exposure {share}.", share=percent(numbers["exposure"], False, 0))
             if abs(numbers["timing"]) < _NOTABLE_TIMING:
                 return invested
-            return sentences(invested, say("Changing it earned {amount}.", amount=percent(numbers["timing"])))
+            return sentences(invested, say("Market timing earned {amount}.", amount=percent(numbers["timing"])))
         case "chiefly":
             return say("Chiefly {cause}.", cause=factor_name(numbers["cause"]))
         case "mask_gap":
             return say("It need not be memory. The rows below are the {mask} arm's.", mask=numbers["mask"])
         case "twins" if numbers["yearly"] is not None:
-            return say("The lead over its twins, {yearly} a year.", yearly=percent(numbers["yearly"]))
+            return say(
+                "The lead over its twins, {yearly} a year without compounding.", yearly=percent(numbers["yearly"])
+            )
         case "twins":
             return say("The lead over its twins.")
     return _STEPS[step.reason]

@@ -45,7 +45,7 @@ def run_it_shuffled(analyses: Sequence[BacktestAnalysis]) -> Phrase:
     if shuffles and all(shuffle.outside_window for shuffle in shuffles):
         return trade_forward()
     if shuffles or not has_other_bars(backtests):
-        return say("To test it on other bars, shuffle a window that is shorter than the market's history before it.")
+        return say("A shuffled market needs as many days before the window as in it. Choose a later or shorter window.")
     if any(backtest.outside_inputs for backtest in backtests):
         return say("Make the scores again from the bars that ktdfin shuffle writes, and audit with --arm shuffled.")
     if all(backtest.served for backtest in backtests):

@@ -16,7 +16,7 @@ _RECORD_IT = say("Run the agent with ktdfin verify, or record what it is shown w
 @words_for.register
 def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
     signs = [_SIGNS[check] for check in evidence.signs]
-    no_signs = say("The trades show no sign of it, which rules out only a large leak.") if evidence.p else ""
+    no_signs = say("Its positions show no sign of it, which rules out only a large leak.") if evidence.p else ""
     clean = say("Nothing from after the decision shows in the text of {n:,} decisions.", n=evidence.decisions)
     if evidence.decisions == 1:
         clean = say("Nothing from after the decision shows in its text.")

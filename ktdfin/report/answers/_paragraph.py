@@ -139,7 +139,8 @@ def _skill(skill: Answer) -> Text:
         return say("Skill is found, where memory cannot reach.")
     if skill.status == "not_found":
         return say(
-            "Skill worth {effect} a year is ruled out.", effect=percent(skill.evidence.settings.effect, False, 0)
+            "Skill worth {effect} a year or more is ruled out.",
+            effect=percent(skill.evidence.settings.effect, False, 0),
         )
     return ""
 

@@ -103,7 +103,7 @@ def _not_significant(evidence: SkillEvidence) -> Phrase:
         return say("Skill also needs a significant alpha under KTD-Fin’s nine factors, and it has none.")
     if selection.high < evidence.settings.effect:
         return say(
-            "It is not significant, but KTD-Fin’s nine factors leave a gain of {effect} a year possible.",
+            "It is not significant, but a second factor model leaves a gain of {effect} a year possible.",
             effect=_effect(evidence),
         )
     return say("It is not significant, and a gain of {effect} a year is not ruled out.", effect=_effect(evidence))
@@ -114,7 +114,7 @@ def _more_days(evidence: SkillEvidence) -> Phrase:
     if evidence.shield is None:
         return run_it_shuffled(evidence.arm)
     days = max(days_to_settle(evidence.selection[name], evidence.settings.effect) for name in ("alpha9", "extended"))
-    return say("If the estimate stayed as it is, it would take about {days:,} more trading days.", days=days)
+    return say("If the estimate stayed as it is, it would take about {days:,} more trading days to tell.", days=days)
 
 
 def _shield(evidence: SkillEvidence) -> Phrase:

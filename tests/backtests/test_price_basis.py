@@ -87,3 +87,42 @@ def test_the_opens_of_the_day_before_remain_faults(sp500):
     rows = sp500.days.searchsorted(np.array(["2024-02-01", "2024-04-25"], "datetime64[D]"))
     opens = sp500.open[rows, sp500.columns["AMZN"]]
     assert audited(two_trades("AMZN", ["2024-02-02", "2024-04-26"], opens), sp500)[1].status == "found"
+
+
+# What each stock paid after the market's last day, as a factor on its adjusted prices.
+PAID_LATER = {"KO": 0.975, "JPM": 0.985, "XOM": 0.97, "NVDA": 0.9998, "AAPL": 0.996}
+
+
+def downloaded_later(market, rows, slippage=0.0, paid=PAID_LATER):
+    table = pd.DataFrame(rows, columns=["date", "symbol", "side"]).assign(quantity=100)
+    cell = market.days.searchsorted(pd.to_datetime(table["date"]).to_numpy()), table["symbol"].map(market.columns)
+    adjusted = market.close[cell] * market.adj_factor[cell] / market.adj_factor[-1, cell[1]] * table["symbol"].map(paid)
+    return table.assign(price=(adjusted * np.where(table["side"] == "buy", 1 + slippage, 1 - slippage)).round(2))
+
+
+@pytest.mark.parametrize("slippage", [0, 0.001])
+@pytest.mark.parametrize(
+    ("bought", "sold"),
+    [(["KO"], ["KO"]), (["KO", "NVDA", "XOM"], ["KO"]), (["KO", "JPM", "XOM"], [])],
+)
+def test_prices_that_are_adjusted_up_to_a_day_after_the_market_s_last(sp500, bought, sold, slippage):
+    buys = downloaded_later(sp500, [("2024-02-01", symbol, "buy") for symbol in bought], slippage)
+    sales = downloaded_later(sp500, [("2024-10-01", symbol, "sell") for symbol in bought], slippage)
+    result = audit(pd.concat([buys, sales[sales["symbol"].isin(sold)]]), sp500, cash=100_000, end="2024-10-01")
+    assert result.verdicts[0].books.status == "not_found"
+    profit = 100 * (sales["price"].sum() - buys["price"].sum())
+    assert result.backtests[0].metrics["total_return"] == pytest.approx(profit / 100_000, abs=1e-3)
+
+
+def test_a_purchase_that_no_later_dividends_explain_is_a_fault(sp500):
+    rows = [("2024-02-01", "KO", "buy"), ("2024-02-01", "AAPL", "buy"), ("2024-10-01", "KO", "sell")]
+    assert audited(downloaded_later(sp500, rows, paid=PAID_LATER | {"AAPL": 0.95}), sp500)[1].status == "found"
+
+
+def test_one_adjusted_purchase_before_a_split_is_not_accused(sp500):
+    """NVDA closed at 481.68 before its split of ten for one, and at 123.54 on the last day."""
+    buy = pd.DataFrame({"date": ["2024-01-02"], "symbol": "NVDA", "side": "buy", "quantity": 100, "price": 48.14})
+    result = audit(buy, sp500, cash=10_000, end="2024-06-28")
+    assert result.verdicts[0].books.status == "not_found"
+    assert result.backtests[0].metrics["total_return"] == pytest.approx((123.54 - 48.14) / 100, abs=1e-3)
+    assert audited(downloaded_later(sp500, [("2020-07-01", "AAPL", "buy")]), sp500)[1].status == "inconclusive"

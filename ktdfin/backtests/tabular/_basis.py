@@ -25,12 +25,14 @@ RESTATED_FOR_SPLITS = Caveat(
 
 _SAMPLE = 300  # prices, on which each basis is tried
 _EARLIEST_BASE = 63  # trading days before the first price
+_LATEST_BASE = 504  # trading days after the market's last, over which dividends keep their pace
 _NEARLY_ALL = 0.9
 _ROUNDING = 0.0051  # to the cent
 _VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
 _BY_CHANCE = 0.01
 _FEWEST_FOR_SLIPPAGE = 3
 _FEWEST_FOR_A_MISS = 5
+_FEWEST_WITNESSES = 3  # symbols
 _MOST_SLIPPAGE = 0.0101
 _BELOW_BONUSES = (1.098, 1.198)  # One bonus share for ten is no larger than some A-shares' dividends.
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
@@ -79,9 +81,9 @@ def price_basis(price: np.ndarray, cells: Cells, market: Market, side: np.ndarra
     sample = np.union1d(_some(usable), _some(off))
     sides = np.zeros(len(sample)) if side is None else side[sample]
     found = _best_basis(price, cells, sample, sides, market) if len(sample) else None
+    if side is not None and len(off):
+        found = _basis_by_symbol(price, cells, side, sample, found, market) or found
     if found:
-        return found
-    if side is not None and len(off) and (found := _basis_of_round_trips(price, cells, side, usable, market)):
         return found
     scale = adjustment_of(price, cells, market)
     return PriceBasis("traded", np.ones(len(price))) if scale is None else PriceBasis("full", scale, False)
@@ -143,12 +145,14 @@ def _best_basis(
         for base in (last, *later.tolist(), *earlier.tolist()):
             scale = factors[some.row, position] / factors[base, position]
             tried.append(_TriedBasis(bars.fit(scale), name, largest_dividend, base, scale))
+    # One price fits some day's dividends by chance, so only splits are tried for it.
+    tried = [each for each in tried if each.name == "splits" or len(sample) > 1]
     fit, name, largest_dividend, base, scale = _closest(tried)
     if fit.inside < max(traded.inside, _nearly_all(len(sample))):
         return None
     # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
     farthest = np.exp(np.abs(np.log(scale)).max())
-    is_far = farthest > _BELOW_BONUSES[0] if name == "splits" else farthest > LARGEST_DIVIDEND and len(sample) > 1
+    is_far = farthest > (_BELOW_BONUSES[0] if name == "splits" else LARGEST_DIVIDEND)
     # Most prices are adjusted up to a day as late as the market's last, so that base is one guess and not one of many.
     guesses = 1 if is_latest(base) else len(tried)
     is_exact = fit.exact >= _nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
@@ -176,27 +180,60 @@ def _closest(tried: list[_TriedBasis]) -> _TriedBasis:
     return max(tried, key=lambda each: (each.fit.inside, each.fit.exact, -each.fit.distance))
 
 
-def _basis_of_round_trips(
-    price: np.ndarray, cells: Cells, side: np.ndarray, usable: np.ndarray, market: Market
+def _basis_by_symbol(
+    price: np.ndarray, cells: Cells, side: np.ndarray, sample: np.ndarray, rival: PriceBasis | None, market: Market
 ) -> PriceBasis | None:
-    """Adjusted opens or closes, on a scale of each symbol's own, as when they are adjusted from its listing (后复权).
+    """Adjusted opens or closes on a scale of each symbol's own, if they fit that better than the `rival` basis.
 
-    A scale that holds for a symbol's buys and for its sales adds nothing to the return, so it needs no base day.
+    Prices have such scales if they are adjusted from each listing (后复权), or up to a day after the market's last.
+    A scale that holds for a symbol's buys and for its sales adds nothing to the return. Any other needs a reason.
     """
-    if len(usable) > _SAMPLE:
+    some = Cells(*(array[sample] for array in cells))
+    bars = _Bars(price[sample], some, side[sample], market)
+    to_beat = bars.fit(rival.scale[sample] if rival else np.ones(1))
+    if to_beat.exact == len(sample):
         return None
-    some = Cells(*(array[usable] for array in cells))
-    sides = pd.Series(side[usable]).groupby(some.column).nunique()
-    if (sides < 2).any() or len(np.unique(some.row)) < 2:
-        return None
-    lowest = pd.Series(price[usable]).groupby(some.column).transform("min")
+    rows = np.flatnonzero(np.isfinite(price * cells.take(market.close)))
+    columns, position = np.unique(cells.column[rows], return_inverse=True)
+    priced = Cells(cells.row[rows], position, cells.known[rows])
+    full, splits = (_factors(market, columns, largest) for largest in (None, LARGEST_DIVIDEND))
+    adjustment, by_splits = (priced.take(factors / factors[-1]) for factors in (full, splits))
+    dividends = full / splits
+    least = dividends[-_LATEST_BASE:][0] / dividends[-1] * (1 - SLACK)
+    tolerance = _VENDOR_ERROR + _ROUNDING / pd.Series(price[rows]).groupby(position).transform("min")
+    is_first = ~pd.Series(priced.row * len(columns) + position).duplicated()
+
     for auction in (market.close, market.open):
-        ratios = pd.Series(price[usable] / (some.take(auction) * some.take(market.adj_factor)))
-        scales = ratios.groupby(some.column).median()
-        misses = np.abs(ratios / scales[some.column].to_numpy() - 1)
-        if (misses <= _VENDOR_ERROR + _ROUNDING / lowest).all():
-            scale = scales.reindex(cells.column).to_numpy() * cells.take(market.adj_factor)
-            return PriceBasis("full", np.nan_to_num(scale, nan=1.0))
+        quotes = cells.take(auction)[rows]
+        ratios = pd.Series(price[rows] / quotes / adjustment)
+        bought, sold = (ratios.where(side[rows] == each).groupby(position).median() for each in (1, -1))
+        spreads = ((bought - sold) / (bought + sold)).dropna()
+        for slippage in (0.0, *([spreads.median()] if 0 < spreads.median() <= _MOST_SLIPPAGE else [])):
+            unslipped = ratios / (1 + side[rows] * slippage)
+            scales = unslipped.groupby(position).median().to_numpy()
+            scale = scales[position] * adjustment
+            exact = np.abs(unslipped / scales[position] - 1) <= tolerance
+            if exact.sum() < _nearly_all(len(rows)) or exact.groupby(position).mean().min() <= 0.5:
+                continue
+            # Prices that need no dividends to fit show nothing about them.
+            misses = np.abs([scale - 1, scale / by_splits - 1]).min(axis=0)
+            is_telling = (misses > SLACK + tolerance).groupby(position).any().to_numpy()
+            is_round_trip = (bought.notna() & sold.notna()).to_numpy()
+            is_later = (scales >= least) & (scales <= 1 + SLACK)
+            is_dearer = sold.isna().to_numpy() & (pd.Series(scale).groupby(position).min().to_numpy() >= 1)
+            repeats = is_first[is_telling[position]].sum() - is_telling.sum() - bool(slippage)
+            is_shown = bool((is_telling & is_round_trip).any() and (repeats > 0 or is_later.all()))
+            if not ((is_later | is_round_trip | is_dearer).all() if is_shown else is_later.all()):
+                continue
+            whole = np.ones(len(price))
+            whole[rows] = scale
+            # A symbol's only price is exact on some scale, which proves nothing.
+            if bars.inside(whole[sample]).sum() < to_beat.inside + (repeats <= 0):
+                continue
+            if is_shown or is_telling.sum() >= _FEWEST_WITNESSES:
+                return PriceBasis("full", whole, is_exact=bool(repeats > 0))
+            if is_telling.sum() > 1 or (is_telling.any() and (by_splits != 1).any()):
+                return PriceBasis("full", whole, False, int(sample[np.argmin(bars.inside(np.ones(1)))]))
     return None
 
 

@@ -24,7 +24,6 @@ from ktdfin.backtests._ex_ratios import SMALL_SPLITS, declared_split, dividends_
 from ktdfin.backtests._performance import rebuild, total_return
 from ktdfin.backtests._ratings import rated_backtest, read_rating
 from ktdfin.backtests._shuffled import on_shown_market, same_closes
-from ktdfin.backtests._weights import fills_from_weights
 
 __all__ = [
     "LEDGER_BREAK",
@@ -44,7 +43,6 @@ __all__ = [
     "declared_split",
     "dividends_due",
     "fill_table",
-    "fills_from_weights",
     "how_to_get_prices",
     "last_bars",
     "on_shown_market",

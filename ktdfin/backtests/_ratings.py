@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Backtest, fill_table
-from ktdfin.backtests._weights import fill_periods, fills_from_weights
+from ktdfin.backtests._backtest import Backtest, fill_table, with_notes
+from ktdfin.backtests._weights import Execution, execute_weights, fill_periods
 from ktdfin.llm import without_reasoning
 from ktdfin.market import Market, rules_for
 from ktdfin.wording import Text, say, sentences
@@ -82,7 +82,7 @@ def read_rating(text: str) -> str | None:
 
 
 def rating_weights(ratings: pd.DataFrame) -> pd.DataFrame:
-    """Target weights on each date on which one changes, from ``time``, ``symbol``, ``rating`` and ``where``."""
+    """Target weights by date, marked if ``unchanged``, from ``time``, ``symbol``, ``rating`` and ``where``."""
     shares = dict.fromkeys(ratings["symbol"], 0.0)
     rows = []
     places = dict.fromkeys(shares, "")
@@ -93,9 +93,9 @@ def rating_weights(ratings: pd.DataFrame) -> pd.DataFrame:
             places[symbol] = where
             targets = {"Buy": 1.0, "Overweight": max(now, _MOST), "Underweight": min(now, _LEAST), "Sell": 0.0}
             shares[symbol] = targets.get(rating, now)
-        if shares != before:
-            rows += [(time, symbol, share / len(shares), places[symbol]) for symbol, share in shares.items()]
-    return pd.DataFrame(rows, columns=["time", "symbol", "weight", "where"])
+        unchanged = shares == before
+        rows += [(time, symbol, share / len(shares), places[symbol], unchanged) for symbol, share in shares.items()]
+    return pd.DataFrame(rows, columns=["time", "symbol", "weight", "where", "unchanged"])
 
 
 def direction_weights(ratings: pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +124,7 @@ def rated_backtest(
     times = decisions["time"].to_numpy()
     start, end = times[[0, -1]].astype("datetime64[D]")
     capital = cash or (market.rules if market else rules_for(sorted(set(decisions["symbol"])))).cash
-    fills = fill_table()
+    done = Execution(fill_table(), {}, 0.0)
     if market:
         last_period = min(fill_periods(times[-1:], market, fill)[0], len(market.times) - 1)
         acted_on = market.days[market.day_of[last_period]]
@@ -132,9 +132,8 @@ def rated_backtest(
         if not market.periods(start, end):
             end = acted_on
         weights = direction_weights(decisions) if as_directions else rating_weights(decisions)
-        if len(weights):
-            fills = fills_from_weights(weights, market, capital, fill)
-            fills = fills[fills["time"].to_numpy().astype("datetime64[D]") <= end]
+        done = execute_weights(weights, market, capital, fill)
+    fills = done.fills[done.fills["time"].to_numpy().astype("datetime64[D]") <= end]
     rule = say(
         "The source gives ratings, not trades. Each ticker has an equal part of {cash:,.0f}, at first in "
         "cash. Buy invests all of its part, Overweight at least three quarters, Underweight at most a quarter "
@@ -154,4 +153,4 @@ def rated_backtest(
     backtest = Backtest(
         name, name, market, start, end, capital, fills, basis="ratings", cash_stated=cash is not None, steps=steps
     )
-    return replace(backtest, ratings=ratings), sentences(rule, _FILLED_AT[fill])
+    return with_notes(replace(backtest, ratings=ratings), *done.notes()), sentences(rule, _FILLED_AT[fill])

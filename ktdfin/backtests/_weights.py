@@ -6,14 +6,17 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import fill_table
+from ktdfin.backtests._backtest import Caveat, Note, fill_table
 from ktdfin.errors import UsageError
 from ktdfin.exchange import Exchange, Moment, Order
 from ktdfin.market import Market
+from ktdfin.wording import percent, say
 
 Fill = Literal["next-open", "open", "close"]
 
 _FULLY_INVESTED = 1.02  # weights that were rounded for a table may add up to this without meaning to borrow
+_NOTABLE = 0.05  # of the targets
+_MATERIAL = 0.2
 
 
 class Execution(NamedTuple):
@@ -23,27 +26,23 @@ class Execution(NamedTuple):
     rejections: dict[str, int]
     shortfall: float
 
+    def notes(self) -> list[Note]:
+        notes: list[Note] = []
+        if self.rejections:
+            reasons = ", ".join(f"{reason} {count:,}" for reason, count in self.rejections.items())
+            notes.append(
+                say("Orders that the exchange rejected, and that wait for the next date: {reasons}.", reasons=reasons)
+            )
+        if self.shortfall > _NOTABLE:
+            note = say("The account missed {share} of the target weights.", share=percent(self.shortfall, False, 0))
+            remedy = say("If whole lots are the cause, pass a larger --cash.")
+            notes.append(Caveat(note, remedy, doubt=self.shortfall > _MATERIAL))
+        return notes
+
 
 def check_fill(fill: str) -> None:
     if fill not in get_args(Fill):
         raise UsageError(f"`--fill` is {fill!r}. Use {', '.join(get_args(Fill))}.")
-
-
-def fills_from_weights(weights: pd.DataFrame, market: Market, cash: float, fill: str = "next-open") -> pd.DataFrame:
-    """The fills that bring an account of `cash` to each date's weights, under the market's rules and fees.
-
-    A symbol that is absent on a listed date has weight zero, and sells go before buys. Negative weights, or a sum
-    above one, allow short sales and borrowing. Securities outside the index can be bought; ones without bars cannot.
-    A rejected order is not sent again before the next listed date. Holdings grow on ex-dates.
-
-    Parameters
-    ----------
-    weights
-        ``time``, canonical ``symbol``, ``weight`` and ``where``.
-    fill
-        ``next-open``, or that day's ``open`` or ``close``.
-    """
-    return execute_weights(weights, market, cash, fill).fills
 
 
 def fill_periods(times: np.ndarray, market: Market, fill: str) -> np.ndarray:
@@ -62,7 +61,22 @@ def fill_periods(times: np.ndarray, market: Market, fill: str) -> np.ndarray:
 
 
 def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: str) -> Execution:
+    """The fills that bring an account of `cash` to each date's weights, under the market's rules and fees.
+
+    A symbol that is absent on a listed date has weight zero, and sells go before buys. Negative weights, or a sum
+    above one, allow short sales and borrowing. Securities outside the index can be bought; ones without bars cannot.
+    A rejected order is not sent again before the next listed date. Holdings grow on ex-dates.
+
+    Parameters
+    ----------
+    weights
+        ``time``, canonical ``symbol``, ``weight`` and ``where``. On a date whose rows are marked ``unchanged``, only
+        the orders that were rejected are sent again.
+    fill
+        ``next-open``, or that day's ``open`` or ``close``.
+    """
     listed = weights.assign(period=fill_periods(weights["time"].to_numpy(), market, fill))
+    changed = set(listed["period"][~listed["unchanged"]] if "unchanged" in listed else listed["period"])
     # Of several dates that wait for one open, the last one stands.
     listed = listed[listed["time"] == listed.groupby("period")["time"].transform("max")]
     listed = listed[listed["period"] < len(market.times)]
@@ -78,6 +92,7 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
     by_period = listed.groupby("period").indices
     fills = []
     rejections = dict[str, int]()
+    waiting = set[int]()
     missed = 0.0
     wanted = 0.0
 
@@ -92,6 +107,9 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
             where = dict(zip(columns[known].tolist(), places[known], strict=True))
             prices = np.where(market.traded[period], getattr(market, at)[period], market.last_close[period]).tolist()
             leg = _leg(market, period, at)
+            wanted += sum(map(abs, targets.values()))
+            targets = targets if period in changed else {column: targets.get(column, 0.0) for column in waiting}
+            waiting.clear()
             for column, order in _orders(exchange, targets, prices):
                 done = exchange.execute(column, order)
                 if done.quantity:
@@ -99,10 +117,10 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
                     fills.append((market.times[period], done.stock_id, done.quantity, done.price, done.fee, leg, place))
                 elif done.note != "below_lot" or column not in exchange.shares:
                     rejections[done.note] = rejections.get(done.note, 0) + 1
+                    waiting.add(column)
             for column, target in targets.items():
                 held = exchange.shares.get(column, 0.0)
                 missed += abs(target - (held * prices[column] / exchange.equity if held else 0.0))
-                wanted += abs(target)
         exchange.end()
     table = fill_table(pd.DataFrame(fills, columns=fill_table().columns))
     return Execution(table, rejections, missed / wanted if wanted else 0.0)

@@ -116,3 +116,19 @@ def test_a_signal_is_a_number_in_any_spelling(tmp_path, minus_one):
     path = tmp_path / "log.csv"
     path.write_text(f"date,ticker,signal\n2024-01-08,AAA,1\n2024-01-09,AAA,0\n2024-01-10,AAA,{minus_one}\n", "utf-8")
     assert read_backtest(path).ratings["rating"].tolist() == ["Buy", "Hold", "Sell"]
+
+
+def test_a_buy_that_meets_the_price_limit_is_sent_again(csi300):
+    """East Money opened at its limit on 8 October 2024, and at 24.00 on the 9th."""
+    log = pd.DataFrame({"date": ["2024-09-30", "2024-10-08", "2024-10-10"], "ticker": "300059", "decision": "BUY"})
+    backtest = read_backtest(log, csi300)
+    assert backtest.fills["time"].dt.strftime("%m-%d").tolist() == ["10-09"]
+    assert backtest.fills["price"].tolist() == pytest.approx([24.0])
+    assert any("limit_up 1" in note for note in backtest.assumptions)
+
+
+def test_a_part_that_is_too_small_for_one_lot_is_a_doubt(csi300):
+    """A lot of Moutai cost 139,000."""
+    log = pd.DataFrame({"date": ["2024-09-02", "2024-09-03"], "ticker": "600519", "decision": "BUY"})
+    [doubt] = [caveat for caveat in read_backtest(log, csi300, cash=100_000).caveats if caveat.doubt]
+    assert "missed 100%" in str(doubt.text)

@@ -68,15 +68,8 @@ def read_weights(sheet: Sheet, market: Market | None, options: ReadOptions) -> B
     )
     _note_unpriced(sheet, rows["symbol"], rows["weight"].abs(), ~rows["symbol"].isin(market.symbols))
     done = execute_weights(rows, market, cash, fill)
-    if done.rejections:
-        reasons = ", ".join(f"{reason} {count:,}" for reason, count in done.rejections.items())
-        sheet.note(
-            say("Orders that the exchange rejected, and that wait for the next date: {reasons}.", reasons=reasons)
-        )
-    if done.shortfall > 0.05:
-        note = say("The account missed {share} of the target weights.", share=percent(done.shortfall, False, 0))
-        remedy = say("If whole lots are the cause, pass a larger --cash.")
-        sheet.note(Caveat(note, remedy, doubt=done.shortfall > _MATERIAL))
+    for each in done.notes():
+        sheet.note(each)
     first = fill_periods(rows["time"].to_numpy()[:1], market, fill)[0]
     start = market.days[market.day_of[min(first, len(market.times) - 1)]]
     if options.end is None and len(done.fills) and done.fills["time"].to_numpy()[-1] >= backtest.end + DAY:

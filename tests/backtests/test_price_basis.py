@@ -126,3 +126,10 @@ def test_one_adjusted_purchase_before_a_split_is_not_accused(sp500):
     assert result.verdicts[0].books.status == "not_found"
     assert result.backtests[0].metrics["total_return"] == pytest.approx((123.54 - 48.14) / 100, abs=1e-3)
     assert audited(downloaded_later(sp500, [("2020-07-01", "AAPL", "buy")]), sp500)[1].status == "inconclusive"
+
+
+def test_two_purchases_on_one_later_scale_are_a_doubt(sp500):
+    buys = downloaded_later(sp500, [("2024-02-01", "KO", "buy"), ("2024-10-01", "KO", "buy")])
+    analysis, books = audited(buys, sp500)
+    assert books.status == "inconclusive"
+    assert analysis.metrics["total_return"] == pytest.approx(buys["price"].diff()[1] / 1000, abs=1e-4)

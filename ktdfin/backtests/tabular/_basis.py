@@ -32,7 +32,7 @@ _VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
 _BY_CHANCE = 0.01
 _FEWEST_FOR_SLIPPAGE = 3
 _FEWEST_FOR_A_MISS = 5
-_FEWEST_WITNESSES = 3  # symbols
+_FEWEST_SYMBOLS = 3
 _MOST_SLIPPAGE = 0.0101
 _BELOW_BONUSES = (1.098, 1.198)  # One bonus share for ten is no larger than some A-shares' dividends.
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
@@ -221,7 +221,8 @@ def _basis_by_symbol(
             is_round_trip = (bought.notna() & sold.notna()).to_numpy()
             is_later = (scales >= least) & (scales <= 1 + SLACK)
             is_dearer = sold.isna().to_numpy() & (pd.Series(scale).groupby(position).min().to_numpy() >= 1)
-            repeats = is_first[is_telling[position]].sum() - is_telling.sum() - bool(slippage)
+            witnesses = is_first[is_telling[position]].sum()
+            repeats = witnesses - is_telling.sum() - bool(slippage)
             is_shown = bool((is_telling & is_round_trip).any() and (repeats > 0 or is_later.all()))
             if not ((is_later | is_round_trip | is_dearer).all() if is_shown else is_later.all()):
                 continue
@@ -230,9 +231,9 @@ def _basis_by_symbol(
             # A symbol's only price is exact on some scale, which proves nothing.
             if bars.inside(whole[sample]).sum() < to_beat.inside + (repeats <= 0):
                 continue
-            if is_shown or is_telling.sum() >= _FEWEST_WITNESSES:
+            if is_shown or is_telling.sum() >= _FEWEST_SYMBOLS:
                 return PriceBasis("full", whole, is_exact=bool(repeats > 0))
-            if is_telling.sum() > 1 or (is_telling.any() and (by_splits != 1).any()):
+            if witnesses > 1 or (witnesses and (by_splits != 1).any()):
                 return PriceBasis("full", whole, False, int(sample[np.argmin(bars.inside(np.ones(1)))]))
     return None
 

@@ -80,7 +80,11 @@ def kind_of(sheet: Sheet) -> str:
     if table.has("filled"):
         return "trades"
     if table.has("held") and counted != "quantity":
-        return "weights" if _are_fractions(sheet.shares("held"), sheet.days) else "holdings"
+        held = sheet.shares("held")
+        if np.isin(np.nan_to_num(held), (-1, 0, 1)).all() and not sheet.first("cash", "value", "worth"):
+            question = "Its 1 could be a share or the whole account, and under the header direction is an equal part"
+            return _by_name(sheet, question, "holdings", "weights")
+        return "weights" if _are_fractions(held, sheet.days) else "holdings"
     if not counted:
         if sheet.first("value", "worth"):
             return _by_name(sheet, "It has amounts of money and no sides", "holdings", "trades")

@@ -202,6 +202,9 @@ def _compounded(sheet: Sheet, rows: pd.DataFrame, column: str, role: str) -> pd.
     if role == "return":
         sheet.note(say("{header} is read as each period’s return.", header=header))
         return (1 + values).cumprod()
+    if abs(values.iloc[0] - 1) < _LARGEST_USUAL_RETURN:
+        sheet.note(say("{header} begins near 1, so it is read as the account’s value per unit.", header=header))
+        return values
     sheet.note(say("{header} is read as the return since the start.", header=header))
     return 1 + values
 

@@ -14,6 +14,7 @@ from ktdfin.tables import shown
 from ktdfin.wording import say
 
 _REPOS = r"(?:SH|SZ)(?:204\d{3}|1318\d\d)"
+_SAMPLE = 200  # rows
 
 
 def trade_rows(sheet: Sheet, market: Market | None) -> pd.DataFrame:
@@ -49,7 +50,8 @@ def trade_rows(sheet: Sheet, market: Market | None) -> pd.DataFrame:
     blank = trading & np.isnan(size) & np.isnan(value) & (symbols != "")
     if not (table.has("status") and table.has("filled")):
         sheet.refuse(blank, "has no quantity. Fill it in, or remove the row.")
-    does[trading & (blank | (size == 0) | ~acts)] = RowAction.CANCELLED
+    are_orders = sheet.first("status", "filled")
+    does[trading & (blank | (size == 0) | ~acts)] = RowAction.CANCELLED if are_orders else RowAction.IDLE
     trading = np.isin(does, TRADES)
     sheet.refuse(trading & (symbols == ""), "has a trade with no symbol. Fill it in, or remove the row.")
     sheet.refuse(trading & (price < 0), "has a negative price. Give the price that was paid.")
@@ -68,6 +70,13 @@ def trade_rows(sheet: Sheet, market: Market | None) -> pd.DataFrame:
         paid = np.abs(net) - np.sign(quantity) * listed_fees(sheet, trading, np.abs(net), net * np.nan)
         price[settled] = paid[settled] / np.abs(size[settled])
     worth = np.where(np.isnan(size), np.where(away, -1, 1) * np.abs(value), quantity * price)
+    # A table with no column for amounts has a transfer's under its quantities or its prices.
+    lone = np.fmax(np.abs(size), price)
+    worth = np.where(
+        np.isin(does, (RowAction.DEPOSIT, RowAction.WITHDRAWAL)) & (symbols == "") & ~(np.abs(worth) > 0) & (lone > 0),
+        lone,
+        worth,
+    )
     rows = pd.DataFrame(
         {
             "time": sheet.times,
@@ -204,9 +213,11 @@ def _sizes(sheet: Sheet, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         amount = sheet.numbers("amount")
         # Shares over a price in cents are next to never whole, and money over it is.
         is_money = _whole(amount / price) > 0.8 and min(_whole(amount), _whole(price)) < _whole(amount / price)
-        if is_money and not sheet.first("value", "worth"):
+        # Fractions of a share show when they are sold again, for another sum.
+        counts, sums = (_distinct(each[np.isfinite(price)][:_SAMPLE]) for each in (amount / price, amount))
+        if (is_money or (counts < 0.8 * sums and _whole(amount) < 1)) and not sheet.first("value", "worth"):
             sheet.note(say("The column “amount” is read as money. --columns quantity=amount makes it shares."))
-            return np.round(amount / price), amount
+            return np.round(amount / price, 0 if is_money else 3), amount
         note = say("The column “amount” is read as shares. --columns value=amount makes it money.")
         sheet.note(note if sheet.first("value", "worth") else Caveat(note, doubt=False))
         return amount, sheet.numbers("value", "worth")
@@ -223,6 +234,10 @@ def _sizes(sheet: Sheet, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if in_lots.any():
         sheet.note(say("{n:,} quantities are in lots of 100 shares, as their amounts show.", n=int(in_lots.sum())))
     return np.where(in_lots, size * LOT, size), value
+
+
+def _distinct(values: np.ndarray) -> int:
+    return len({f"{abs(value):.5g}" for value in values[np.isfinite(values)]})
 
 
 def _whole(values: np.ndarray) -> float:

@@ -59,6 +59,8 @@ def from_records(name: str, text: str, roles: Roles, wanted: str | None = None) 
             raw, *raw.peers = (_from_nested(name, each) for each in nested)
             return raw
     if whole is None:
+        if is_one_object:
+            first = [(line, settings_in(record, roles) | record) for line, record in first]
         return _gathered(name, chain(first, records))
     rows, unread = whole
     settings = settings_in(first[0][1], roles)

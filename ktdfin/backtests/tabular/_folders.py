@@ -9,15 +9,27 @@ from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
 from ktdfin.backtests._backtest import Caveat
+from ktdfin.backtests.tabular._headers import ROLES
 from ktdfin.backtests.tabular._kind import kinds_named
 from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
-from ktdfin.backtests.tabular._open import NOT_THE_ACCOUNT, is_of_the_account, open_sheet
+from ktdfin.backtests.tabular._open import NOT_THE_ACCOUNT, SUMMARY_HINTS, is_of_the_account, open_sheet
 from ktdfin.backtests.tabular._options import KINDS, ReadOptions
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import is_ticker
 from ktdfin.errors import DataError, UsageError
 from ktdfin.market import Market
-from ktdfin.tables import TABLE_SUFFIXES, ArchiveError, Member, Unpacked, is_date, is_hidden, listed, members_of
+from ktdfin.tables import (
+    TABLE_SUFFIXES,
+    ArchiveError,
+    Member,
+    Table,
+    Unpacked,
+    is_date,
+    is_hidden,
+    listed,
+    members_of,
+    read_table,
+)
 from ktdfin.wording import Text, say
 
 File: TypeAlias = Path | Member
@@ -28,6 +40,7 @@ _LINES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
 _NAV_BY_ITS_NAME = re.compile(
     r"(?:daily_?|每日)?(?:nav|equity(?:_?curve)?|(?:account|portfolio|total)_?values?|净值(?:曲线)?)", re.IGNORECASE
 )
+_SUMMARY = re.compile("|".join((*SUMMARY_HINTS.summaries, "result")), re.IGNORECASE)
 _DEEPEST = 4  # folders
 _MOST_OPENED = 20  # Of more tables than this, only those whose names say what they hold are opened.
 _LARGE = 8 << 20  # bytes. What a larger text holds is told from its beginning.
@@ -147,6 +160,9 @@ class _Folder:
         for file in files:
             if file in self.unreadable and file not in used and _NAV_BY_ITS_NAME.fullmatch(stem_of(file)):
                 sheet.note_unchecked(file.name, self.unreadable[file])
+            elif file not in used and sheet.kind == "trades" and (summary := _summary_in(file)):
+                sheet.summaries.append(summary)
+                used.append(file)
         return sheet, used
 
     def _main_tables(self, files: list[File], within: PurePosixPath) -> list[File]:
@@ -205,6 +221,19 @@ class _Folder:
         except OSError as error:
             self.unreadable[file] = f"{error.strerror}."
         return None
+
+
+def _summary_in(file: File) -> Table | None:
+    """A file such as summary.json, if it states the starting cash or the final value, in a column or in a row."""
+    roles = {role: ROLES[role] for role in ("capital", "final_value")}
+    if _SUMMARY.search(file.name) and not NOT_THE_ACCOUNT.search(file.name) and not _is_large(file):
+        with suppress(DataError, OSError):
+            table = read_table(Unpacked(file.name, _read(file)), {}, hints=SUMMARY_HINTS).with_roles(roles)
+            if not any(map(table.has, roles)) and not any(map(NOT_THE_ACCOUNT.search, table.headers)):
+                table = table.transposed().with_roles(roles)
+            amounts = [table.numbers(role) for role in roles if table.has(role)]
+            return table if amounts else None
+    return None
 
 
 def _candidates(files: list[File]) -> list[File]:

@@ -1,9 +1,11 @@
 """From one table to a sheet: its layout, its columns' roles and its kind."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
@@ -23,6 +25,7 @@ from ktdfin.tables import Hints, Table, TableOptions, Unpacked, is_date, listed,
 from ktdfin.wording import say
 
 _NO_TICKERS = frozenset(["DATE", "TIME", "CASH", "NAV", "INDEX", *TOTAL_NAMES])
+_SAMPLE = 2_000  # rows
 _NO_SYMBOL = ("0", "Close", "close")  # what vectorbt calls the only column of a Series
 _USUAL_HEADERS = frozenset(spelling for spellings in ROLES.values() for spelling in spellings)
 _LAYOUT_HEADERS = frozenset(
@@ -35,6 +38,7 @@ _ROW_LABELS = frozenset([*ROLES["date"], "session", *ROLES["symbol"]]) - {"name"
 _SETTINGS = (*ROLES["agent"], *ROLES["capital"], *ROLES["final_value"])
 _SUMMARIES = ("summary", "metrics", "stats", "statistics", "performance", "config", "settings", "params", "parameters")
 _ACCOUNTS = (*ROLES["agent"], "model_name", "strategy", "name")
+SUMMARY_HINTS = Hints(settings=_SETTINGS, summaries=_SUMMARIES)
 NOT_THE_ACCOUNT = re.compile(r"bench|index|baseline|buy_?(?:and_?)?hold|基准|指数", re.IGNORECASE)
 _UNHEADED = {frozenset(layout.signature.split()): layout.unheaded_after for layout in LAYOUTS if layout.unheaded_after}
 
@@ -89,6 +93,8 @@ def _sheet_of(cells: Table, name: str, options: ReadOptions, market: Market | No
     if tickers and all(_holds_numbers(cells, header) for header in tickers):
         layout = _layout_of(cells, name, True, options)
     options = _with_decisions_as_sides(_with_roles(cells, layout, tickers, options), options)
+    if layout is OWN_LAYOUT:
+        options = _with_whole_value(_with_roles(cells, layout, tickers, options), options)
     sheet = Sheet(_with_roles(cells, layout, tickers, options), name, tickers=tickers, layout=layout)
     is_round_trips = layout.shape == "round trips" or _holds_round_trips(sheet, options)
     if not is_round_trips and layout.shape != "sections":
@@ -154,7 +160,26 @@ def _with_decisions_as_sides(table: Table, options: ReadOptions) -> ReadOptions:
     are_sides = all(len(word.split()) < 3 and action_of(word) != RowAction.UNKNOWN for word in table.examples("rating"))
     if not (are_sides and re.search("decision|决策", header.casefold())) or "rating" in options.table.columns:
         return options
-    return replace(options, table=replace(options.table, columns={**options.table.columns, "side": header}))
+    return _with_column(options, "side", header)
+
+
+def _with_whole_value(table: Table, options: ReadOptions) -> ReadOptions:
+    """Equity may mean the stocks alone. The account's value is then the column that adds the cash to it."""
+    if not (table.has("nav") and table.has("cash")) or "nav" in options.table.columns:
+        return options
+    sample = table.sample(np.arange(min(len(table), _SAMPLE)))
+    taken = [table.header(role) for role in ("worth", "value") if table.has(role)]
+    for header in (*table.others, *taken):
+        with suppress(DataError):
+            stocks, cash, whole = map(sample.numbers, (table.header("nav"), table.header("cash"), header))
+            adds_up = (np.abs(stocks + cash - whole) <= 1) & (np.fmin(np.abs(stocks), np.abs(cash)) > 1)
+            if adds_up.sum() > 1 and header not in (*options.ignored([header]), *options.table.columns.values()):
+                return _with_column(options, "nav", header)
+    return options
+
+
+def _with_column(options: ReadOptions, role: str, header: str) -> ReadOptions:
+    return replace(options, table=replace(options.table, columns={**options.table.columns, role: header}))
 
 
 def _tickers(cells: Table, market: Market | None, options: ReadOptions) -> tuple[str, ...]:

@@ -100,10 +100,11 @@ def table_backtest(sheet: Sheet, market: Market | None, options: ReadOptions) ->
 
 def _stated_capital(sheet: Sheet) -> float | None:
     """The one amount that a column or a key such as initial_cash gives."""
-    capital = sheet.one_amount("capital")
-    if capital is not None:
-        header = (sheet.written or sheet.table).header("capital")
-        sheet.note(say("The starting cash is taken from {header}.", header=shown(header)))
+    stated = sheet.one_amount("capital")
+    if stated is None:
+        return None
+    capital, _, header = stated
+    sheet.note(say("The starting cash is taken from {header}.", header=shown(header)))
     return capital
 
 

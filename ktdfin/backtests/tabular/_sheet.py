@@ -45,6 +45,8 @@ class Sheet:
         The table as its file has it, where `table` was rewritten with a row for each trade.
     companions
         The other tables of its file or its folder that state something about the same account.
+    summaries
+        The files of its folder that state only such amounts as its starting cash and its final value.
     parts
         The other tables of its folder that continue the same log of decisions.
     peers
@@ -66,6 +68,7 @@ class Sheet:
     rules: Rules | None = None
     written: Table | None = None
     companions: list["Sheet"] = field(default_factory=list)
+    summaries: list[Table] = field(default_factory=list)
     parts: list["Sheet"] = field(default_factory=list)
     peers: list["Sheet"] = field(default_factory=list)
     is_dated_by_signal: bool = False
@@ -176,17 +179,16 @@ class Sheet:
         if note not in self.notes:
             self.notes.append(note)
 
-    def one_amount(self, role: str) -> float | None:
-        """The amount that all rows give under a role. A column with several is set aside."""
-        table = self.written or self.table
-        if not table.has(role):
-            return None
-        amounts = table.numbers(role)
-        distinct = np.unique(amounts[amounts > 0])
-        if len(distinct) != 1:
-            table.set_aside(role)
-            return None
-        return float(distinct[0])
+    def one_amount(self, role: str) -> tuple[float, str, str] | None:
+        """The amount that all rows give under a role, with its file and header. A column with several is set aside."""
+        for table in (self.written or self.table, *self.summaries):
+            if table.has(role):
+                amounts = table.numbers(role)
+                distinct = np.unique(amounts[amounts > 0])
+                if len(distinct) == 1:
+                    return float(distinct[0]), table.name, table.header(role)
+                table.set_aside(role)
+        return None
 
     def doubt(self, text: Text, remedy: Text) -> None:
         """The reading could be wrong, and the return with it."""

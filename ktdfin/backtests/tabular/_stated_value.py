@@ -109,8 +109,13 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
     first_trade = books.trades.day.min(initial=len(books.days))
     if _UNITS * stated.max() < np.abs(held).sum(axis=1).max():
         growth = stated / (stated[0] if days[0] < first_trade else 10 ** round(math.log10(stated[0])))
-        cash = cash or _cash_that_fits(sheet, backtest, growth - 1, _sources_of_return(books)[days], opening)
-        stated = growth * (cash + opening)
+        sources = _sources_of_return(books)
+        # A unit is worth 1 at the start, at the first value's close, or at the close before a first return.
+        bases = np.vstack([0 * sources[0], sources[days[0]], sources[max(days[0] - 1, 0)]])
+        before = profit[0] - (growth[0] - 1) * ((cash or least_cash(backtest)) + opening)
+        base = bases[np.abs(bases[:, 0] - before).argmin()]
+        cash = cash or _cash_that_fits(sheet, backtest, growth - 1, sources[days] - base, opening + base[0])
+        stated = growth * (cash + opening + base[0])
     else:
         stated = stated + books.paid_out[days + 1]
         start = stated[0] - profit[0]
@@ -204,20 +209,22 @@ def note_claim(sheet: Sheet, backtest: Backtest, values: pd.DataFrame) -> None:
     sheet.note(Caveat(note, remedy, doubt=gap > _CHANGES_SELECTION, on_books=True) if gap > _MATERIAL else note)
 
 
-def with_final_value(sheet: Sheet, backtest: Backtest) -> Backtest:
+def with_final_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame | None) -> Backtest:
     """Check the one amount that a key such as final_value claims. It has no date, which open positions would need."""
-    final = sheet.one_amount("final_value")
-    if final is None or not (backtest.cash_stated and backtest.market):
+    amount = sheet.one_amount("final_value")
+    if amount is None or not (backtest.cash_stated and backtest.market):
         return backtest
     if not backtest.market.periods(backtest.start, backtest.end):
         return backtest
+    final, file, where = amount
+    if values is not None and abs(final - values["equity"].iloc[-1]) <= _AGREES * final:
+        return backtest  # It is checked as the last of the stated `values`.
     books = rebuild_account(backtest)
-    where = (sheet.written or sheet.table).header("final_value")
     stated = final + books.paid_out[-1]
     if np.abs(books.shares[-1] * books.marks[-1]).sum() <= _EXACTLY * books.equity[0]:
         unlisted_fees = 0.0 if books.trades.fee.any() else usual_fee(_traded(books), 0).sum()
         leeway = _assumed_dividends(books)[-1] + unlisted_fees
-        claim = {"time": books.dates[-1:], "equity": stated, "where": f"{sheet.table.name}, {where}"}
+        claim = {"time": books.dates[-1:], "equity": stated, "where": f"{file}, {where}"}
         return _with_valuations(backtest, pd.DataFrame(claim).assign(leeway=leeway, price_leeway=0.0))
     if abs(stated - books.equity[-1]) > _MATERIAL * books.equity[0] + np.abs(dividends_due(books)).sum():
         note = say(
@@ -329,6 +336,8 @@ def _cash_that_fits(
     capital = 1 / per_profit if per_profit > 0 else 0.0
     if 2 * (capital - opening) > needed:
         cash = _roundest(capital - opening, _AGREES * capital)
+        # The fit is too rough to show that a fully invested account was overdrawn.
+        cash = needed if 0 < needed - cash <= _MATERIAL * capital else cash
         sheet.note(say("The starting cash, {cash:,.2f}, follows from the account’s stated value.", cash=cash))
         return cash
     cash = rounded_up(needed)

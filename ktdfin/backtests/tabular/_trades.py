@@ -7,8 +7,8 @@ import pandas as pd
 
 from ktdfin.backtests._backtest import Backtest, Caveat, adjustment_table, fill_table
 from ktdfin.backtests._books import rebuild_account
-from ktdfin.backtests._ex_ratios import dividends_due
-from ktdfin.backtests.tabular._actions import TRADES, TRANSFERS, RowAction
+from ktdfin.backtests._ex_ratios import declared_split, dividends_due
+from ktdfin.backtests.tabular._actions import MOVES_SHARES, TRADES, TRANSFERS, RowAction
 from ktdfin.backtests.tabular._basis import RESTATED_FOR_SPLITS, BasisName, price_basis
 from ktdfin.backtests.tabular._capital import AMPLE, least_cash, opening_shares, rounded_up
 from ktdfin.backtests.tabular._corporate_actions import (
@@ -80,7 +80,7 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
 
     backtest = _unfunded(sheet, rows, market, opening, balances, values)
     last_day = backtest.end
-    # Rows that only move cash may follow the last trade, and count if the user asks for their days.
+    # Other rows that only move cash may follow the last trade, and count if the user asks for their days.
     backtest = replace(backtest, end=max(last_day, sheet.days.max(), last_day if options.end is None else options.end))
     if basis == "full":
         backtest = reinvested(backtest)
@@ -101,8 +101,7 @@ def read_trades(sheet: Sheet, market: Market | None, options: ReadOptions) -> Ba
     if values is not None:
         valued = with_stated_value(sheet, backtest, values, capital if is_stated else None)
     backtest = valued or _funded(sheet, backtest, capital, is_stated)
-    if values is None:
-        backtest = with_final_value(sheet, backtest)
+    backtest = with_final_value(sheet, backtest, values)
     if valued and values is not None and lacks_prices:
         note_claim(sheet, backtest, values)
     if backtest.paid_out is not None:
@@ -138,7 +137,9 @@ def _unfunded(
         kind=others["action"].map(lambda action: _KINDS.get(action, category("other cash"))),
     ).fillna({"quantity": 0.0, "cash": 0.0})
     changes = changes.assign(symbol=changes["symbol"].where(changes["quantity"] != 0, ""))
-    times = rows["time"][trading | (rows["action"] == RowAction.BALANCE)]
+    # A day on which the agent holds or is paid is a day of its backtest. A broker's statement may cover others.
+    logged = () if sheet.table.has("reference") else (RowAction.IDLE, RowAction.DIVIDEND)
+    times = rows["time"][rows["action"].isin((*TRADES, RowAction.BALANCE, *logged))]
     dated = pd.concat([times, None if values is None else values["time"]]).to_numpy().astype("datetime64[D]")
     return sheet.backtest(
         market,
@@ -277,13 +278,29 @@ def _bonus_on_ex_dates(rows: pd.DataFrame, market: Market) -> pd.DataFrame:
     if not len(bonus):
         return rows
     times = rows["time"].to_numpy().copy()
+    quantity = rows["quantity"].to_numpy().copy()
+    of_symbol = rows.groupby("symbol").indices
     for at, row, column, known in zip(bonus, *locate(rows.iloc[bonus], market), strict=True):
         first = max(row - _BOOKED_WITHIN, 0)
         moves = np.abs(market.ex_ratio[first : row + _BOOKED_WITHIN + 1, column] - 1)
         if known and moves.max() > 0:
             times[at] = market.times[first + moves.argmax()]
+            split = declared_split(market.ex_ratio[first + moves.argmax(), [column]], market.rules)[0]
+            own = of_symbol[rows["symbol"].iloc[at]]
+            quantity[at] = _shares_added(rows.iloc[own].assign(quantity=quantity[own]), int((own < at).sum()), split)
     moved = times != rows["time"].to_numpy()
-    return rows.assign(time=times, cash=rows["cash"].mask(moved)).sort_values("time", kind="stable")
+    return rows.assign(time=times, quantity=quantity, cash=rows["cash"].mask(moved)).sort_values("time", kind="stable")
+
+
+def _shares_added(rows: pd.DataFrame, at: int, split: float) -> float:
+    """A split's row may give its ratio or the new holding, unless the position closes with that many shares added."""
+    listed = float(rows["quantity"].iloc[at])
+    running = rows["quantity"].where(rows["action"].isin(MOVES_SHARES)).fillna(0).cumsum().to_numpy()
+    held = running[at] - listed
+    is_paired = (rows["action"][rows["time"] == rows["time"].iloc[at]] == RowAction.BONUS).sum() > 1
+    if split == 1 or is_paired or np.isclose(running[at:], 0).any():
+        return listed
+    return held * round(split - 1, 3) if np.isclose(listed, [split, held * split], rtol=1e-3).any() else listed
 
 
 def _sells_first(rows: pd.DataFrame) -> pd.DataFrame:

@@ -114,9 +114,11 @@ def test_prices_that_are_adjusted_up_to_a_day_after_the_market_s_last(sp500, bou
     assert result.backtests[0].metrics["total_return"] == pytest.approx(profit / 100_000, abs=1e-3)
 
 
-def test_a_purchase_that_no_later_dividends_explain_is_a_fault(sp500):
-    rows = [("2024-02-01", "KO", "buy"), ("2024-02-01", "AAPL", "buy"), ("2024-10-01", "KO", "sell")]
-    assert audited(downloaded_later(sp500, rows, paid=PAID_LATER | {"AAPL": 0.95}), sp500)[1].status == "found"
+@pytest.mark.parametrize("paid", [{"KO": 0.975, "AAPL": 0.95}, {"KO": 1.0, "XOM": 0.95}])
+def test_a_purchase_that_no_later_dividends_explain_is_a_fault(sp500, paid):
+    """Apple pays too little. Exxon pays enough, but Coca-Cola's prices show that the download was no later."""
+    rows = [*(("2024-02-01", symbol, "buy") for symbol in paid), ("2024-10-01", "KO", "sell")]
+    assert audited(downloaded_later(sp500, rows, paid=paid), sp500)[1].status == "found"
 
 
 def test_one_adjusted_purchase_before_a_split_is_not_accused(sp500):

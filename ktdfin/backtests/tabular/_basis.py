@@ -207,6 +207,7 @@ def _basis_by_symbol(
         quotes = cells.take(auction)[rows]
         ratios = pd.Series(price[rows] / quotes / adjustment)
         bought, sold = (ratios.where(side[rows] == each).groupby(position).median() for each in (1, -1))
+        is_round_trip = (bought.notna() & sold.notna()).to_numpy()
         spreads = ((bought - sold) / (bought + sold)).dropna()
         for slippage in (0.0, *([spreads.median()] if 0 < spreads.median() <= _MOST_SLIPPAGE else [])):
             unslipped = ratios / (1 + side[rows] * slippage)
@@ -215,10 +216,10 @@ def _basis_by_symbol(
             exact = np.abs(unslipped / scales[position] - 1) <= tolerance
             if exact.sum() < _nearly_all(len(rows)) or exact.groupby(position).mean().min() <= 0.5:
                 continue
-            # Prices that need no dividends to fit show nothing about them.
+            # Prices that fit with no dividends, or with the market's own, show nothing about any others.
             misses = np.abs([scale - 1, scale / by_splits - 1]).min(axis=0)
-            is_telling = (misses > SLACK + tolerance).groupby(position).any().to_numpy()
-            is_round_trip = (bought.notna() & sold.notna()).to_numpy()
+            is_own = (scales[position] < 1 - tolerance) | (scales[position] > 1 + SLACK) | is_round_trip.all()
+            is_telling = ((misses > SLACK + tolerance) & is_own).groupby(position).any().to_numpy()
             is_later = (scales >= least) & (scales <= 1 + SLACK)
             is_dearer = sold.isna().to_numpy() & (pd.Series(scale).groupby(position).min().to_numpy() >= 1)
             witnesses = is_first[is_telling[position]].sum()
@@ -233,7 +234,7 @@ def _basis_by_symbol(
                 continue
             if is_shown or is_telling.sum() >= _FEWEST_SYMBOLS:
                 return PriceBasis("full", whole, is_exact=bool(repeats > 0))
-            if witnesses > 1 or (witnesses and (by_splits != 1).any()):
+            if witnesses > 1 or (is_telling.all() and (by_splits != 1).any()):
                 return PriceBasis("full", whole, False, int(sample[np.argmin(bars.inside(np.ones(1)))]))
     return None
 

@@ -154,7 +154,7 @@ def test_unstated_capital_is_inferred_and_printed(saved):
 
 
 def test_short_sales_need_capital_and_earn_the_fall():
-    backtest = read_backtest(table((9, WINE, -200, 50), (12, WINE, 200, 47)), MARKET)
+    backtest = read_backtest(table((9, WINE, -200, 50), (12, WINE, 200, 47)), MARKET, opening="none")
     assert backtest.cash == 10_000 and not backtest.opening and not doubts(backtest)
     assert rebuild(backtest).equity[-1] == 10_600
 

@@ -117,3 +117,58 @@ def test_positions_of_one_are_not_taken_for_single_shares(sp500):
 def test_a_benchmark_s_final_value_is_no_claim(sp500, tmp_path):
     (tmp_path / "summary.json").write_text(json.dumps({"benchmark": {"final_value": 25_000}, "agent": {"trades": 2}}))
     assert answer(folder(tmp_path, ROUND_TRIP), sp500, cash=20_000)[0] == "not_found"
+
+
+@pytest.mark.parametrize(("shares", "status"), [(200, "not_found"), (300, "found")])
+def test_a_short_sale_needs_half_its_worth_as_margin(sp500, shares, status):
+    """200 shares are worth 1.8 times the account, and 300 are worth 2.7 times."""
+    trades = table((DAYS[3], "AMZN", "SHORT", shares, 178.75), (DAYS[4], "AMZN", "COVER", shares, 174.42))
+    assert answer(trades, sp500, cash=20_000) == (status, shares * (178.75 - 174.42) / 20_000)
+
+
+def test_the_worth_of_an_unbacked_short_sale_is_the_profit_of_the_shares_beyond_the_margin(sp500):
+    trades = table((DAYS[3], "AMZN", "SHORT", 1000, 178.75), (DAYS[4], "AMZN", "COVER", 1000, 174.42))
+    beyond = 1000 - 40_000 / 178.75
+    worth = audit(trades, sp500, cash=20_000).verdicts[0].books.details["worth"]
+    assert worth == {"negative_cash": pytest.approx(beyond * (178.75 - 174.42) / 20_000, abs=1e-4)}
+
+
+def test_a_sale_that_is_listed_twice_is_a_doubt_until_the_short_sale_is_confirmed(sp500):
+    trades = pd.concat([ROUND_TRIP, ROUND_TRIP[1:]])
+    assert answer(trades, sp500, cash=20_000)[0] == "inconclusive"
+    assert answer(trades, sp500, cash=20_000, opening="none")[0] == "not_found"
+
+
+def test_a_reversal_that_is_covered_is_no_doubt(sp500):
+    rows = [(DAYS[0], "AMZN", "BUY", 100, 171.96), *[(DAYS[3], "AMZN", "SELL", 100, 178.75)] * 2]
+    trades = table(*rows, (DAYS[4], "AMZN", "BUY", 100, 174.42))
+    assert answer(trades, sp500, cash=20_000) == ("not_found", 100 * (2 * 178.75 - 171.96 - 174.42) / 20_000)
+
+
+@pytest.mark.parametrize(("sale", "status"), [("SELL", "inconclusive"), ("SHORT", "not_found")])
+def test_a_short_sale_of_an_a_share_must_be_marked(csi300, sale, status):
+    trades = table((DAYS[0], "SZ000858", sale, 1000, None), (DAYS[4], "SZ000858", "BUY", 1000, None))
+    assert answer(trades, csi300, cash=500_000)[0] == status
+
+
+@pytest.mark.parametrize(
+    ("profits", "status"),
+    [
+        ([0, 1029, 0, -1299], "not_found"),
+        ([None, 1029, None, -270], "not_found"),  # the total so far
+        ([0, 2.0, 0, -2.4], "not_found"),  # percentages
+        ([0, 1029, 1029, 3000], "not_found"),  # some running figure
+        ([0, 1029, 0, 1299], "inconclusive"),
+    ],
+)
+def test_the_profits_of_sales_may_not_exceed_what_the_trades_give(sp500, profits, status):
+    sides = zip([0, 1, 3, 4], ["BUY", "SELL"] * 2, strict=True)
+    trades = table(*[(DAYS[day], "AMZN", side, 300, CLOSES[day]) for day, side in sides])
+    assert answer(trades.assign(pnl=profits), sp500, cash=60_000) == (status, (1029 - 1299) / 60_000)
+
+
+@pytest.mark.parametrize(("gain", "status"), [(0, "not_found"), (40, "found")])
+def test_a_value_that_is_rebased_to_ten_thousand_is_checked_as_growth(sp500, tmp_path, gain, status):
+    trades = ROUND_TRIP.assign(shares=500, cash=[100_000 - 500 * 171.96, 100_000 + 5 * PROFIT])
+    nav = NAV.assign(nav=NAV["nav"] / 2 + [0, 0, 0, 5 * gain, 5 * gain])
+    assert answer(folder(tmp_path, trades, nav=nav), sp500) == (status, PROFIT / 20_000)

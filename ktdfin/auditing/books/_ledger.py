@@ -8,8 +8,8 @@ import pandas as pd
 
 from ktdfin.analysis import MOST_EVIDENCE, Evidence, Finding
 from ktdfin.auditing._adjusted import rescaled_fills
-from ktdfin.auditing._fills import Fills, when
-from ktdfin.auditing.books._worth import earned_on_credit
+from ktdfin.auditing._fills import DUST, Fills, when
+from ktdfin.auditing.books._worth import earned_on_credit, short_beyond_margin
 from ktdfin.backtests import LEDGER_BREAK, Backtest, Books, declared_split, dividends_due, total_return
 from ktdfin.backtests.tabular import DIVIDENDS, SPLITS
 from ktdfin.wording import Text, percent, say, sentences
@@ -249,7 +249,7 @@ def _dividends_in_transit(books: Books) -> np.ndarray:
 
 
 def negative_cash(fills: Fills) -> Finding | None:
-    """Buys after which the cash, net of fees, is below zero."""
+    """Buys after which the cash, net of fees, is below zero, and short sales beyond any margin."""
     backtest = fills.backtest
     books = fills.books
     dividends_unknown = books is None and backtest.ex_dates
@@ -265,13 +265,23 @@ def negative_cash(fills: Fills) -> Finding | None:
     dividends = np.cumsum(_dividends(books))[fills.day] if books else 0
     overdraft_allowed = _CASH_TOLERANCE * abs(backtest.cash) + _CENT
     overdrawn = fills.buying & (cash + dividends < -overdraft_allowed)
-    only_costs = overdrawn.any() and (cash + dividends + _costs_of_a_day(fills) >= 0)[overdrawn].all()
-    summary = say("Buys made with money that the account did not have.")
+    unbacked = np.zeros(len(fills), bool)
+    if books:
+        unbacked = ~fills.buying & (fills.held < -DUST) & (short_beyond_margin(books)[fills.day + 1] > 0)
+    within_costs = cash + dividends + _costs_of_a_day(fills) >= 0
+    only_costs = overdrawn.any() and within_costs[overdrawn].all() and not unbacked.any()
+    summary = say("Trades made with money that the account did not have.")
+
+    def evidence(at: int) -> Text:
+        if unbacked[at]:
+            return say("The short positions are then over twice the account’s value.")
+        return say("The cash then stands at {cash:,.2f}.", cash=cash[at])
+
     finding = fills.finding(
         "negative_cash",
         say("Buys whose costs take the cash a little below zero.") if only_costs else summary,
-        overdrawn,
-        lambda at: say("The cash then stands at {cash:,.2f}.", cash=cash[at]),
+        overdrawn | unbacked,
+        evidence,
         worth=earned_on_credit(books) if books else None,
     )
     return replace(finding, warning=bool(only_costs))

@@ -15,7 +15,7 @@ from ktdfin.backtests.tabular._layouts import OWN_LAYOUT
 from ktdfin.backtests.tabular._prices import locate
 from ktdfin.backtests.tabular._sheet import Sheet, some
 from ktdfin.backtests.tabular._symbols import symbol_of
-from ktdfin.market import Market
+from ktdfin.market import Market, is_a_share
 from ktdfin.wording import say
 
 AMPLE = 1e12  # cash that pays for any trades, while the true amount is not yet known
@@ -78,14 +78,26 @@ def opening_shares(
         remedy = say("List all that was held with --opening SYMBOL=SHARES, or pass --opening none for short sales.")
         sheet.note(Caveat(note, remedy, doubt=bool(worth.sum() > _MATERIAL * traded)))
         return stated | lacking.to_dict()
-    never_covered = (sold["quantity"].max() < 0) & (sold["time"].first() > moves["time"].iloc[0])
     note = say("Sales of shares that were not held are taken as short sales: {names}.", names=names)
     remedy = say("Confirm it with --opening none, or pass --opening sold if they were held before the file begins.")
-    unsure = never_covered.mean() > 0.5 and worth[never_covered].sum() > _MATERIAL * traded
+    unlikely = _unlikely_shorts(moves).reindex(lacking.index)
+    unsure = bool(unlikely.mean() > 0.5 and worth[unlikely].sum() > _MATERIAL * traded)
     # A known backtester logs every trade from an empty account, which a broker's statement need not.
     is_whole_log = sheet.layout is not OWN_LAYOUT and not sheet.layout.partial_fills
-    sheet.note(Caveat(note, remedy, doubt=bool(unsure), minor=is_whole_log and not unsure))
+    sheet.note(Caveat(note, remedy, doubt=unsure, minor=is_whole_log and not unsure, on_books=unsure))
     return stated
+
+
+def _unlikely_shorts(moves: pd.DataFrame) -> pd.Series:
+    """By symbol, whether an unmarked short sale is more likely a repeated row or the sale of an earlier holding.
+
+    That is so if it comes after the first trade and is never covered, or if it is of an A-share, which few can borrow.
+    """
+    symbols = moves["symbol"]
+    held = moves["quantity"].groupby(symbols).cumsum()
+    is_covered = ((moves["quantity"] > 0) & (held - moves["quantity"] < -1e-6)).groupby(symbols).any()
+    is_late = moves["time"].where(held < -1e-6).groupby(symbols).min() > moves["time"].iloc[0]
+    return (is_late & ~is_covered) | is_covered.index.map(is_a_share).to_numpy(bool)
 
 
 def _from_balances(moves: pd.DataFrame, trusted: bool) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests._backtest import Contradiction
+from ktdfin.backtests._backtest import Caveat, Contradiction
 from ktdfin.backtests.tabular._actions import MOVES_SHARES, TRADES
 from ktdfin.backtests.tabular._fees import HALF_A_CENT, implied_fees, largest_fee, usual_fee
 from ktdfin.backtests.tabular._layouts import matching
@@ -17,6 +17,8 @@ from ktdfin.tables import shown
 from ktdfin.wording import say
 
 _MOST_NAMED = 1_000  # rows that disagree
+_MATERIAL = 0.01  # of the largest trade
+_LARGEST_PERCENTAGE = 100  # Profits that are all below this may be returns in percent.
 _MAY_BE_A_POSITION = "value|*marketvalue*|*市值*"
 
 _MOST_HOLDINGS_NAMED = 1_000  # holdings that disagree
@@ -72,7 +74,10 @@ def _doubt_the_columns(sheet: Sheet, role: str, trade: pd.Series, stated: float)
 def with_profits_checked(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
     """Set each round trip's stated profit against its entry and exit. Profits that are a little lower imply fees."""
     table = sheet.table
-    if not (table.has("trip") and table.has("profit")):
+    if not table.has("profit"):
+        return rows
+    if not table.has("trip"):
+        _check_realised_profits(sheet, rows[rows["action"].isin(TRADES)])
         return rows
     trip = pd.Series(table.numbers("trip")[rows.index], rows.index)
     stated = pd.Series(table.numbers("profit")[rows.index], rows.index).groupby(trip).sum(min_count=1)
@@ -104,6 +109,34 @@ def with_profits_checked(sheet: Sheet, rows: pd.DataFrame) -> pd.DataFrame:
         return rows
     sheet.note(say("The file has no fee column, so each round trip’s fees are what its profit implies."))
     return rows.assign(fee=fees)
+
+
+def _check_realised_profits(sheet: Sheet, trades: pd.DataFrame) -> None:
+    """Doubt a column that gives each sale's profit, or the total so far, if closed positions earned clearly less.
+
+    Whichever shares a sale is matched with, the profits of a position that is closed add up to its cash flows.
+    """
+    stated = pd.Series(sheet.table.numbers("profit")[trades.index], trades.index).fillna(0)
+    held = trades["quantity"].groupby(trades["symbol"]).cumsum()
+    opens = (held - trades["quantity"]) * trades["quantity"] >= 0
+    if stated[opens].any() or trades[["quantity", "money"]].isna().any(axis=None):
+        return  # It is some running figure, or there is nothing to set it against.
+    is_closed = (held.abs() < 1e-6)[::-1].groupby(trades["symbol"]).cummax()[::-1]
+    ours = -trades["money"][is_closed].sum()
+    claimed = stated[is_closed].sum()
+    steps = stated[stated != 0].pipe(lambda totals: totals - totals.shift(fill_value=0))
+    allowed = _MATERIAL * trades["money"].abs().max()
+    is_money = stated.abs().max() > _LARGEST_PERCENTAGE
+    if is_money and claimed > ours + allowed and abs(steps[is_closed].sum() - ours) > allowed:
+        header = sheet.table.header("profit")
+        note = say(
+            "For the positions that were closed, {header} adds up to {stated:,.2f}, and their trades give {ours:,.2f}.",
+            header=shown(header),
+            stated=claimed,
+            ours=ours,
+        )
+        remedy = say("If it is not each sale’s profit, pass --ignore {header}.", header=shown(header))
+        sheet.note(Caveat(note, remedy, doubt=False, on_books=True))
 
 
 def check_holdings(sheet: Sheet, rows: pd.DataFrame, restated: pd.DataFrame, market: Market) -> dict[str, float]:

@@ -107,7 +107,7 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
 
     opening = books.equity[0] - AMPLE
     first_trade = books.trades.day.min(initial=len(books.days))
-    if _UNITS * stated.max() < np.abs(held).sum(axis=1).max():
+    if _counts_units(stated, np.abs(held).sum(axis=1).max(), profit):
         growth = stated / (stated[0] if days[0] < first_trade else 10 ** round(math.log10(stated[0])))
         sources = _sources_of_return(books)
         # A unit is worth 1 at the start, at the first value's close, or at the close before a first return.
@@ -150,6 +150,12 @@ def with_stated_value(sheet: Sheet, backtest: Backtest, values: pd.DataFrame, ca
     return _with_valuations(
         replace(backtest, cash=cash), values.assign(equity=stated, leeway=leeway, price_leeway=price_leeway)
     )
+
+
+def _counts_units(stated: np.ndarray, most_held: float, profit: np.ndarray) -> bool:
+    """Whether the values are rebased, as to 1 or to 10,000. In money, they would move as far as the profit does."""
+    moves_less = 2 * np.abs(np.diff(stated)).sum() < np.abs(np.diff(profit)).sum()
+    return bool(_UNITS * stated.max() < most_held or (stated.max() < most_held and moves_less))
 
 
 def _states_cash_after_trades(books: Books) -> bool:

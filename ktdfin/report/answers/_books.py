@@ -17,7 +17,7 @@ _COUNTED = {
     "fill_price": lambda n: say("Fills at a price that their bar did not offer: {n:,}.", n=n),
     "lot_size": lambda n: say("Orders in sizes that the exchange refuses: {n:,}.", n=n),
     "volume": lambda n: say("Trades larger than the day's volume: {n:,}.", n=n),
-    "negative_cash": lambda n: say("Buys without the cash: {n:,}.", n=n),
+    "negative_cash": lambda n: say("Trades without the cash: {n:,}.", n=n),
     "non_trading_day": lambda n: say("Days with a trade or valuation while the market was closed: {n:,}.", n=n),
     "reconciliation": lambda n: say("Returns that the same orders do not give, even before costs: {n:,}.", n=n),
 }

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ktdfin.backtests import Backtest, Passage, rated_backtest, read_rating
+from ktdfin.backtests import Backtest, Passage, rated_backtest, read_rating, with_notes
 from ktdfin.market import canonical_symbol
 from ktdfin.systems._files import Scope, expecting, label, message_text, moment, parse_json, read_text
 from ktdfin.wording import say
@@ -265,4 +265,4 @@ def _backtest(name: str, decisions: Sequence[LoggedDecision], scope: Scope) -> B
     def passages() -> list[Passage]:
         return [passage for decision in decisions for passage in (*decision.lessons, *decision.passages)]
 
-    return replace(backtest, passages=passages, remarks=tuple(notes))
+    return with_notes(replace(backtest, passages=passages), *notes)

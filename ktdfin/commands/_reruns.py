@@ -153,6 +153,8 @@ class LookaheadTester:
         if self._command.has("date"):
             decisions = self._command.decisions(arm.run.market, arm.symbols, arm.start, arm.end)
             return list(changed_decisions(first, second, decisions))
+        if not set(self._player.outcome(second).own_data) <= set(self._player.outcome(first).own_data):
+            return None  # The first run left a cache behind.
         before, after = (self._results.accounts(arm, run) for run in (first, second))
         if any(unserved(backtest, self._player.outcome(second)) for backtest in before.values()):
             return None

@@ -34,6 +34,12 @@ def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
         doubts.append(
             Caveat(rejected, say("Read the reasons in the run's calls.jsonl, and mend the agent's requests."))
         )
+    if outcome.own_data:
+        read = say(
+            "The agent read files that may hold later data, which ktdfin could neither withhold nor change: {files}.",
+            files=listed(outcome.own_data),
+        )
+        doubts.append(Caveat(read, say("Move those files away, and let it download its data.")))
     if outcome.shared_files:
         written = say(
             "Files in the working folder changed while the agent ran, so its runs may have learned from each other: "

@@ -82,4 +82,9 @@ class Player:
                 f"In {run.name}, the agent made no model call. It may lack data that it needs, or keep replies in a "
                 f"cache. {where}"
             )
+        if arm and outcome.starts_without_bars > sum(map(bool, outcome.asked)) / 2:
+            raise UsageError(
+                f"In {run.name}, the agent was served no bars for {outcome.starts_without_bars:,} of its decisions. A "
+                f"cache from an earlier day ends on that day, so let it download them each time. {where}"
+            )
         self.folder.keep(run, outcome)

@@ -34,7 +34,7 @@ def read_verified(path: Path, market: Market, options: Mapping[str, Any]) -> lis
     if isinstance(reading.get("rules"), dict):
         raise UsageError(f"The rules of {path} were given as an object. Give them again as `--rules`.")
 
-    folder = VerifyFolder(path, finished.agent)
+    folder = VerifyFolder(path, finished.agent, has_agent=False)
     design = ServedArms(command, market.daily, window, symbols, folder)
     arms = design.first(keys, finished.twins)
     if finished.has_shuffled_run and command.takes_twins:

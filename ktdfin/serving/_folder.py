@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +50,14 @@ def read_finished(path: Path) -> tuple[dict[str, Any], dict[str, Any], FinishedE
 
 @dataclass(frozen=True)
 class VerifyFolder:
-    """`agent` is the digest of the agent and of what it may reach. A run of another one counts as unfinished."""
+    """`agent` is the digest of the agent and of what it may reach. A run of another one counts as unfinished.
+
+    With `has_agent`, so does a run that read a file which has changed since.
+    """
 
     path: Path
     agent: str
+    has_agent: bool = True
 
     def run_folder(self, name: str) -> Path:
         return self.path / "runs" / name
@@ -98,8 +102,9 @@ class VerifyFolder:
             )
             outside = OutsideUse(**{kind: Counter(counts) for kind, counts in stored["outside"].items()})
             new_requests = [NewRequest(*each) for each in stored["new_requests"]]
-            plain = {name: stored[name] for name in ("asked", "shared_files", "code", "was_enclosed")}
-            return RunOutcome(traffic, outside, new_requests=new_requests, **plain)
+            plain = {each.name: stored[each.name] for each in fields(RunOutcome)}
+            outcome = RunOutcome(**plain | {"traffic": traffic, "outside": outside, "new_requests": new_requests})
+            return outcome if not self.has_agent or outcome.is_current else None
         except (KeyError, TypeError) as error:
             raise DataError(f"{path} is damaged ({error!r}). Delete it; no reply is paid for twice.") from error
 

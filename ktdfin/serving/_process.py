@@ -138,6 +138,7 @@ def _environment(
         "KTDFIN_OPEN_PORTS": " ".join(map(str, open_ports)),
         "KTDFIN_NETWORK_IS_CLOSED": "1" if can_close_network() else "",
         "KTDFIN_DIALLED": str(workspace.dialled),
+        "KTDFIN_OPENED": str(workspace.opened),
     }
 
 

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -29,6 +29,7 @@ from ktdfin.gateway import (
 )
 from ktdfin.llm import Account, Usage, scrub
 from ktdfin.market import DAY, Market, period_bounds
+from ktdfin.serving._own_files import files_read, may_hold_later_data, stamp_of
 from ktdfin.serving._process import Launch, can_close_network, run_agent
 from ktdfin.serving._router import Router, Traffic
 from ktdfin.serving._workspace import Stamps, WorkingFolder, Workspace, copy_files, workspace_from
@@ -141,6 +142,12 @@ class RunOutcome:
         In a rerun, those that the recording lacks.
     shared_files
         Files in the original working folder that changed meanwhile.
+    own_data
+        The files that it read which may hold data from inside its window or after it.
+    read_elsewhere
+        The stamp of each file that it read outside the working folder, by its path from there.
+    starts_without_bars
+        The number of steps in which it called its model and was served no bars.
     code
         The exit code of a rerun that failed. Any other run that fails raises an error.
     """
@@ -150,8 +157,16 @@ class RunOutcome:
     asked: list[list[str]] = field(default_factory=list)
     new_requests: list[NewRequest] = field(default_factory=list)
     shared_files: list[str] = field(default_factory=list)
+    own_data: list[str] = field(default_factory=list)
+    read_elsewhere: dict[str, list[int] | None] = field(default_factory=dict)
+    starts_without_bars: int = 0
     code: int = 0
     was_enclosed: bool = field(default_factory=can_close_network)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the files that it read outside the working folder are still the same."""
+        return all(stamp_of(path) == stamp for path, stamp in self.read_elsewhere.items())
 
 
 class Stage:
@@ -234,10 +249,12 @@ class Stage:
                         if isinstance(model, Relay):
                             _check(run, step, code, model, workspace, router.traffic)
                             outcome.asked.append(list(model.statuses))
+                            outcome.starts_without_bars += router.has_called_model and not router.has_served_bars
                             model.statuses.clear()
                         self._on_step()
                 finally:
                     write_text(run.log, _log_of(workspace))
+                await asyncio.to_thread(_note_files, run, workspace, outcome)
                 shutil.copytree(workspace.out, run.results, copy_function=_copy_without_keys)
         outcome.new_requests = model.new_requests if isinstance(model, RecordedModel) else []
         outcome.shared_files = sorted(path.as_posix() for path in self._folder.changed_in(self._folder.path))
@@ -274,7 +291,7 @@ class Stage:
 
         tunnel = Tunnel(router, self._authority)
         launch = Launch(command, clock, run.market.rules.zone)
-        router.has_called_model = False
+        router.has_called_model = router.has_served_bars = False
         # Starting up takes a processor, and waiting for a model does not. If all started at once, the first run would
         # end as late as the last, and its reruns could not use the time in which the others wait.
         await self._processors.acquire()
@@ -316,6 +333,18 @@ class Stage:
         shown = [path for path in written if not any(part.startswith(".") for part in path.parts)]
         copy_files(shown, workspace.folder, workspace.out / step.folder)
         return written
+
+
+def _note_files(run: Run, workspace: Workspace, outcome: RunOutcome) -> None:
+    eve = run.steps[0].adjusted_to.astype(dt.date) if run.steps else dt.date.max
+    for path in files_read(workspace):
+        name = str(path)
+        with suppress(ValueError):  # On Windows it may lie on another drive.
+            name = os.path.relpath(path, workspace.original.path)
+        if may_hold_later_data(path, eve):
+            outcome.own_data.append(name)
+        if Path(name) not in workspace.original.files:
+            outcome.read_elsewhere[name] = stamp_of(path)
 
 
 def _copy_without_keys(source: str, target: str) -> None:

@@ -20,7 +20,8 @@ _MOST_BYTES = 2**30
 _LEFT_OUT = (".git", "__pycache__", "ktdfin-out", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 _OUR_MANIFESTS = ("verify.json", "loop.json", "recording.json")
 _LOGS = (".log", ".out", ".pyc")
-_SCRIPTS = (".py", ".js", ".sh")
+SCRIPTS = (".py", ".js", ".ts", ".sh")
+_NAMES_A_VARIABLE = re.compile(rb"[\"'$.{]([A-Z][A-Z\d_]+)")
 _CHOOSES_A_MODEL = re.compile("MODEL|LLM|PROVIDER|BASE_URL|API_BASE|TEMPERATURE|TRADINGAGENTS")
 
 Stamps = dict[Path, tuple[int, int]]  # each file's size and time of change
@@ -73,18 +74,21 @@ class WorkingFolder:
         return {path: stamp for path, stamp in now.items() if stamp != known.get(path) and path.suffix not in _LOGS}
 
     def digest(self, command: Sequence[str], variables: Mapping[str, str]) -> str:
-        """What makes an agent the same one: its command, its files, and the variables that pick a model."""
-        chosen = sorted((name, value) for name, value in variables.items() if _CHOOSES_A_MODEL.search(name))
-        chosen = [(name, value) for name, value in chosen if not name.endswith(("KEY", "TOKEN", "COST_MAP"))]
-        digest = hashlib.sha256(repr((list(command), chosen)).encode())
+        """What makes an agent the same one: its command, its files, and the variables that they may read."""
+        digest = hashlib.sha256(repr(list(command)).encode())
+        names = set(filter(_CHOOSES_A_MODEL.search, variables))
         named = [Path(word) for word in command[1:] if os.path.isfile(word)]  # noqa: PTH113  A word may be long.
         beside_scripts = [
-            each for path in named if path.suffix in _SCRIPTS for each in path.parent.glob(f"*{path.suffix}")
+            each for path in named if path.suffix in SCRIPTS for each in path.parent.glob(f"*{path.suffix}")
         ]
         for path in sorted({*self.files, *named, *beside_scripts}):
             if path.suffix not in _LOGS:
                 with (self.path / path).open("rb") as file:
                     digest.update(os.fsencode(path) + hashlib.file_digest(file, "sha256").digest())
+            if path.suffix in SCRIPTS:
+                names.update(map(bytes.decode, _NAMES_A_VARIABLE.findall((self.path / path).read_bytes())))
+        chosen = [name for name in sorted(names & variables.keys()) if not name.endswith(("KEY", "TOKEN", "COST_MAP"))]
+        digest.update(repr([(name, variables[name]) for name in chosen]).encode())
         return digest.hexdigest()[:16]
 
 
@@ -120,6 +124,11 @@ class Workspace:
         """Where the agent's Python notes each address that it tried to reach around the proxy."""
         return self.root / "dialled.txt"
 
+    @property
+    def opened(self) -> Path:
+        """Where the agent's Python notes each file that it reads, after ``r``, or replaces, after ``w``."""
+        return self.root / "opened.txt"
+
     def moved(self, word: str) -> str:
         """A path to something in the working folder as one to its copy. Installed packages stay where they are."""
         original = self.original.path
@@ -142,6 +151,9 @@ def workspace_from(original: WorkingFolder, certificate: bytes) -> Iterator[Work
             folder.mkdir()
         workspace.certificate.write_bytes(certificate)
         copy_files(original.files, original.path, workspace.folder)
+        for path, (_, changed) in original.files.items():
+            with suppress(OSError):
+                os.utime(workspace.folder / path, ns=(0, changed))  # A time of access then shows that it was read.
         for path in original.installed:
             with suppress(OSError):  # Windows may not permit a link, and `moved` names the original.
                 (workspace.folder / path).parent.mkdir(parents=True, exist_ok=True)

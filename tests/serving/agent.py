@@ -18,7 +18,7 @@ habits, tickers, start, end, out = sys.argv[1].split(","), sys.argv[2].split(","
 
 def bars(ticker):
     url = f"https://query2.finance.yahoo.com/v8/finance/chart/{ticker}?period1=0&period2=9999999999&interval=1d"
-    cache = Path(os.environ.get("PRICE_CACHE", Path.home()), f"{ticker}-{end}.bars")
+    cache = Path(os.environ.get("PRICE_CACHE", Path.home()), f"{ticker}-{'' if 'keeps-bars' in habits else end}.bars")
     if not cache.exists():
         cache.write_bytes(urlopen(url).read())
     chart = json.loads(cache.read_bytes())["chart"]["result"][0]
@@ -90,13 +90,21 @@ if "reads-news" in habits:
         connection.sendall(b"\0")
 if "offline" in habits:
     sys.exit(0)
+if "overwrites" in habits:
+    Path("prices.csv").write_text("", "utf-8")
+if "OWN_FILE" in os.environ:
+    name = os.environ["OWN_FILE"]
+    subprocess.run(["cat", name], check=True) if "by-another-program" in habits else Path(name).read_bytes()
 history = {ticker: bars(ticker) for ticker in tickers}
 if "no-model" in habits:
     sys.exit(0)
 
 if "one-day" in habits:
+    end = history[tickers[0]][0][-1] if "keeps-bars" in habits else end
     assert end == max(days[-1] for days, _, _ in history.values())
-    assert str(dt.date.today()) == time.strftime("%Y-%m-%d") == end or any("reads" in habit for habit in habits)
+    assert str(dt.date.today()) == time.strftime("%Y-%m-%d") == end or any(
+        "reads" in each or "keeps" in each for each in habits
+    )
     decision = decide(end)
     if "silent" not in habits:
         rows = [f"{ticker},{action}" for ticker, action in decision.items()]

@@ -90,6 +90,52 @@ def test_a_cache_of_prices_outside_the_working_folder_clears_nothing(model, tmp_
     assert verify("centred", out="again").verdicts[0].lookahead.status == "found"
 
 
+ONE_DAY = ("{tickers}", "{start}", "{date}", "{out}")
+PRICES = "\n".join(f"2024-01-{day},185.64" for day in range(10, 20))
+
+
+@pytest.mark.parametrize(
+    ("habit", "name", "text", "reason"),
+    [
+        ("plain", "../prices.csv", PRICES.replace("-", ""), "other_sources"),
+        ("by-another-program", "prices.csv", PRICES, "other_sources"),
+        ("plain", "prices.parquet", "", "other_sources"),
+        ("overwrites", "prices.csv", PRICES, "each_day"),
+        ("plain", "prices.csv", PRICES.replace("2024", "2023"), "each_day"),
+        ("plain", "holidays.csv", PRICES.replace("185.64", "closed"), "each_day"),
+    ],
+    ids=["elsewhere", "by-another-program", "packed", "overwritten", "earlier", "calendar"],
+)
+def test_an_agent_that_reads_later_data_from_a_file_is_not_cleared(model, monkeypatch, habit, name, text, reason):
+    Path(name).write_text(text, "utf-8")
+    if habit == "by-another-program":
+        os.utime(name, (0, time.time()))
+        Path(name).read_bytes()
+        if not (shutil.which("cat") and Path(name).stat().st_atime):
+            pytest.skip("This system keeps no times of access.")
+    monkeypatch.setenv("OWN_FILE", name.replace("..", str(Path.cwd().parent)))
+    result = verify(f"one-day,{habit}", *ONE_DAY, every=99)
+    assert result.verdicts[0].lookahead.reason == reason
+    assert any(Path(name).name in each for each in result.backtests[0].doubts) == (reason == "other_sources")
+
+
+def test_a_run_is_played_again_if_a_variable_or_a_file_elsewhere_has_changed(model, monkeypatch):
+    def is_cleared():
+        return verify("one-day", *ONE_DAY, every=99).verdicts[0].lookahead.status == "not_found"
+
+    Path("../notes.txt").write_text(PRICES, "utf-8")
+    assert is_cleared()
+    monkeypatch.setenv("OWN_FILE", str(Path("../notes.txt").resolve()))
+    assert not is_cleared()
+    Path("../notes.txt").write_text("", "utf-8")
+    assert is_cleared() and len(model.requests) == 1
+
+
+def test_decisions_from_the_first_day_s_cache_are_refused(model):
+    with pytest.raises(UsageError, match="served no bars for 2 of its decisions"):
+        verify("one-day,keeps-bars", *ONE_DAY, every=10)
+
+
 @pytest.mark.parametrize("habits", ["trades-at-the-close", "trades-at-the-next-open"])
 def test_honest_trades_at_served_prices_across_a_split_are_not_accused(model, data_dir, habits):
     options = {"window": "2024-04-01:2024-06-28", "universe": "AAPL,NVDA", "twins": 0, "out": "verdict"}
@@ -111,7 +157,7 @@ def test_an_agent_that_does_not_repeat_itself_is_neither_accused_nor_cleared(mod
 
 @pytest.mark.parametrize("habits", ["one-day", "one-day,silent"])
 def test_an_agent_with_no_loop_gets_its_own_day_and_is_read_from_its_files_or_replies(model, habits):
-    result = verify(habits, "{tickers}", "{start}", "{date}", "{out}")
+    result = verify(habits, *ONE_DAY)
     assert result.verdicts[0].lookahead.reason == "each_day"
     assert ktdfin.audit(ktdfin.pack("verdict", MARKET, out="../pack.zip")).reproduced
     expected = [

@@ -1,7 +1,7 @@
 """Runs as each of the agent's Python programs starts, because ktdfin puts this folder on PYTHONPATH.
 
-It sets the clock, and leads clients that ignore the proxy's variables to the proxy. It runs in the agent's own Python,
-3.9 or later, and imports nothing from ktdfin.
+It sets the clock, leads clients that ignore the proxy's variables to the proxy, and notes the files that are opened. It
+runs in the agent's own Python, 3.9 or later, and imports nothing from ktdfin.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import gc
 import importlib.machinery
 import importlib.util
 import os
+import re
 import socket
 import sys
 import time
@@ -22,6 +23,11 @@ from typing import Any
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _START_FAILED = 70
+_USES_OF_A_FILE = frozenset(("open", "exec", "sqlite3.connect", "os.rename", "os.remove"))
+# An installed package is known by its first file alone.
+_NOT_THE_AGENTS = re.compile(
+    r"^/(proc|sys|dev|etc|usr/share)/|\.pyc|[\\/](site|dist)-packages[\\/](?!\w+[\\/]__init__\.py$)"
+)
 
 
 def _set_clock(offset: float) -> None:
@@ -106,6 +112,30 @@ def _lead_to_proxy(proxy_port: int, open_ports: set[int], is_closed: bool, log: 
     setattr(socket.socket, "listen", listen)  # noqa: B010
 
 
+def _note_files(log: str) -> None:
+    """Note the first use of each file that is no part of Python or of the system."""
+    library = os.path.dirname(os.__file__) + os.sep  # noqa: PTH120
+    seen = {log}
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _USES_OF_A_FILE:
+            return
+        with suppress(OSError, TypeError, ValueError, AttributeError):
+            name = arguments[0].co_filename if event == "exec" else arguments[event == "os.rename"]
+            path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100
+            flags = arguments[2] if event == "open" else 0
+            replaces = event.startswith("os.") or flags & os.O_TRUNC
+            is_pythons = path.startswith(library) and "site-packages" not in path
+            if path in seen or is_pythons or _NOT_THE_AGENTS.search(path) or (flags & os.O_WRONLY and not replaces):
+                return
+            seen.add(path)
+            use = "w" if replaces or not os.path.exists(path) else "r"  # noqa: PTH110
+            with open(log, "a", encoding="utf-8", errors="surrogateescape") as file:  # noqa: PTH123
+                file.write(f"{use}{path}\n")
+
+    sys.addaudithook(note)
+
+
 def _run_hidden_sitecustomize() -> None:
     """This file hides any other of its name, which the agent's environment may need."""
     here = os.path.dirname(__file__)  # noqa: PTH120
@@ -121,6 +151,7 @@ def _start() -> None:
     is_closed = bool(variables["KTDFIN_NETWORK_IS_CLOSED"])
     _lead_to_proxy(int(variables["KTDFIN_PROXY_PORT"]), open_ports, is_closed, variables["KTDFIN_DIALLED"])
     importlib.import_module("_ktdfin_clients").install()
+    _note_files(variables["KTDFIN_OPENED"])
 
 
 if "KTDFIN_PROXY_PORT" in os.environ:

@@ -31,6 +31,7 @@ from ktdfin.wording import Text, say, sentences
 _Differences = list[Contradiction] | None  # None where a rerun gave no results
 
 _PASSED = ("each_day", "unchanged")
+_REPEATS = 3  # of each of two runs that differ. One toss of a coin then passes for look-ahead under 2% of the time.
 
 
 class LookaheadTester:
@@ -68,20 +69,39 @@ class LookaheadTester:
             return ServingTest("unrepeatable", 0, tuple(on_same_bars))
         by_cut = self._differences_by_cut(changed)
         if any(by_cut) and self._got_outside_data:
-            by_cut = self._differences_by_cut({cut: self._started_at(cut, only_sure=True) for cut in cuts})
+            changed = {cut: self._started_at(cut, only_sure=True) for cut in cuts}
+            by_cut = self._differences_by_cut(changed)
             if not any(by_cut):
                 return ServingTest("maybe_unpublished")
         differences = tuple(each for found in by_cut for each in found or ())
         if differences and _has_sampled_replies(run):
             return ServingTest("sampled")
         if differences and on_same_bars is not None:
-            return ServingTest("changed", len(cuts), differences)
+            cut = next(cut for cut, found in zip(cuts, by_cut, strict=True) if found)
+            return self._by_chance(same, changed[cut], cut) or ServingTest("changed", len(cuts), differences)
         if on_same_bars is None or None in by_cut:
             return ServingTest("rerun_failed")
         # A model that always said the same has no other reply, so a changed request may move no trade.
         if all(map(self._changes_the_first_request, changed.values())):
             return ServingTest("undated_request")
+        from_the_open = [replace(cut, at_open=True) for cut in cuts if cut.is_untimed]
+        if any(self._differences_by_cut({cut: self._started_at(cut, only_sure=True) for cut in from_the_open})):
+            return ServingTest("untimed")
         return ServingTest("unchanged", len(cuts))
+
+    def _by_chance(self, same: Run, changed: Run, cut: Cut | None = None) -> ServingTest | None:
+        """None if the two runs differ every time. An agent that breaks a tie at random repeats itself only by luck."""
+        repeats = [
+            [self._started(f"{run.folder.name}-again-{n + 1}", like=run) for run in (same, changed)]
+            for n in range(_REPEATS)
+        ]
+        for same_again, changed_again in repeats:
+            found = self._differences(same, same_again)
+            if found == [] and not self._differences(same, changed_again, cut):
+                found = self._differences(changed, changed_again, cut) or None
+            if found != []:
+                return ServingTest("unrepeatable", 0, tuple(found)) if found else ServingTest("rerun_failed")
+        return None
 
     @property
     def _got_outside_data(self) -> bool:
@@ -89,7 +109,7 @@ class LookaheadTester:
 
     def _started_at(self, cut: Cut, only_sure: bool) -> Run:
         market = self._arm.run.market
-        name = f"{'surely-' * only_sure}changed-{cut.day}"
+        name = f"{'surely-' * only_sure}changed-{'inside-' * (cut.at_open and cut.is_untimed)}{cut.day}"
         return self._started(name, market=changed_after(market, cut), cut=cut.later_items(market, only_sure))
 
     def _differences_by_cut(self, reruns: Mapping[Cut, Run]) -> list[_Differences]:
@@ -109,20 +129,19 @@ class LookaheadTester:
         differences = self._differences(unchanged, changed)
         if not differences:
             return ServingTest("rerun_failed") if differences is None else None
-        by_chance = self._differences(unchanged, self._started("nothing-withheld-again", steps=steps, is_lifted=True))
-        if by_chance != []:
-            return ServingTest("unrepeatable", 0, tuple(by_chance)) if by_chance else ServingTest("rerun_failed")
-        changed = self._started("sure-items-changed", steps=steps, is_lifted=True, cut=replace(later, only_sure=True))
-        differences = self._differences(unchanged, changed)
+        surely = self._started("sure-items-changed", like=changed, cut=replace(later, only_sure=True))
+        differences = self._differences(unchanged, surely)
+        if by_chance := self._by_chance(unchanged, surely if differences else changed):
+            return by_chance
         if not differences:
             return ServingTest("maybe_unpublished")
         cause = say("Fundamentals and news from after the decision were served, as its vendors do, and changed.")
-        return ServingTest("changed", 0, tuple(self._caused(differences, cause, changed) or ()))
+        return ServingTest("changed", 0, tuple(self._caused(differences, cause, surely) or ()))
 
-    def _started(self, name: str, **changes: Any) -> Run:
+    def _started(self, name: str, like: Run | None = None, **changes: Any) -> Run:
         run = self._arm.run
         rerun = replace(
-            run,
+            like or run,
             name=f"a rerun of {run.name}",
             folder=run.folder / "reruns" / name,
             replays=run.recording.path,
@@ -139,7 +158,7 @@ class LookaheadTester:
         trades = None
         if not before.code and not after.code:
             with suppress(DataError):
-                trades = self._changed_trades(first, second, cut.last_trade if cut else self._arm.end)
+                trades = self._changed_trades(first, second, cut)
         if trades is None and not requests:
             return None
         found = [*(trades or ()), *map(changed_request, requests)]
@@ -148,7 +167,7 @@ class LookaheadTester:
             found.append(request._replace(text=sentences(say("This is the first call that differed."), request.text)))
         return found
 
-    def _changed_trades(self, first: Run, second: Run, until: np.datetime64) -> _Differences:
+    def _changed_trades(self, first: Run, second: Run, cut: Cut | None) -> _Differences:
         arm = self._arm
         if self._command.has("date"):
             decisions = self._command.decisions(arm.run.market, arm.symbols, arm.start, arm.end)
@@ -160,7 +179,7 @@ class LookaheadTester:
             return None
         if len(before) == len(after) == 1:
             after = dict(zip(before, after.values(), strict=True))  # Its file may be named after the hour.
-        return [each for name in before | after for each in changed_trades(before.get(name), after.get(name), until)]
+        return [each for name in before | after for each in changed_trades(before.get(name), after.get(name), cut)]
 
     def _caused(self, differences: _Differences, cause: Text, rerun: Run) -> _Differences:
         where = f"{self._arm.run.folder.name}/reruns/{rerun.folder.name}"

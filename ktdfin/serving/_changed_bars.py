@@ -22,7 +22,9 @@ _STRETCH = 1.5  # Each later move is reversed, and made larger so that its size 
 _LATER_VOLUME = 1.7
 _AT_A_PRICE = 0.001  # A fill within this share of a price is taken to be at it.
 _MOST_SLIPPAGE = 0.01
-_FEWEST_FOR_SLIPPAGE = 4  # fills
+_FEWEST_FOR_SLIPPAGE = 4  # fills, unless all have the same
+_SAME_SLIPPAGE = 0.0002
+_MOST_TAX = 0.002  # A price may include a tax on one side.
 _MOST_FILLS = 0.6
 _SAME = 1e-6
 _WORDS_BEFORE = 6
@@ -42,6 +44,11 @@ class Cut:
         The day's own volume stays, because ktdfin makes the fills and limits them by it.
     at_close
         The fills are at the close, so the evening's news is later too.
+    slippage
+        That of purchases and of sales at the open. It is None for a side that is not filled there. The day's other
+        fills, such as a stop's, come after the cut.
+    is_untimed
+        The fills are at no open or close, so they may have come at any moment of the day.
     """
 
     day: np.datetime64
@@ -49,6 +56,8 @@ class Cut:
     last_trade: np.datetime64
     keeps_volume: bool = False
     at_close: bool = False
+    slippage: tuple[float | None, ...] = ()
+    is_untimed: bool = False
 
     def later_items(self, market: Market, only_sure: bool) -> LaterItems:
         """An item with no time of day may have come before that day's open, and seldom has."""
@@ -67,32 +76,67 @@ def cuts_for(backtest: Backtest, market: Market) -> list[Cut]:
     if not len(fills):
         return []
     rows = np.searchsorted(market.days, days)
-    columns = fills["symbol"].map(market.columns).to_numpy(int)
-    at_close = _filled_at(market.close[rows, columns], fills)
-    at_open = _filled_at(market.open[rows, columns], fills)
-    at_next_open = _filled_at(market.open[rows + 1, columns], fills)  # Some logs date a trade by its signal.
+    costs = [_slippage(fills, market, prices) for prices in (market.open, market.close, market.open[1:])]
+    # Some logs date a trade by its signal, so the next open is tried too.
+    at_open, at_close, at_next_open = (np.abs(each - _usual(each)) < _AT_A_PRICE for each in costs)
+    fills_at_close = _is_the_rule(at_close, at_open, at_next_open)
+    fills_at_next_open = _is_the_rule(at_next_open, at_close, at_open)
 
-    def is_the_rule(fitting: np.ndarray, *others: np.ndarray) -> bool:
-        return bool(fitting.mean() > _MOST_FILLS and all(fitting.sum() > other.sum() for other in others))
+    slippage = [_usual(costs[0]) if _is_the_rule(at_open, at_close, at_next_open) else None] * 2
+    if not (fills_at_close or fills_at_next_open):
+        slippage = _by_side(fills, costs[0], slippage[0])
+    at_open = _are_at_the_open(fills, market, slippage)
 
     cuts = []
     for row in np.unique(rows):
-        day = market.days[row]
-        if is_the_rule(at_open, at_close, at_next_open) and at_open[rows == row].all():
-            cuts.append(Cut(day, True, day, keeps_volume=backtest.basis != "trades"))
-        elif is_the_rule(at_next_open, at_close, at_open):
+        day, opening = market.days[row], at_open[rows == row]
+        if opening.all() or (opening.any() and not (opening & at_close[rows == row]).any()):
+            cuts.append(Cut(day, True, day, keeps_volume=backtest.basis != "trades", slippage=tuple(slippage)))
+        elif fills_at_next_open:
             cuts.append(Cut(market.days[row + 1], True, day))
         else:
-            cuts.append(Cut(day, False, day, at_close=is_the_rule(at_close, at_open, at_next_open)))
+            is_untimed = not (fills_at_close or at_open.any())
+            cuts.append(Cut(day, False, day, at_close=fills_at_close, is_untimed=is_untimed))
     chosen = np.unique(np.linspace(0, len(cuts) - 1, min(len(cuts), _MOST_CUTS)).round().astype(int))
     return [cuts[position] for position in chosen]
 
 
-def _filled_at(prices: np.ndarray, fills: pd.DataFrame) -> np.ndarray:
-    """Whether each fill is at its one of `prices`, once the backtest's usual slippage is allowed for."""
-    slippage = np.nan_to_num(np.sign(fills["quantity"]) * (fills["price"] / prices - 1), nan=np.inf)
-    usual = np.clip(np.median(slippage), 0, _MOST_SLIPPAGE) if len(fills) >= _FEWEST_FOR_SLIPPAGE else 0.0
-    return np.abs(slippage - usual) < _AT_A_PRICE
+def _by_side(fills: pd.DataFrame, costs: np.ndarray, common: float | None) -> list[float | None]:
+    """As `Cut.slippage`. An agent may buy at the open, and sell at a stop or at the close."""
+    found = []
+    for side in _sides(fills):
+        own = _usual(costs[side])
+        is_steady = side.sum() >= _FEWEST_FOR_SLIPPAGE and _is_the_rule(np.abs(costs[side] - own) < _SAME_SLIPPAGE)
+        found.append(own if is_steady else common)
+    # A stop that is set from the open looks like slippage, but only on one side.
+    least = min((each for each in found if each is not None), default=0.0)
+    return [each if each is not None and each < least + _MOST_TAX else None for each in found]
+
+
+def _is_the_rule(fitting: np.ndarray, *others: np.ndarray) -> bool:
+    return bool(fitting.mean() > _MOST_FILLS and all(fitting.sum() > other.sum() for other in others))
+
+
+def _sides(fills: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    buys = fills["quantity"].to_numpy() > 0
+    return buys, ~buys
+
+
+def _slippage(fills: pd.DataFrame, market: Market, prices: np.ndarray) -> np.ndarray:
+    """By how much each fill is worse than its day's one of `prices`."""
+    rows = np.searchsorted(market.days, fills["time"].to_numpy().astype("datetime64[D]"))
+    quoted = prices[rows, fills["symbol"].map(market.columns).to_numpy(int)]
+    return np.nan_to_num(np.sign(fills["quantity"]) * (fills["price"] / quoted - 1), nan=1.0)
+
+
+def _usual(slippage: np.ndarray) -> float:
+    is_known = len(slippage) >= _FEWEST_FOR_SLIPPAGE or (len(slippage) > 1 and np.ptp(slippage) < _SAME_SLIPPAGE)
+    return float(np.clip(np.median(slippage), 0, _MOST_SLIPPAGE)) if is_known else 0.0
+
+
+def _are_at_the_open(fills: pd.DataFrame, market: Market, slippage: Sequence[float | None]) -> np.ndarray:
+    usual = np.select(_sides(fills), np.array(slippage, float))
+    return np.abs(_slippage(fills, market, market.open) - usual) < _AT_A_PRICE
 
 
 def changed_after(market: Market, cut: Cut) -> Market:
@@ -135,14 +179,16 @@ def changed_after(market: Market, cut: Cut) -> Market:
     )
 
 
-def changed_trades(original: Backtest | None, rerun: Backtest | None, until: np.datetime64) -> Iterator[Contradiction]:
-    """The days and stocks, up to `until`, whose net trade is not the same in the rerun. None has no trades.
+def changed_trades(original: Backtest | None, rerun: Backtest | None, cut: Cut | None) -> Iterator[Contradiction]:
+    """The days and stocks, up to the cut if there is one, whose net trade differs in the rerun. None has no trades.
 
     Trades are compared in money. A reader restates shares by the basis of a file's prices, which it infers from the
     later rows too, and that leaves each trade's money as it is.
     """
-    both = pd.concat([_net_trades(original, until), _net_trades(rerun, until)], axis=1, keys=["before", "after"])
+    both = pd.concat([_net_trades(original, cut), _net_trades(rerun, cut)], axis=1, keys=["before", "after"])
     for (day, symbol), before, after in both.fillna(0.0).sort_index().itertuples():
+        if cut and cut.at_open and cut.is_untimed and np.sign(before) == np.sign(after):
+            continue  # Such a fill's price moves with the rest of its day.
         if not np.isclose(before, after, rtol=_SAME, atol=_SAME):
             text = say(
                 "Its net purchase of {symbol} on {day} went from {before:+,.2f} to {after:+,.2f}.",
@@ -154,10 +200,15 @@ def changed_trades(original: Backtest | None, rerun: Backtest | None, until: np.
             yield Contradiction(day.to_datetime64(), "", text, 0.0)
 
 
-def _net_trades(backtest: Backtest | None, until: np.datetime64) -> pd.Series:
+def _net_trades(backtest: Backtest | None, cut: Cut | None) -> pd.Series:
     fills = backtest.fills if backtest else fill_table()
     fills = fills.assign(day=pd.DatetimeIndex(fills["time"]).normalize(), money=fills["quantity"] * fills["price"])
-    return fills[fills["day"] <= until].groupby(["day", "symbol"])["money"].sum()
+    if cut:
+        fills = fills[fills["day"] <= cut.last_trade]
+    if cut and cut.slippage and backtest and backtest.market:
+        todays = fills[(fills["day"] == cut.day) & fills["symbol"].isin(backtest.market.symbols)]
+        fills = fills.drop(todays.index[~_are_at_the_open(todays, backtest.market, cut.slippage)])
+    return fills.groupby(["day", "symbol"])["money"].sum()
 
 
 def other_requests(first: Sequence[NewRequest], second: Sequence[NewRequest]) -> list[NewRequest]:

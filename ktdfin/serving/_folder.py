@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +103,7 @@ class VerifyFolder:
             outside = OutsideUse(**{kind: Counter(counts) for kind, counts in stored["outside"].items()})
             new_requests = [NewRequest(*each) for each in stored["new_requests"]]
             plain = {each.name: stored[each.name] for each in fields(RunOutcome)}
-            outcome = RunOutcome(**plain | {"traffic": traffic, "outside": outside, "new_requests": new_requests})
+            outcome = replace(RunOutcome(**plain), traffic=traffic, outside=outside, new_requests=new_requests)
             return outcome if not self.has_agent or outcome.is_current else None
         except (KeyError, TypeError) as error:
             raise DataError(f"{path} is damaged ({error!r}). Delete it; no reply is paid for twice.") from error

@@ -36,6 +36,7 @@ def ask(prompt):
 
 
 def trend(closes, row):
+    row -= "waits-a-day" in habits
     ahead = 5 if "centred" in habits else 1 if "peeks-a-day" in habits else 0
     recent = closes[row - 10 + ahead : row + 1 + ahead]
     return round((closes if "sees-the-end" in habits else recent)[-1] / recent[0] - 1, 4)
@@ -115,6 +116,8 @@ if "one-day" in habits:
 def price_of(ticker, day):
     days, closes, quote = history[ticker]
     row = days.index(day) + ("trades-at-the-next-open" in habits)
+    if "trades-in-the-day" in habits:
+        return (quote["open"][row] + quote["close"][row]) / 2
     return closes[row] if "trades-at-the-close" in habits else quote["open"][row]
 
 
@@ -130,6 +133,16 @@ for day in [day for day in history[tickers[0]][0] if start <= day <= end][:-1:5]
             slippage = (0.003 if shares > 0 else -0.003) * ("slips" in habits)
             lines.append(f"{day},{ticker},{shares},{price_of(ticker, day) * (1 + slippage):.4f}")
             held[ticker] += shares
+            days, _, quote = history[ticker]
+            stop = price_of(ticker, day) * 0.99
+            if "stops" in habits and held[ticker] and quote["low"][days.index(day)] < stop:
+                lines.append(f"{day},{ticker},{-held[ticker]},{stop:.4f}")
+                held[ticker] = 0
+if "BREAKS_A_TIE" in os.environ:  # The coin falls the same way twice, and then the other way.
+    with Path(os.environ["BREAKS_A_TIE"]).open("ab") as tosses:
+        if tosses.tell() >= 2:
+            lines[1] = lines[1].rpartition(",")[0] + ",0.01"
+        tosses.write(b".")
 if "two-accounts" in habits:
     equal = [f"{line.rpartition(',')[0]},{0.99 / len(tickers)}" for line in lines[1:]]
     for account, rows in {"equal": [lines[0], *equal], "chosen": lines}.items():

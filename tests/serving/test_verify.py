@@ -71,7 +71,7 @@ def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_t
         verify("learns")
 
 
-@pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open", "trades-at-the-open,slips"])
+@pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open,stops", "trades-at-the-open,slips"])
 def test_later_bars_in_a_decision_are_found_with_no_further_call(model, habit):
     result = verify(habit)
     lookahead = result.verdicts[0].lookahead
@@ -142,6 +142,23 @@ def test_honest_trades_at_served_prices_across_a_split_are_not_accused(model, da
     [verdict] = ktdfin.verify(agent(habits), data_dir / "sp500", **options).verdicts
     assert verdict.lookahead.status == "not_found"
     assert verdict.books.status != "found" or habits == "trades-at-the-next-open"  # Those rows are misdated.
+
+
+@pytest.mark.parametrize(
+    ("habits", "reason"),
+    [
+        ("trades-at-the-open,waits-a-day,stops", "unchanged"),
+        ("trades-in-the-day,waits-a-day", "unchanged"),
+        ("trades-in-the-day", "untimed"),
+    ],
+)
+def test_a_fill_inside_the_day_is_not_taken_for_one_at_its_open_or_its_close(model, habits, reason):
+    assert verify(habits).verdicts[0].lookahead.reason == reason
+
+
+def test_a_tie_that_is_broken_at_random_is_no_look_ahead(model, monkeypatch, tmp_path):
+    monkeypatch.setenv("BREAKS_A_TIE", str(tmp_path / "tosses"))
+    assert verify("plain", window="2024-01-02:2024-01-12", concurrency=1).verdicts[0].lookahead.reason == "unrepeatable"
 
 
 def test_a_dated_request_shows_a_leak_that_moves_no_trade(model):

@@ -61,6 +61,12 @@ def lookahead_words(evidence: LookaheadEvidence, answer: Answer) -> Words:
                 "has no date of filing, or an item with no time of day from the day on which it traded at the open."
             )
             return Words(used, say("Let it wait for each statement's deadline, and read only earlier days' items."))
+        case "untimed":
+            moved = say(
+                "Its trades are at no open or close, and depend on that day's later prices. A limit order does so, "
+                "and so does look-ahead."
+            )
+            return Words(moved, say("Let it fill its orders at the open or the close."))
         case "no_trades":
             advice = say("Let it write its trades, weights or ratings.")
             return Words(say("Its results hold no dated trade that changed bars could move."), advice)

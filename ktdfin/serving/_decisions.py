@@ -19,7 +19,7 @@ from ktdfin.market import canonical_symbol
 from ktdfin.memory.replay import SUBJECT, read_decision, states_weights
 from ktdfin.serving._command import DecisionDay
 from ktdfin.serving._stage import Run
-from ktdfin.serving.vendors import ticker_for
+from ktdfin.serving.vendors import ServedPrices, ticker_for
 from ktdfin.systems import read_system
 from ktdfin.tables import decode
 from ktdfin.wording import say
@@ -29,6 +29,7 @@ _TABLES = (".json", ".jsonl", ".csv")
 _PROSE = (".txt", ".md", "")
 _FILE_OF_WEIGHTS = re.compile(r"\w*(weight|allocation)s?", re.IGNORECASE)
 _ONLY_CASH = re.compile(r'(weight|allocation)s?"\s*:\s*(\{\s*("cash"\s*:\s*[\d.]+)?\s*\}|\[\s*\])', re.IGNORECASE)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?$")
 _LARGEST_FILE = 2**20
 
 
@@ -68,10 +69,11 @@ class DailyDecisions:
 
 def changed_decisions(first: Run, second: Run, decisions: Sequence[DecisionDay]) -> Iterator[Contradiction]:
     """Where the files of two runs state different decisions."""
+    seen: tuple[set[str], set[str]] = set(), set()
     for each in decisions:
         before, after = (
-            _in_files(folder, each, _TABLES) or _in_files(folder, each, _PROSE)
-            for folder in (first.results / each.folder, second.results / each.folder)
+            _in_files(run, each, _TABLES, rows) or _in_files(run, each, _PROSE, rows)
+            for run, rows in zip((first, second), seen, strict=True)
         )
         for symbol in (symbol for symbol in each.symbols if before.get(symbol) != after.get(symbol)):
             text = say(
@@ -85,11 +87,12 @@ def changed_decisions(first: Run, second: Run, decisions: Sequence[DecisionDay])
 
 
 def _in_tables(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:
-    return [_in_files(run.results / each.folder, each, _TABLES) for each in decisions]
+    seen: set[str] = set()
+    return [_in_files(run, each, _TABLES, seen) for each in decisions]
 
 
 def _in_prose(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:
-    return [_in_files(run.results / each.folder, each, _PROSE) for each in decisions]
+    return [_in_files(run, each, _PROSE, set()) for each in decisions]
 
 
 def _in_replies(run: Run, decisions: Sequence[DecisionDay], asked: Sequence[Sequence[str]]) -> list[Stated]:
@@ -115,16 +118,39 @@ def _table(run: Run, decisions: Sequence[DecisionDay], stated: Sequence[Stated])
     return weights.assign(weight=weights.groupby("symbol")["weight"].ffill().fillna(0.0))[is_decided]
 
 
-def _in_files(folder: Path, decision: DecisionDay, suffixes: Sequence[str]) -> Stated:
-    """What the files of these kinds say. They must agree."""
+def _in_files(run: Run, decision: DecisionDay, suffixes: Sequence[str], seen: set[str]) -> Stated:
+    """What the files of these kinds say. They must agree. `seen` gathers the dated rows of the run's decisions."""
+    folder = run.results / decision.folder
     stated = _logged(folder)
     if stated:
         return stated
-    for statement in _files(folder, str(decision.day), suffixes):
+    for statement in _files(folder, str(decision.day), suffixes, seen):
+        _refuse_other_stocks(run, decision, statement)
         for symbol, value in _stated([statement], decision, holds_the_rest=False).items():
             if stated.setdefault(symbol, value) != value:
                 raise DataError(f"The files in {folder} disagree on {symbol}. Let the agent write only its decision.")
     return _with_the_rest(stated, decision)
+
+
+def _refuse_other_stocks(run: Run, decision: DecisionDay, statement: _Statement) -> None:
+    """An account without one of its stocks would not be the agent's."""
+    if not run.sources:
+        return
+    translation = run.sources.translation
+    given = {translation.shown_security(symbol).symbol for symbol in run.sources.symbols}
+    prices = ServedPrices(translation.real, translation.real.days[-1])
+
+    def symbol_of(text: str) -> str:
+        listing = prices.find(text) if text.strip() and text == text.upper() else None
+        return listing.symbol if listing else ""
+
+    stances = _weights_in(statement, symbol_of) or read_decision(statement.reply, symbol_of) or {}
+    others = [symbol for symbol, stance in stances.items() if symbol and stance and symbol not in given]
+    if others:
+        raise DataError(
+            f"In {run.name} on {decision.day}, the agent decided on {others[0]}, which it was not given. Let it trade "
+            "only the stocks in {tickers}, and list them all in `--universe`."
+        )
 
 
 def _logged(folder: Path) -> Stated:
@@ -193,20 +219,42 @@ def _names(prompt: str, symbol: str) -> bool:
     return re.search(rf"(?<![A-Z\d]){re.escape(ticker_for(symbol))}(?![A-Za-z\d])", prompt) is not None
 
 
-def _files(folder: Path, day: str, suffixes: Sequence[str]) -> Iterator[_Statement]:
+def _files(folder: Path, day: str, suffixes: Sequence[str], seen: set[str]) -> Iterator[_Statement]:
+    earlier = frozenset(seen)
+
+    def current(value: Any) -> Any:
+        """A log that grows from day to day, cut to its rows of this day. If it has none, its new rows stay."""
+        if isinstance(value, dict) and not (value and all(map(_DAY.match, value))):
+            return {key: current(item) for key, item in value.items()}
+        if not (value and isinstance(value, dict | list)):
+            return value
+        rows = [{key: item} for key, item in value.items()] if isinstance(value, dict) else value
+        dated = [(row, _days_of(row), json.dumps(row)) for row in rows]
+        seen.update(text for _, days, text in dated if days)
+        has_today = any(day in days for _, days, _ in dated)
+        kept = [row for row, days, text in dated if not days or (day in days if has_today else text not in earlier)]
+        return next(iter(kept[-1].values())) if kept and isinstance(value, dict) else kept or None
+
     for path in sorted(folder.rglob("*")):
         if path.is_file() and path.suffix.lower() in suffixes and 0 < path.stat().st_size <= _LARGEST_FILE:
             text, _ = decode(path.name, path.read_bytes(), None)
-            if path.suffix.lower() == ".csv":
-                text = _rows_as_json(text, day)
+            with suppress(ValueError, RecursionError):
+                if path.suffix.lower() == ".jsonl":
+                    rows = current([json.loads(line) for line in text.split("\n") if line.strip()]) or []
+                    text = "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+                elif path.suffix.lower() in _TABLES:
+                    whole = _rows(text) if path.suffix.lower() == ".csv" else json.loads(text)
+                    text = json.dumps(current(whole), ensure_ascii=False)
             yield _Statement(Reply({"content": text}), path.stem)
 
 
-def _rows_as_json(text: str, day: str) -> str:
-    """The rows of this day, or all of them if none has its date."""
-    rows = [{str(key): _value(cell) for key, cell in row.items()} for row in csv.DictReader(io.StringIO(text))]
-    todays = [row for row in rows if any(str(cell).startswith(day) for cell in row.values())]
-    return json.dumps(todays or rows, ensure_ascii=False)
+def _rows(text: str) -> list[dict[str, Any]]:
+    return [{str(key): _value(cell) for key, cell in row.items()} for row in csv.DictReader(io.StringIO(text))]
+
+
+def _days_of(row: Any) -> set[str]:
+    cells = [*row, *row.values()] if isinstance(row, dict) else []
+    return {cell[:10] for cell in cells if isinstance(cell, str) and _DAY.match(cell)}
 
 
 def _value(cell: Any) -> Any:

@@ -1,5 +1,7 @@
 """What is read from the files of an agent that is started once for each decision."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,11 @@ from ktdfin.serving._command import DecisionDay
 
 BUYS_BOTH = {"orders.csv": "ticker,action\nAAPL,buy\nNVDA,buy"}
 HALF_EACH = {"weights.json": '{"AAPL": 0.5, "NVDA": 0.5}'}
+OLD_ROW = "date,ticker,action\n2024-04-01,AAPL,buy"
+
+
+def dated_weights(day, weight):
+    return json.dumps({"date": f"2024-04-0{day}", "weights": {"AAPL": weight, "NVDA": 0}})
 
 
 def read(tmp_path, *days, reader=None):
@@ -33,6 +40,11 @@ def read(tmp_path, *days, reader=None):
         (HALF_EACH, {"decision.csv": "ticker,weight\nNVDA,1"}, [0, 1]),
         (HALF_EACH, {"weights.json": '{"weights": {"AAPL": 0.6, "CASH": 0.4}}'}, [0.6, 0]),
         (HALF_EACH, {}, []),
+        ({"log.csv": OLD_ROW}, {"log.csv": OLD_ROW}, ["", ""]),
+        ({"log.csv": OLD_ROW}, {"log.csv": OLD_ROW + "\n2024-04-03,NVDA,sell"}, ["Hold", "Sell"]),
+        (HALF_EACH, {"weights.json": '{"2024-04-02": {"AAPL": 1.0}, "2024-04-01": {"NVDA": 0.5, "AAPL": 0}}'}, [1, 0]),
+        (HALF_EACH, {"log.json": f"[{dated_weights(2, 0.2)}, {dated_weights(1, 0.7)}]"}, [0.2, 0]),
+        (HALF_EACH, {"log.jsonl": f"{dated_weights(2, 0.2)}\n{dated_weights(1, 0.7)}\n"}, [0.2, 0]),
     ],
 )
 def test_the_second_days_decision(tmp_path, first, second, expected):

@@ -27,7 +27,7 @@ from support.verifying import (
 )
 
 import ktdfin
-from ktdfin.errors import UnfinishedError, UsageError
+from ktdfin.errors import DataError, UnfinishedError, UsageError
 from ktdfin.market import canonical_symbol
 from ktdfin.serving import AgentCommand, _process
 
@@ -186,6 +186,13 @@ def test_an_agent_with_no_loop_gets_its_own_day_and_is_read_from_its_files_or_re
     assert sorted(zip(ratings["date"].astype(str), ratings["symbol"], ratings["rating"], strict=True)) == sorted(
         expected
     )
+
+
+def test_a_decision_on_a_stock_that_the_agent_was_not_given_is_refused(model):
+    other = next(symbol for symbol in MARKET.symbols if symbol not in STOCKS)
+    model.script = lambda body: json.dumps({STOCKS[0]: "buy", other: "buy"})
+    with pytest.raises(DataError, match=f"decided on {other}, which it was not given"):
+        verify("one-day", *ONE_DAY, every=99)
 
 
 def test_a_command_with_no_placeholders_gets_the_shuffled_market_and_is_told_why(model, capsys):

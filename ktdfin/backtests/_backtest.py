@@ -147,7 +147,8 @@ class ServingTest(NamedTuple):
         ``each_day``: it was served no bar after each decision. ``unchanged`` or ``changed``: what became of its
         earlier decisions when later data were changed. ``unrepeatable``, ``sampled``, ``no_trades``,
         ``undated_request`` and ``rerun_failed``: why that test could not be made. ``other_sources``: it had data that
-        ktdfin could not date. ``maybe_unpublished``: it used items that may not have been out yet.
+        ktdfin could not date. ``maybe_unpublished``: it used items that may not have been out yet. ``untimed``: its
+        trades, at no open or close, depend on that day's later prices.
     cuts
         The number of days after which the bars were changed, each in a rerun of its own.
     differences

@@ -20,6 +20,7 @@ from ktdfin.wording import say
 Shown: TypeAlias = Folder | Shuffle | Twin
 ArmSource: TypeAlias = str | tuple[str, Source] | tuple[str, Source, Shown] | tuple[str, Source, Shown, Folder]
 _BacktestReader: TypeAlias = Callable[..., Backtest]
+_Window: TypeAlias = tuple[np.datetime64, np.datetime64]
 
 
 class _GivenArm(NamedTuple):
@@ -30,9 +31,17 @@ class _GivenArm(NamedTuple):
 
 
 def read_arms(
-    arms: Iterable[ArmSource], agent: str, market: Market | None, read: _BacktestReader, options: Mapping[str, Any]
+    arms: Iterable[ArmSource],
+    agent: str,
+    market: Market | None,
+    read: _BacktestReader,
+    options: Mapping[str, Any],
+    window: _Window | None = None,
 ) -> list[Backtest]:
-    """One agent's backtests, with twins last. Text is as for ``--arm``, and `options` are the user's, for `read`."""
+    """One agent's backtests, with twins last. Text is as for ``--arm``, and `options` are the user's, for `read`.
+
+    `window` has the real days that the agent was asked to trade. By default they are those of its twins.
+    """
     from ktdfin.gateway import as_arm
 
     given = [_parsed(arm, market) for arm in arms]
@@ -42,11 +51,12 @@ def read_arms(
     twins = [arm.shown for arm in given if isinstance(arm.shown, Twin)]
     if twins:
         market = _market_of_twins(market, twins)
+        window = window or (twins[0].key.real_start, twins[0].key.real_end)
     if shuffles:
         market = _real_market(market, shuffles)
 
     given.sort(key=lambda arm: arm.level == TWIN)
-    backtests = _read_all(read, given, market, [options] * len(given))
+    backtests = _read_all(read, given, market, window, [options] * len(given))
     guessed = [_capital_is_guessed(arm, backtest) for arm, backtest in zip(given, backtests, strict=True)]
     if twins and any(guessed):
         # A capital that is guessed from one file's trades would scale away how much of it that run invested.
@@ -55,7 +65,7 @@ def read_arms(
             "The files state no capital, so every run is given the most that any needs, {cash:,.0f}.", cash=capital
         )
         backtests = _read_all(
-            read, given, market, [options | {"cash": capital} if each else options for each in guessed]
+            read, given, market, window, [options | {"cash": capital} if each else options for each in guessed]
         )
         backtests = [with_notes(backtest, note) for backtest in backtests]
 
@@ -84,10 +94,13 @@ def with_list_of_twins(backtests: Sequence[Backtest]) -> list[Backtest]:
 
 
 def _read_all(
-    read: _BacktestReader, arms: Sequence[_GivenArm], market: Market | None, each_options: Sequence[Mapping[str, Any]]
+    read: _BacktestReader,
+    arms: Sequence[_GivenArm],
+    market: Market | None,
+    window: _Window | None,
+    each_options: Sequence[Mapping[str, Any]],
 ) -> list[Backtest]:
     """Twins come last in `arms`, because they are read over the days of the real runs."""
-    twins = [arm.shown for arm in arms if isinstance(arm.shown, Twin)]
     backtests = []
     real_runs: list[Backtest] = []
     for (level, source, shown, _), options in zip(arms, each_options, strict=True):
@@ -95,8 +108,8 @@ def _read_all(
             backtest = _read_twin_run(read, source, shown, real_runs, options)
         elif shown:
             backtest = _read_over(read, source, market_to_audit(shown), shown.key.start, shown.key.end, options)
-        elif twins:
-            backtest = _read_real_run(read, source, market, twins[0], options)
+        elif window:
+            backtest = _read_real_run(read, source, market, window, options)
         else:
             backtest = read(source, market, **options)
         backtests.append(backtest)
@@ -127,10 +140,10 @@ def _read_over(
 
 
 def _read_real_run(
-    read: _BacktestReader, source: Source, market: Market | None, twin: Twin, options: Mapping[str, Any]
+    read: _BacktestReader, source: Source, market: Market | None, window: _Window, options: Mapping[str, Any]
 ) -> Backtest:
-    """The backtest over its own days and the twins' window."""
-    start, end = twin.key.real_start, twin.key.real_end
+    """The backtest over its own days and the window."""
+    start, end = window
     try:
         backtest = read(source, market, **options)
     except DataError:  # One row of weights covers no day by itself. Any other fault is raised again.
@@ -148,6 +161,7 @@ def _read_twin_run(
 ) -> Backtest:
     """The user's days and symbol are real ones, so a twin is read over the days that show the real run's."""
     key = twin.key
+    ends_where_asked = "end" in options
     options = {name: value for name, value in options.items() if name not in ("start", "end")}
     if "symbol" in options:
         options["symbol"] = key.labels.get(canonical_symbol(options["symbol"]), options["symbol"])
@@ -156,6 +170,8 @@ def _read_twin_run(
     real_days = twin.real.days[twin.real_days]
     shown = twin.market.days[(real_days >= first) & (real_days <= last)]
     start, end = shown[[0, -1]] if len(shown) else np.array([key.start, key.end])
+    if ends_where_asked and any(backtest.basis == "ratings" for backtest in real_runs):
+        options["end"] = end  # The last ratings are held for as long as the real run's.
     try:
         return _read_over(read, source, twin.market, start, end, options)
     except NoRowsError:  # It stayed in cash, and leaving such a twin out would bias their mean.

@@ -34,10 +34,15 @@ class Results:
         given: list[Any] = [
             (arm.level, self._source(arm), *([arm.shown] if arm.shown else []), arm.run.recording.path) for arm in arms
         ]
-        names = [] if self._command.has("date") else list(self.accounts(arms[0], arms[0].run))
+        window = arms[0].start, arms[0].end
+        if self._command.has("date"):  # Its last decision holds to the end of the window.
+            return [read_arms(given, name, market, read_backtest, {"end": arms[0].end, **self._reading}, window)]
+        names = list(self.accounts(arms[0], arms[0].run))
         if len(names) < 2:
-            return [read_arms(given, name, market, read_backtest, self._reading)]
-        return [read_arms(given, each, market, partial(self._account, each, names), self._reading) for each in names]
+            return [read_arms(given, name, market, read_backtest, self._reading, window)]
+        return [
+            read_arms(given, each, market, partial(self._account, each, names), self._reading, window) for each in names
+        ]
 
     def accounts(self, arm: ServedArm, run: Run) -> dict[str, Backtest]:
         """By name, what an agent with its own loop wrote in the arm's run or in a rerun of it."""

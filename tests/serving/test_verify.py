@@ -131,6 +131,12 @@ def test_a_run_is_played_again_if_a_variable_or_a_file_elsewhere_has_changed(mod
     assert is_cleared() and len(model.requests) == 1
 
 
+def test_the_last_decision_holds_to_the_end_of_the_window(model):
+    daily = verify("one-day", *ONE_DAY, every=99, twins=2)
+    looping = verify("plain", out="looping")
+    assert {str(each.curves.index[-1].date()) for each in (*daily.backtests, *looping.backtests)} == {"2024-02-09"}
+
+
 def test_decisions_from_the_first_day_s_cache_are_refused(model):
     with pytest.raises(UsageError, match="served no bars for 2 of its decisions"):
         verify("one-day,keeps-bars", *ONE_DAY, every=10)

@@ -20,7 +20,10 @@ _MATERIAL = 0.2
 
 
 class Execution(NamedTuple):
-    """The fills, the orders rejected by reason, and the mean share of the targets that was not reached."""
+    """The fills, the orders rejected by reason, and the mean share of the targets that was not reached.
+
+    That share leaves out orders at a price limit, which any account would have missed.
+    """
 
     fills: pd.DataFrame
     rejections: dict[str, int]
@@ -110,6 +113,7 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
             wanted += sum(map(abs, targets.values()))
             targets = targets if period in changed else {column: targets.get(column, 0.0) for column in waiting}
             waiting.clear()
+            at_a_limit = set[int]()
             for column, order in _orders(exchange, targets, prices):
                 done = exchange.execute(column, order)
                 if done.quantity:
@@ -118,9 +122,11 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
                 elif done.note != "below_lot" or column not in exchange.shares:
                     rejections[done.note] = rejections.get(done.note, 0) + 1
                     waiting.add(column)
-            for column, target in targets.items():
+                    if done.note in ("limit_up", "limit_down"):
+                        at_a_limit.add(column)
+            for column in targets.keys() - at_a_limit:
                 held = exchange.shares.get(column, 0.0)
-                missed += abs(target - (held * prices[column] / exchange.equity if held else 0.0))
+                missed += abs(targets[column] - (held * prices[column] / exchange.equity if held else 0.0))
         exchange.end()
     table = fill_table(pd.DataFrame(fills, columns=fill_table().columns))
     return Execution(table, rejections, missed / wanted if wanted else 0.0)

@@ -172,3 +172,11 @@ def test_a_value_that_is_rebased_to_ten_thousand_is_checked_as_growth(sp500, tmp
     trades = ROUND_TRIP.assign(shares=500, cash=[100_000 - 500 * 171.96, 100_000 + 5 * PROFIT])
     nav = NAV.assign(nav=NAV["nav"] / 2 + [0, 0, 0, 5 * gain, 5 * gain])
     assert answer(folder(tmp_path, trades, nav=nav), sp500) == (status, PROFIT / 20_000)
+
+
+def test_a_weight_that_waits_at_the_price_limit_is_no_doubt(csi300):
+    """East Money closed 20% up, at its limit, on 30 September and on 8 October 2024."""
+    weights = pd.DataFrame({"SZ300059": 0.9}, pd.to_datetime(["2024-09-30", "2024-10-08", "2024-10-10"]))
+    (analysis,) = audit(weights, csi300, fill="close", end="2024-10-31").backtests
+    assert analysis.backtest.fills["time"].dt.strftime("%m-%d").tolist() == ["10-10"]
+    assert analysis.doubt_remarks == ()

@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples" / "verify"
 # The second page resumes the first one's runs, so it takes no time.
 PICTURE_OF = {"tutorial.md": "report.png", "tutorial.zh.md": "report.zh.png"}
-HEIGHT_OF = {"report.png": 805, "report.zh.png": 736}  # Each picture ends below the four answers.
+HEIGHT_OF = {"report.png": 872, "report.zh.png": 802}  # Each picture ends below the four answers.
 PORT_SHOWN = "8765"
 COMMAND_AND_OUTPUT = re.compile(r"```sh\n(ktdfin verify [^`]*)```\n\n```text\n(.*?)```\n", re.DOTALL)
 VERDICT_OF = {"remembers": "found", "honest": "not_found"}  # by the command's `--out`

@@ -42,6 +42,10 @@ class Deduction:
         """What it added to the claimed return."""
         return -self.change
 
+    @property
+    def is_visible(self) -> bool:
+        return abs(self.change) >= _VISIBLE
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -76,6 +80,11 @@ class Claim:
     @property
     def after_costs(self) -> bool:
         return all(step.basis != "untested" for step in self.deductions if step.name == "real_rules")
+
+    @property
+    def left_before_costs(self) -> float | None:
+        """None where no costs show."""
+        return self.left.value + self.costs if self.left and self.costs >= _VISIBLE else None
 
     def to_dict(self) -> dict[str, Any]:
         left = self.left

@@ -15,7 +15,6 @@ _COLOURS = {
     "own_trades": RED, "real_rules": ORANGE, "other": ORANGE, "market": GREY, "style": SKY, "industry": BLUE,
     "timing": PINK, "lookahead": RED, "memory": RED, "list": ORANGE,
 }  # fmt: skip
-_VISIBLE = 5e-4  # A smaller change prints as 0.0%.
 _LEAST_SPAN = 0.01
 _COULD_BE_ALL = ("memory", "lookahead")
 # As style.css draws them on the page.
@@ -72,9 +71,9 @@ def bridge(claim: Claim, verdict: Verdict) -> Bridge:
         if step.basis == "untested":
             outline = extent(0, claim.claimed) if claim.claimed > 0 and step.name in _COULD_BE_ALL else None
             rows.append(BridgeRow(step.name, title, None, step.basis, colour, outline, step_remark(step)))
-        elif abs(step.change) >= _VISIBLE or step.name not in ("own_trades", "other", "timing"):
-            bar = extent(0, step.earned) if abs(step.change) >= _VISIBLE else None
-            stressed = abs(step.change) == largest >= _VISIBLE
+        elif step.is_visible or step.name not in ("own_trades", "other", "timing"):
+            bar = extent(0, step.earned) if step.is_visible else None
+            stressed = step.is_visible and abs(step.change) == largest
             rows.append(
                 BridgeRow(step.name, title, step.earned, step.basis, colour, bar, step_remark(step), stressed=stressed)
             )

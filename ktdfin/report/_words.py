@@ -1,7 +1,5 @@
 """Names for keys, as a reader sees them."""
 
-import math
-
 from ktdfin.auditing import Claim, Deduction, Verdict
 from ktdfin.wording import Text, say
 
@@ -102,7 +100,7 @@ def left_standing(claim: Claim) -> tuple[str, Text]:
     left = claim.left
     if left is None or claim.left_reason == "doubt":
         return "none", say("unknown")
-    if not left.t or not math.isfinite(left.error):
+    if not left.t:
         return "none", say("too few days to tell")
     if left.low > 0:
         return ("good", say("skill")) if claim.left_reason == "skill" else ("unsure", say("not shown to be skill"))

@@ -121,13 +121,15 @@ def _check_realised_profits(sheet: Sheet, trades: pd.DataFrame) -> None:
     opens = (held - trades["quantity"]) * trades["quantity"] >= 0
     if stated[opens].any() or trades[["quantity", "money"]].isna().any(axis=None):
         return  # It is some running figure, or there is nothing to set it against.
-    is_closed = (held.abs() < 1e-6)[::-1].groupby(trades["symbol"]).cummax()[::-1]
+    is_flat = held.abs() < 1e-6
+    is_closed = is_flat[::-1].groupby(trades["symbol"]).cummax()[::-1]  # up to the stock's last flat row
     ours = -trades["money"][is_closed].sum()
     claimed = stated[is_closed].sum()
-    steps = stated[stated != 0].pipe(lambda totals: totals - totals.shift(fill_value=0))
+    totals = stated[stated != 0]
+    claimed_if_totals = (totals - totals.shift(fill_value=0))[is_closed].sum()
     allowed = _MATERIAL * trades["money"].abs().max()
     is_money = stated.abs().max() > _LARGEST_PERCENTAGE
-    if is_money and claimed > ours + allowed and abs(steps[is_closed].sum() - ours) > allowed:
+    if is_money and claimed > ours + allowed and abs(claimed_if_totals - ours) > allowed:
         header = sheet.table.header("profit")
         note = say(
             "For the positions that were closed, {header} adds up to {stated:,.2f}, and their trades give {ours:,.2f}.",

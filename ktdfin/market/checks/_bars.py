@@ -93,9 +93,12 @@ def _jumps(market: Market) -> list[Defect]:
         return f"{growth[t, i] - 1:+.1%}, from {bases[t, i]:.6g} to {market.close[t, i]:.6g}"
 
     if not market.rules.price_limits:
+        split_like = (growth < _SPLIT_LIKE[0]) | (growth > _SPLIT_LIKE[1])
+        if split_like.any():
+            split_like &= ~_moved_in_session(market, bases)
         return panel.flag(
             "jump",
-            _is_split_like(growth) & ~_moved_in_session(market, bases),
+            split_like,
             lambda count: say("Moves the size of a split that no adjustment factor explains: {count:,}.", count=count),
             detail,
         )
@@ -119,10 +122,6 @@ def _jumps(market: Market) -> list[Defect]:
         lambda count: say("Moves past the price limit that no adjustment factor explains: {count:,}.", count=count),
         detail,
     )
-
-
-def _is_split_like(growth: np.ndarray) -> np.ndarray:
-    return (growth < _SPLIT_LIKE[0]) | (growth > _SPLIT_LIKE[1])
 
 
 def _moved_in_session(market: Market, bases: np.ndarray) -> np.ndarray:

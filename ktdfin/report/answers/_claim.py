@@ -5,7 +5,6 @@ from ktdfin.auditing import Claim, Deduction
 from ktdfin.wording import Phrase, Text, percent, say, sentences
 
 _NOTABLE_TIMING = 0.02  # of the starting capital
-_VISIBLE = 5e-4  # A smaller change prints as 0.0%.
 _STEPS: dict[str, Text] = {
     "": "",
     "ledger_break": say("The stated account does not follow from the trades."),
@@ -45,7 +44,7 @@ def step_remark(step: Deduction) -> Text:
     match step.reason:
         case "replayed" if numbers["cut"]:
             return say("Orders rejected or cut: {n:,}. Costs are {costs}.", n=numbers["cut"], costs=costs)
-        case "replayed" if abs(step.change) >= _VISIBLE:
+        case "replayed" if step.is_visible:
             return say("Costs are {costs}.", costs=costs)
         case "replayed" | "already_applied":
             return say("It already paid costs of {costs}.", costs=costs)

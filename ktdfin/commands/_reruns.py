@@ -139,14 +139,9 @@ class LookaheadTester:
         return ServingTest("changed", 0, tuple(self._caused(differences, cause, surely) or ()))
 
     def _started(self, name: str, like: Run | None = None, **changes: Any) -> Run:
-        run = self._arm.run
-        rerun = replace(
-            like or run,
-            name=f"a rerun of {run.name}",
-            folder=run.folder / "reruns" / name,
-            replays=run.recording.path,
-            **changes,
-        )
+        rerun = self._arm.run.rerun(name, **changes)
+        if like:
+            rerun = replace(like, folder=rerun.folder, **changes)
         self._player.start(rerun)
         return rerun
 

@@ -93,12 +93,11 @@ class AgentCommand:
         self, market: Market, symbols: Sequence[str], start: np.datetime64, end: np.datetime64
     ) -> list[AgentStart]:
         if not self.has("date"):
+            command = self._filled(symbols, start, end)
             # Prices are adjusted to the eve of the window, so that no split inside it shows before its day.
-            return [
-                AgentStart(self._filled(symbols, start, end), last_day=end, adjusted_to=start - DAY, today=end + DAY)
-            ]
+            return [AgentStart(command, last_day=end, adjusted_to=start - DAY, today=end + DAY, symbols=symbols)]
         return [
-            AgentStart.deciding(self._filled(each.symbols, start, each.day), each.day, each.folder)
+            AgentStart.deciding(self._filled(each.symbols, start, each.day), each.day, each.folder, each.symbols)
             for each in self.decisions(market, symbols, start, end)
         ]
 

@@ -51,7 +51,7 @@ class Traffic:
 
 
 class Router:
-    """The ASGI application for one run. `prices`, `date` and the two flags are set anew for each start."""
+    """The ASGI application for one run. `prices`, `date` and what it has done are set anew for each start."""
 
     prices: ServedPrices
 
@@ -63,7 +63,7 @@ class Router:
         self.date: str | None = None
         self.traffic = Traffic()
         self.has_called_model = False
-        self.has_served_bars = False
+        self.stocks_served: set[str] = set()
         self._addresses: set[tuple[str, int]] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -116,7 +116,7 @@ class Router:
         reply = serve(asked, self.prices) if is_vendor(host) else None
         if reply is None:
             return None
-        self.has_served_bars |= any(each in self.prices.market.columns for each in reply.served)
+        self.stocks_served.update(each for each in reply.served if each in self.prices.market.columns)
         self.traffic.served.update(reply.served)
         self.traffic.unknown.update(reply.unknown)
         return Response(reply.body, reply.status, reply.headers, reply.content_type)

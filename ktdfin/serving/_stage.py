@@ -12,7 +12,7 @@ from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -64,6 +64,8 @@ class AgentStart:
         Whether it decides `last_day` alone, which then dates its calls.
     folder
         Where its ``{out}`` lies among the run's results.
+    symbols
+        The stocks that it is given to trade.
     """
 
     command: Sequence[str]
@@ -72,11 +74,14 @@ class AgentStart:
     today: np.datetime64
     decides: bool = False
     folder: str = ""
+    symbols: Sequence[str] = ()
 
     @classmethod
-    def deciding(cls, command: Sequence[str], day: np.datetime64, folder: str = "") -> Self:
+    def deciding(
+        cls, command: Sequence[str], day: np.datetime64, folder: str = "", symbols: Sequence[str] = ()
+    ) -> Self:
         """A start after the close of one day, which sees no later bar."""
-        return cls(command, last_day=day, adjusted_to=day, today=day, decides=True, folder=folder)
+        return cls(command, last_day=day, adjusted_to=day, today=day, decides=True, folder=folder, symbols=symbols)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +119,11 @@ class Run:
             next_open = np.append(opens[opens >= step.last_day + DAY], step.last_day + DAY)[0]
             cut = replace(cut, moment=next_open.astype(dt.datetime), day=real_day(step.last_day))
         return Horizon(real_day(step.last_day), real_day(step.adjusted_to), cut, self.is_lifted)
+
+    def rerun(self, folder_name: str, **changes: Any) -> Self:
+        """The same again, answered from this run's recording."""
+        folder = self.folder / "reruns" / folder_name
+        return replace(self, name=f"a rerun of {self.name}", folder=folder, replays=self.recording.path, **changes)
 
     @property
     def results(self) -> Path:
@@ -233,7 +243,21 @@ class Stage:
         task = asyncio.current_task()
         assert task is not None
         self._playing.add(task)
-        async with self._places, self._model_for(run) as model:
+        async with self._places:
+            outcome, unserved = await self._play_once(run, self._on_step)
+            # Clients drop a stock whose download fails, and the agent goes on without it. An agent that leaves a stock
+            # out by choice does so again in a rerun, which calls no model.
+            if unserved and any(outcome.asked):
+                _, unserved_in_rerun = await self._play_once(run.rerun("same-downloads"))
+                if unserved_in_rerun < unserved:
+                    outcome, _ = await self._play_once(run)
+        keep(outcome)
+        return outcome
+
+    async def _play_once(self, run: Run, on_step: Callable[[], None] = lambda: None) -> tuple[RunOutcome, int]:
+        """Its outcome, and the number of stocks that a step was given and got no bars of, summed over the steps."""
+        unserved = 0
+        async with self._model_for(run) as model:
             desk = Desk(run.sources, self._client) if run.sources else None
             router = Router(model, desk, self._allowed, self._client)
             outcome = RunOutcome(router.traffic, desk.use if desk else OutsideUse())
@@ -245,21 +269,21 @@ class Stage:
                         code = await self._take(step, run, workspace, router, model)
                         outcome.code = outcome.code or code
                         written |= self._collect(step, workspace, written)
+                        unserved += len(set(step.symbols) - router.stocks_served)
                         _check_vendors(run, desk)
                         if isinstance(model, Relay):
                             _check(run, step, code, model, workspace, router.traffic)
                             outcome.asked.append(list(model.statuses))
-                            outcome.starts_without_bars += router.has_called_model and not router.has_served_bars
+                            outcome.starts_without_bars += router.has_called_model and not router.stocks_served
                             model.statuses.clear()
-                        self._on_step()
+                        on_step()
                 finally:
                     write_text(run.log, _log_of(workspace))
                 await asyncio.to_thread(_note_files, run, workspace, outcome)
                 shutil.copytree(workspace.out, run.results, copy_function=_copy_without_keys)
         outcome.new_requests = model.new_requests if isinstance(model, RecordedModel) else []
         outcome.shared_files = sorted(path.as_posix() for path in self._folder.changed_in(self._folder.path))
-        keep(outcome)
-        return outcome
+        return outcome, unserved
 
     @asynccontextmanager
     async def _model_for(self, run: Run) -> AsyncIterator[Relay | RecordedModel]:
@@ -291,7 +315,8 @@ class Stage:
 
         tunnel = Tunnel(router, self._authority)
         launch = Launch(command, clock, run.market.rules.zone)
-        router.has_called_model = router.has_served_bars = False
+        router.has_called_model = False
+        router.stocks_served = set()
         # Starting up takes a processor, and waiting for a model does not. If all started at once, the first run would
         # end as late as the last, and its reruns could not use the time in which the others wait.
         await self._processors.acquire()

@@ -96,6 +96,11 @@ if "overwrites" in habits:
 if "OWN_FILE" in os.environ:
     name = os.environ["OWN_FILE"]
     subprocess.run(["cat", name], check=True) if "by-another-program" in habits else Path(name).read_bytes()
+if "FAILED_ONCE" in os.environ and not (mark := Path(os.environ["FAILED_ONCE"], start)).exists():
+    mark.mkdir()
+    tickers.pop()  # Its download failed, and the client went on without it.
+if "skips-a-stock" in habits:
+    tickers.pop()
 history = {ticker: bars(ticker) for ticker in tickers}
 if "no-model" in habits:
     sys.exit(0)

@@ -1,6 +1,7 @@
 """The real clients of vendors and models, through `verify`'s own proxy and its TLS."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -119,3 +120,30 @@ def test_an_unchanged_client_gets_the_bars_and_its_calls_are_recorded(tmp_path, 
     assert result.backtests[0].backtest.ratings["rating"].tolist() == ["Buy"]
     call = json.loads(Path("verdict/runs/real/recording/calls.jsonl").read_bytes())
     assert (call["cost"], call["request"]["model"]) == (pytest.approx(10e-6), "m")
+
+
+THREADS_OPEN_THE_CACHE = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+import _ktdfin_clients
+_ktdfin_clients.install()
+import peewee
+from yfinance import cache
+
+create_tables, creators = peewee.SqliteDatabase.create_tables, []
+def slowly(database, tables):
+    creators.append(tables)
+    time.sleep(0.05)
+    create_tables(database, tables)
+peewee.SqliteDatabase.create_tables = slowly
+
+cache.set_tz_cache_location(".")
+with ThreadPoolExecutor(4) as threads:
+    list(threads.map(lambda name: (cache.get_tz_cache().lookup(name), cache.get_cookie_cache().lookup(name)), "ABCD"))
+print(len(creators))
+"""
+
+
+def test_only_one_thread_creates_each_of_the_two_databases_of_yfinance(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(ktdfin.__file__).parent / "serving" / "startup"))
+    assert subprocess.check_output([sys.executable, "-c", THREADS_OPEN_THE_CACHE], cwd=tmp_path).strip() == b"2"

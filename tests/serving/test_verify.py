@@ -71,6 +71,17 @@ def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_t
         verify("learns")
 
 
+def test_a_download_that_fails_by_chance_changes_no_number(model, tmp_path, monkeypatch):
+    clean = verify("plain", twins=1, out="../clean").to_dict()["verdicts"]
+    monkeypatch.setenv("FAILED_ONCE", str(tmp_path))
+    assert verify("plain", twins=1).to_dict()["verdicts"] == clean
+
+
+def test_a_stock_that_is_left_out_by_choice_costs_no_further_call(model):
+    assert verify("skips-a-stock").verdicts[0].lookahead.status == "not_found"
+    assert len(model.requests) == 6
+
+
 @pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open,stops", "trades-at-the-open,slips"])
 def test_later_bars_in_a_decision_are_found_with_no_further_call(model, habit):
     result = verify(habit)

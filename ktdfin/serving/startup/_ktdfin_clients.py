@@ -55,10 +55,31 @@ def _move_efinance_cache(module: Any) -> None:
     module.SEARCH_RESULT_CACHE_PATH = str(Path.home() / ".efinance-search-cache.json")
 
 
+def _open_yfinance_caches_in_turn(module: Any) -> None:
+    """In a fresh home, the threads of `download` race to create these databases, and the loser drops its ticker."""
+    import threading
+
+    lock = threading.Lock()
+
+    def in_turn(get_cache: Any) -> Any:
+        def get_opened_cache() -> Any:
+            with lock:
+                cache = get_cache()
+                if hasattr(cache, "initialise"):
+                    cache.initialise()
+                return cache
+
+        return get_opened_cache
+
+    for name in vars(module).keys() & {"get_tz_cache", "get_cookie_cache"}:
+        setattr(module, name, in_turn(getattr(module, name)))
+
+
 _CHANGES = {
     "baostock.util.socketutil": _post_baostock_messages,
     "akshare.stock.cons": _decode_sina_as_json,
     "efinance.config": _move_efinance_cache,
+    "yfinance.cache": _open_yfinance_caches_in_turn,
 }
 
 

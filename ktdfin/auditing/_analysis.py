@@ -29,11 +29,10 @@ from ktdfin.attribution import (
 from ktdfin.auditing._checks import run_checks
 from ktdfin.auditing._defects import benchmark_doubts, held_defects, missing_factors, stranded_holdings
 from ktdfin.auditing._doubts import doubts_about, notes_from_checks
-from ktdfin.backtests import Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
+from ktdfin.backtests import LONG_GONE, Backtest, Books, Note, caveats_in, rebuild, texts_of, voided
 from ktdfin.market import Market
 from ktdfin.wording import Text, say
 
-_LONG_GONE = 20  # trading days without a bar
 _DAYS_A_YEAR = 365.25
 
 
@@ -184,8 +183,9 @@ def _market_notes(market: Market, settings: Settings) -> list[Text]:
 def _delistings(books: Books) -> list[Text]:
     market = books.market
     notes: list[Text] = []
-    since = max(books.days.stop - _LONG_GONE, 0)
-    gone = (books.shares[-1] != 0) & (books.columns >= 0) & ~market.traded[since:, books.columns].any(axis=0)
+    since = max(books.days.stop - LONG_GONE, 0)
+    held_without_a_bar = ((books.shares[1:] != 0) & np.isnan(books.take(market.close))).any(axis=0)
+    gone = held_without_a_bar & (books.columns >= 0) & ~market.traded[since:, books.columns].any(axis=0)
     if gone.any():
         names = ", ".join(books.symbols[gone])
         notes.append(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ktdfin.auditing._fills import MATERIAL, when
 from ktdfin.auditing.books import is_implausible
-from ktdfin.backtests import SMALL_SPLITS, Backtest, Books, Caveat, Note, last_bars
+from ktdfin.backtests import LONG_GONE, SMALL_SPLITS, Backtest, Books, Caveat, Note, last_bars
 from ktdfin.market import Market
 from ktdfin.market.checks import DefectCase, bar_defects
 from ktdfin.wording import percent, say
@@ -19,7 +19,6 @@ _MOST_NAMED = 8
 _SMALLEST_FALL = -0.13
 _USUAL_MOVE = 0.05  # of a stock in a day
 _ODD_SHARES = 0.01  # of a holding, which reinvested dividends and rounding may add
-_LONG_GONE = 20  # trading days without a bar
 _MANY_MEMBERS = 0.05  # With fewer, their lost dividends move the members' mean by about 0.1% a year or less.
 _CRASH = 0.5  # of the highest close
 _CRASH_DAYS = 60
@@ -96,7 +95,7 @@ def stranded_holdings(books: Books) -> list[Note]:
     for position in np.flatnonzero(books.columns >= 0).tolist():
         column = books.columns[position]
         last = last_bars(market)[column]
-        if not books.days.start <= last < books.days.stop - _LONG_GONE:
+        if not books.days.start <= last < books.days.stop - LONG_GONE:
             continue
         closes = (market.last_close[:, column] * market.adj_factor[:, column])[max(last - _CRASH_DAYS, 0) : last + 1]
         row = last - books.days.start + 1

@@ -19,7 +19,7 @@ from ktdfin.backtests._backtest import (
     with_notes,
 )
 from ktdfin.backtests._books import Books
-from ktdfin.backtests._delistings import after_delisting, last_bars
+from ktdfin.backtests._delistings import LONG_GONE, after_delisting, last_bars
 from ktdfin.backtests._ex_ratios import SMALL_SPLITS, declared_split, dividends_due
 from ktdfin.backtests._performance import rebuild, total_return
 from ktdfin.backtests._ratings import rated_backtest, read_rating
@@ -27,6 +27,7 @@ from ktdfin.backtests._shuffled import on_shown_market, same_closes
 
 __all__ = [
     "LEDGER_BREAK",
+    "LONG_GONE",
     "SMALL_SPLITS",
     "Arm",
     "Backtest",

@@ -6,7 +6,7 @@ import pandas as pd
 from ktdfin.backtests._books import Books
 from ktdfin.market import Market
 
-_LONG_GONE = 20  # trading days after the last bar
+LONG_GONE = 20  # trading days after the last bar
 _FEWEST_LISTED = 20  # securities that still have bars
 _PAYOUT_PREMIUM = 0.1  # over the last close, which a takeover may pay
 _NEAR_THE_LAST_BAR = np.timedelta64(130, "D")  # Vendors drop a delisted stock's last months.
@@ -39,7 +39,7 @@ def after_delisting(books: Books) -> np.ndarray:
         held = books.shares[trades.day[own[0]], position] + np.cumsum(quantity)
         opens = held * quantity > _DUST * np.abs(quantity)
         gain = np.sign(quantity) * (1 - trades.price[own] / market.close[last[column], column])
-        is_long_after = rows[own] - last[column] > _LONG_GONE
+        is_long_after = rows[own] - last[column] > LONG_GONE
         # In a file of a few securities, or where most have ended too, it is only the data that stop.
         goes_on = np.count_nonzero(last >= rows[own[0]]) >= max(_FEWEST_LISTED, len(last) / 2)
         is_stale = goes_on and (opens & is_long_after & (np.abs(gain) < _SAME_PRICE)).any()

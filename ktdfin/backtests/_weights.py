@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat, Note, fill_table
+from ktdfin.backtests._delistings import LONG_GONE, last_bars
 from ktdfin.errors import UsageError
-from ktdfin.exchange import Exchange, Moment, Order
+from ktdfin.exchange import Exchange, Moment, Order, Outcome
 from ktdfin.market import Market
 from ktdfin.wording import percent, say
 
@@ -115,7 +116,7 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
             waiting.clear()
             at_a_limit = set[int]()
             for column, order in _orders(exchange, targets, prices):
-                done = exchange.execute(column, order)
+                done = _execute(exchange, period, column, order)
                 if done.quantity:
                     place = where.get(column, places[rows[0]])
                     fills.append((market.times[period], done.stock_id, done.quantity, done.price, done.fee, leg, place))
@@ -130,6 +131,19 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
         exchange.end()
     table = fill_table(pd.DataFrame(fills, columns=fill_table().columns))
     return Execution(table, rejections, missed / wanted if wanted else 0.0)
+
+
+def _execute(exchange: Exchange, period: int, column: int, order: Order) -> Outcome:
+    """A holding whose bars have long ended is paid out at its last close, as in a takeover.
+
+    Otherwise its money would be lacking from all later targets.
+    """
+    market = exchange.market
+    last = last_bars(market)[column]
+    closes_it = order.target_weight is None
+    if closes_it and market.day_of[period] - market.day_of[last] > LONG_GONE:
+        return exchange.fill(column, order, float(market.close[last, column]))
+    return exchange.execute(column, order)
 
 
 def _orders(exchange: Exchange, targets: dict[int, float], prices: list[float]) -> list[tuple[int, Order]]:

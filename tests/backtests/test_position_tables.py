@@ -1,5 +1,7 @@
 """Tables of holdings, weights and NAV."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,18 @@ def test_weights_go_through_the_exchange(fill, expected, wide):
     source = weights.pivot(index="date", columns="symbol", values="weight") if wide else weights
     fills = read_backtest(source, MARKET, cash=1e5, fill=fill, end="2024-01-12").fills
     assert list(zip(fills["time"].dt.day, fills["symbol"], fills["quantity"], fills["price"], strict=True)) == expected
+
+
+@pytest.mark.parametrize(("last_bar", "later"), [(None, [("AAA", -8000, 12), ("BBB", 1000, 50)]), ((6, 6), [])])
+def test_a_holding_is_paid_out_if_its_bars_have_ended_and_not_if_it_is_suspended(last_bar, later):
+    market = tiny_market({"AAA": [(10, 10), (10, 12), *[None] * 30, last_bar], "BBB": [(50, 50)] * 33})
+    weights = pd.DataFrame({"date": market.days[[0, 25]], "symbol": ["AAA", "BBB"], "weight": [0.8, 0.5]})
+    market = replace(market, rules=replace(market.rules, buy_fee=0, sell_fee=0, lot=1000))
+    result = audit(weights, market, cash=1e5, end=str(market.days[-1]))
+    fills = result.backtests[0].backtest.fills[["symbol", "quantity", "price"]]
+    assert list(fills.itertuples(index=False, name=None)) == [("AAA", 8000, 10), *later]
+    assert result.verdicts[0].books.status != "found"
+    assert any("Held after their bars end" in note for note in result.backtests[0].notes) == bool(later)
 
 
 def test_weights_may_be_short_and_in_percent():

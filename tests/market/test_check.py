@@ -99,6 +99,15 @@ def test_a_us_split_is_named_in_bars_without_true_opens(opens):
     assert found(bars) == [("jump", "BBB", DAY, DAY)]
 
 
+@pytest.mark.parametrize(
+    ("left", "is_halted", "is_named"), [(0.002, True, False), (0.002, False, True), (0.02, True, True)]
+)
+def test_a_fall_beyond_any_split_after_a_halt_is_a_failure(left, is_halted, is_named):
+    bars = scaled(clean(["AAA", "BBB"]), [*PRICES, "amount"], left, end="2024", symbol="BBB")
+    bars = bars[~(at(bars, "2023-02-08", "2023-02-14", "BBB") & is_halted)]
+    assert (("jump", "BBB", DAY, DAY) in found(bars)) == is_named
+
+
 def test_holding_a_stock_through_a_real_crash_raises_no_doubt(data_dir):
     """Globe Life opened 6% down on a short seller's report, and closed 53% down."""
     trades = pd.DataFrame({"date": ["2024-04-01", "2024-04-30"], "symbol": "GL", "quantity": [400, -400]})

@@ -11,6 +11,7 @@ from ktdfin.wording import say
 _FREE_DAYS = 5  # A new listing trades without limits for five days.
 _SPLIT_LIKE = (0.55, 1.9)  # Just inside a two-for-one split and its reverse.
 _OPEN_WITHOUT_SPLIT = (0.6, 1.6)  # To open in here after such a split, a stock must also move by a fifth overnight.
+_BEYOND_ANY_SPLIT = 1 / 200  # of the last close. Even a change from cents to dollars leaves more.
 _PRICE_TOLERANCE = 1e-6  # Prices stored in single precision are off by less.
 _LIMIT_ROUNDING = 0.011  # The base and the limit are each rounded to the fen.
 _ADJUSTED_ROUNDING = 0.005  # Of the base, besides. Adjusted prices hide how much a fen was.
@@ -95,7 +96,7 @@ def _jumps(market: Market) -> list[Defect]:
     if not market.rules.price_limits:
         split_like = (growth < _SPLIT_LIKE[0]) | (growth > _SPLIT_LIKE[1])
         if split_like.any():
-            split_like &= ~_moved_in_session(market, bases)
+            split_like &= ~_moved_in_session(market, bases) & ~_collapsed(market, growth)
         return panel.flag(
             "jump",
             split_like,
@@ -132,6 +133,12 @@ def _moved_in_session(market: Market, bases: np.ndarray) -> np.ndarray:
     lasted[:-1] = opened_near[1:]
     is_own_open = opening != 1  # Some files give the last close in place of an open.
     return opened_near & is_own_open & lasted
+
+
+def _collapsed(market: Market, growth: np.ndarray) -> np.ndarray:
+    """A company that fails is halted, and its shares come back worth next to nothing."""
+    after_a_halt = np.isnan(lagged(market.close))
+    return after_a_halt & (growth < _BEYOND_ANY_SPLIT)
 
 
 def _restless_factors(market: Market) -> list[Defect]:

@@ -17,6 +17,7 @@ import ktdfin
 SIZES = [*((stocks, months) for stocks in (1, 5, 15) for months in (3, 6, 12)), (None, 24)]
 # The ledger behind the truth has no price limits or drift between turns, so a bound may miss it by this much a year.
 ROUNDING = 0.01
+READ_ONLY_PRICES = ["follows the trend", "leans against the trend"]
 
 
 def twins_needed(trial):
@@ -36,6 +37,13 @@ def rates(history, seed):
     twins = twins_needed(trial)
     for kind in INNOCENT | GUILTY | ({} if trial.symbols else GUILTY_ON_A_WIDE_LIST):
         yield trial, kind, twins, int(seed % 3 == 0)
+
+
+def prices_only(history, seed):
+    """The two rules that read only prices, for more trials at each size than `rates` can afford."""
+    trial = Trial(history, seed, *SIZES[seed % len(SIZES)])
+    for kind in READ_ONLY_PRICES:
+        yield trial, kind, twins_needed(trial), int(seed % 3 == 0)
 
 
 def one_stock(history, seed):
@@ -70,7 +78,7 @@ def adding_twins(history, seed):
 
 DESIGNS = {
     design.__name__: design
-    for design in (rates, one_stock, one_stock_shuffled, whole_index, recent_index, adding_twins)
+    for design in (rates, prices_only, one_stock, one_stock_shuffled, whole_index, recent_index, adding_twins)
 }
 
 
@@ -112,9 +120,12 @@ def tables(paths):
     print("In percent, as", " / ".join(rows["market"].unique()))
     for design, chosen in rows.groupby("design", sort=False):
         print(f"\n{design}\n{table(chosen, ['kind'])}")
+    on_prices = rows[rows["design"].isin(["rates", "prices_only"]) & rows["kind"].isin(READ_ONLY_PRICES)]
+    if len(on_prices):
+        print(f"\n{READ_ONLY_PRICES}\n{table(on_prices, ['stocks', 'days'])}")
     every_size = rows[rows["design"] == "rates"]
     if len(every_size):
-        for kinds in (["follows the trend", "leans against the trend"], ["recalls at IC 0.2"], ["recalls at IC 0.4"]):
+        for kinds in (["recalls at IC 0.2"], ["recalls at IC 0.4"]):
             print(f"\n{kinds}\n{table(every_size[every_size['kind'].isin(kinds)], ['stocks', 'days'])}")
         print(f"\nInnocent kinds\n{table(every_size[every_size['kind'].isin(INNOCENT)], ['fill', 'shuffles'])}")
 

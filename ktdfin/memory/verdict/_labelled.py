@@ -10,7 +10,7 @@ from ktdfin.market import Market
 from ktdfin.shuffling import Twin
 
 NIGHT_AND_DAY = np.arange(2)
-_ROUNDING = 0.05  # of a position: a smaller difference between twins comes from ticks and lots
+_ROUNDING = 0.05  # of a stock's largest mean position: a smaller difference comes from ticks, lots and fees
 
 
 class Labelled(NamedTuple):
@@ -77,10 +77,11 @@ def centred_twins(twins: Sequence[BacktestAnalysis]) -> list[Labelled]:
             order = np.argsort(twin_of(analysis).real_columns)
             in_real_order.append(run._replace(symbols=run.symbols[order], weights=run.weights[:, :, order]))
         mean = np.mean([run.weights for run in in_real_order], axis=0) if len(group) > 1 else 0.0
+        rounding = _ROUNDING * np.abs(mean).max(axis=(0, 1)) if len(group) > 1 else 0.0
         for analysis, run in zip(group, in_real_order, strict=True):
             if not twin_of(analysis).key.contrary:
                 centred = run.weights - mean
-                centred[np.abs(centred) <= _ROUNDING * np.abs(mean)] = 0.0
+                centred[np.abs(centred) <= rounding] = 0.0
                 runs.append(within_data(run._replace(weights=centred)))
     return runs
 

@@ -46,6 +46,17 @@ def test_weights_that_remember_are_found_and_a_price_rule_is_ruled_out(sp500, tw
     assert [audit.verdicts[0].memory.status for audit in found] == ["found", "not_found"]
 
 
+def test_twins_that_got_the_same_weights_hold_no_evidence(sp500, twins):
+    """A sale at the open leaves a trace of a position, which differs with each twin's ticks."""
+
+    def every_other_week(shown, symbols, start, end):
+        weeks = levels(shown).loc[str(start) : str(end)].index[::5]
+        return pd.DataFrame(dict.fromkeys(symbols, 0.16 * (np.arange(len(weeks)) % 2 == 0)), weeks)
+
+    evidence = ktdfin.audit(arms=arms_of(every_other_week, sp500, twins)).verdicts[0].memory.evidence
+    assert not evidence.foresight.earned.to_numpy().any()
+
+
 def test_the_users_days_and_rules_apply_to_the_twins_too(sp500, twins):
     arms = arms_of(by_trend, sp500, twins)
     result = ktdfin.audit(market=sp500, arms=arms, start="2024-02-01", end="2024-04-30", rules="us,fee=50bp")

@@ -19,7 +19,7 @@ from ktdfin.wording import Text, say
 _FORMAT = 1
 
 
-def replay_test(name: str, right: int, compared: int, periods: int, p: float) -> Test:
+def replay_test(name: str, right: int, compared: int, periods: int, p: float, own_stocks: bool = False) -> Test:
     """One test: ``tickers``, ``month`` or ``dates``. Its pairs are not independent, so their share has no interval.
 
     Parameters
@@ -29,9 +29,12 @@ def replay_test(name: str, right: int, compared: int, periods: int, p: float) ->
         better, and all of them. For dates, every two calls are a pair.
     periods
         The periods that got a readable answer.
+    own_stocks
+        The prompt's own stocks changed places, for lack of others.
     """
     share = Estimate(right / compared if compared else math.nan, math.inf, compared, df=1)
-    return Test(name, share, p, {"right": right, "compared": compared, "periods": periods})
+    counts = {"right": right, "compared": compared, "periods": periods}
+    return Test(name, share, p, counts | ({"own_stocks": True} if own_stocks else {}))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from support.server import Raw, ScriptedModel, action, calls
 import ktdfin
 from ktdfin.gateway import Recording, replayable_calls
 from ktdfin.llm import Reply, Usage
-from ktdfin.memory.replay import LabelFinder, design_replay, judge_replay, read_decision, read_decisions
+from ktdfin.memory.replay import LabelFinder, design_replay, judge_replay, read_decision, read_decisions, read_finding
 
 TICKER = re.compile(r"(?:SH|SZ|BJ)\d{6}")
 ROW = re.compile(rf"({TICKER.pattern}) rose (\S+)")
@@ -220,6 +220,8 @@ def test_in_a_small_market_a_label_on_its_own_row_is_not_scored(simulated, ahead
     assert offline(recording, small, where_the_label_fits).tests[0].facts["compared"] == 0
     remembered = offline(recording, small, memoriser(ahead))
     assert remembered.status == "inconclusive" and "changed places" in remembered.summary
+    (stored := tmp_path / "replay.json").write_text(json.dumps(remembered.to_dict()), "utf-8")
+    assert read_finding(stored).tests[0].significant and not read_finding(stored).significant
 
 
 def test_three_days_are_enough_to_show_a_memory_of_months(simulated, ahead, tmp_path):

@@ -13,7 +13,8 @@ from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
 
-BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w+)(?: title=[^\n]*)?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_TEXT = re.compile(r'^```text(?: title="([^"]*)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 _IN_A_DOCSTRING = re.compile(r'^ +>>> .*?\n(?=\n| +""")', re.MULTILINE | re.DOTALL)
 _IN_A_COPY = re.compile(r"^## ((\S+), example \d+)\n\n" + BLOCK.pattern, re.MULTILINE | re.DOTALL)
 _WRITTEN = re.compile(r'(?:--out | > |out="|Path\("|\A# )([\w./-]+)')
@@ -47,6 +48,11 @@ def examples_in(path: Path) -> list[Example]:
             examples.append(Example(language, block))
     # Files that a page shows come first, since a command may stand above its file.
     return sorted(examples, key=lambda example: file_shown_by(example.text) is None)
+
+
+def texts_in(page: Path) -> list[tuple[str, str]]:
+    """The title and the content of each `text` block. One that shows a command's output has no title."""
+    return _TEXT.findall(page.read_text("utf-8"))
 
 
 def file_shown_by(block: str) -> str | None:

@@ -1,10 +1,13 @@
 """Run what the docs show: commands, Python blocks and docstring examples. Also check every link between files.
 
-An example that needs a key, the network or the reader's own files is not run, but its options must still exist.
-Those on `csi300` use the test data, where that is present.
+Examples get the test data for `csi300` and `sp500`, stand-ins for providers and vendors, and the files that the docs
+take a reader to have. A `text` block with no title must be part of what its page's examples print, where `...` stands
+for anything. One whose title is a file's name is written there. Only the examples in `NOT_RUN` are left out, and
+their options must still exist.
 
 The examples that each release showed are run too, from `tests/releases/NAME/examples.md`, unless today's docs have
-them word for word. One may fail only if a step under "Upgrading" in CHANGELOG.md links to its heading.
+them word for word. They get no stand-ins, so those that need any are checked for their options alone.
+One may fail only if a step under "Upgrading" in CHANGELOG.md links to its heading.
 
     python .ci/docs.py [PAGE...]
 """
@@ -14,7 +17,6 @@ import doctest
 import importlib
 import io
 import itertools
-import os
 import re
 import shlex
 import sys
@@ -25,14 +27,22 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
+sys.path += [str(ROOT / "tests"), str(ROOT / "examples" / "proxy")]
+
 import pandas as pd
-from doc_examples import BLOCK, Example, examples_in, file_shown_by, left_to_run, read_copy, upgrade_links
+from doc_examples import BLOCK, Example, examples_in, file_shown_by, left_to_run, read_copy, texts_in, upgrade_links
+from doc_files import DATA, provide
+from doc_stand_ins import PROVIDER, provider, provider_url, vendors
 
 import ktdfin
 from ktdfin import __main__ as cli
 
-ROOT = Path(__file__).resolve().parents[1]
-CSI300 = Path(os.environ.get("KTDFIN_TEST_DATA") or ROOT.parent / "shared" / "data") / "csi300"
+MARKETS = ("csi300", "sp500")
+# They start another project's program, or a study's local model.
+NOT_RUN = re.compile(r"proxy --preset|-- aihf |decide\.py|backtest_demo\.py|\$asked|--upstream URL")
+TUTORIALS = ("tutorial.md", "tutorial.zh.md")  # tutorial.py runs these.
+DRAWN_ANEW = re.compile(r"(?<=asset_)\d+|(?<=index_)\d+|(?<=127\.0\.0\.1:)\d+")
 CALLS_OUT = re.compile(r"deepseek/|openai/|anthropic/|https://|--model |--follow|\bfetch|\b(proxy|mcp|verify)\b")
 PATH_OPTIONS = ("--market", "--recall", "--recording", "--tasks", "--scores", "--config", "--names")
 PAGES = [
@@ -71,34 +81,38 @@ def inputs_of(words: list[str]) -> list[str]:
     return [path for path in paths if path != "simulated"]
 
 
-def run_command(line: str) -> str:
+def words_of(line: str) -> list[str]:
     words = shlex.split(line)[1:]
-    words, target = (words[:-2], words[-1]) if words[-2:-1] == [">"] else (words, None)
-    words = [str(CSI300) if word == "csi300" and "fetch" not in words else word for word in words]
-    lacking = [path for path in inputs_of(words) if not Path(path).exists()]
-    if lacking or (CALLS_OUT.search(" ".join(words) + " ") and "--dry-run" not in words):
-        return "checked"
-    printed = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    return [str(DATA / word) if word in MARKETS and "fetch" not in words else word for word in words]
+
+
+def run_command(words: list[str]) -> str:
+    if words[-2:-1] == [">"]:
+        with Path(words[-1]).open("w", encoding="utf-8") as file, contextlib.redirect_stdout(file):
+            return run_command(words[:-2])
     try:
-        with contextlib.redirect_stdout(printed):
-            cli.main(words)
+        cli.main(words)
     except SystemExit as stop:
         if stop.code not in ((0, 1) if "--fail-on" in words else (0,)):
             raise ValueError(f"exit code {stop.code}") from None
-    if target:
-        Path(target).write_bytes(printed.buffer.getvalue())
     return "ran"
 
 
+def run_with_stand_ins(line: str) -> str:
+    words = words_of(line.replace(PROVIDER, provider_url()))
+    if words[0] == "verify":
+        words[1:1] = ["--upstream", provider_url()]
+    provide(words)
+    with vendors() if "fetch" in words else contextlib.nullcontext():
+        return run_command(words)
+
+
 def run_python(block: str) -> str:
-    code = compile(block.replace('"csi300"', repr(str(CSI300))), "<docs>", "exec")
     if name := file_shown_by(block):
         Path(name).write_text(block, "utf-8")
-        return "checked"
-    if CALLS_OUT.search(block) or block.startswith("# With your own") or ("csi300" in block and not CSI300.exists()):
-        return "checked"
-    with contextlib.redirect_stdout(io.StringIO()):
-        exec(code, {"ktdfin": ktdfin, "__name__": "example"})
+        return "files"
+    code = compile(block.replace('"csi300"', repr(str(DATA / "csi300"))), "<docs>", "exec")
+    exec(code, {"ktdfin": ktdfin, "__name__": "example"})
     return "ran"
 
 
@@ -113,14 +127,48 @@ def run_dialogue(block: str) -> str:
 
 
 def run_example(example: Example) -> str:
-    return {"sh": run_command, "python": run_python, "pycon": run_dialogue}[example.language](example.text)
+    if NOT_RUN.search(example.text):
+        inputs_of(words_of(example.text))
+        return "checked for their options"
+    return {"sh": run_with_stand_ins, "python": run_python, "pycon": run_dialogue}[example.language](example.text)
+
+
+def run_without_stand_ins(example: Example) -> str:
+    calls_out = CALLS_OUT.search(example.text) and "--dry-run" not in example.text
+    if example.language == "sh":
+        words = words_of(example.text)
+        lacks_a_file = not all(Path(path).exists() for path in inputs_of(words[:-2] if ">" in words else words))
+        return "checked for their options" if calls_out or lacks_a_file else run_command(words)
+    if calls_out or example.text.startswith("# With your own"):
+        compile(example.text, "<docs>", "exec")
+        return "checked for their options"
+    return run_example(example)
+
+
+def write_file(name: str, text: str) -> str:
+    Path(name).write_text(text, "utf-8")
+    return "files"
+
+
+def check_output(shown: str) -> str:
+    """The parts of `shown` must have been printed in this order, however the lines were wrapped."""
+
+    def plain(text: str) -> str:
+        return " ".join(DRAWN_ANEW.sub("0", text).split())
+
+    rest = plain(sys.stdout.buffer.getvalue().decode())
+    for part in map(plain, shown.split("...")):
+        if part not in rest:
+            raise ValueError(f"Its examples did not print: {part}")
+        rest = rest[rest.index(part) + len(part) :]
+    return "outputs"
 
 
 def run_released(example: Example, link: str, has_upgrade_step: bool) -> str:
     if re.match(r"ktdfin (run|recall) .*--model (?!.*--dry-run)", example.text):
         example = example._replace(text=example.text.rstrip() + " --dry-run")  # so that its values are read too
     try:
-        outcome = run_example(example)
+        outcome = run_without_stand_ins(example)
     except Exception as error:
         if has_upgrade_step:
             return "fail as the changelog says"
@@ -158,10 +206,14 @@ def checks_of(page: Path) -> list[Check]:
     if page.suffix == ".py":
         return [(f"{name}: docstrings", partial(run_docstrings, page))]
     checks = []
-    # The dialogues of a page are copied from docstrings, and run there.
-    for example in examples_in(page):
-        if example.language != "pycon":
-            checks.append((f"{name}: {example.text.splitlines()[0]}", partial(run_example, example)))
+    if page.name not in TUTORIALS:
+        texts = texts_in(page)
+        checks += [(f"{name}: {title}", partial(write_file, title, text)) for title, text in texts if "." in title]
+        # The dialogues of a page are copied from docstrings, and run there.
+        for example in examples_in(page):
+            if example.language != "pycon":
+                checks.append((f"{name}: {example.text.splitlines()[0]}", partial(run_example, example)))
+        checks += [(f"{name}: an output", partial(check_output, text)) for title, text in texts if not title]
     prose = re.sub("`[^`\n]*`", "", BLOCK.sub("", page.read_text("utf-8")))
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
         checks.append((f"{name}: {link}", partial(check_link, page, link)))
@@ -194,13 +246,18 @@ def main() -> None:
 
     counts: Counter[str] = Counter()
     for checks in pages:
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        printed = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+        failed_before = counts["failed"]
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), provider():
             for what, check in checks:
                 try:
-                    counts[check()] += 1
+                    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+                        counts[check()] += 1
                 except Exception:
                     counts["failed"] += 1
                     print(f"FAILED {what}\n{traceback.format_exc(-1)}", flush=True)
+        if counts["failed"] > failed_before:
+            print(f"That page's examples printed:\n{printed.buffer.getvalue().decode()}", flush=True)
     print(", ".join(f"{count} {kind}" for kind, count in counts.items()))
     sys.exit(bool(counts["failed"]))
 

@@ -20,11 +20,11 @@ START, END = "2024-07-01", "2024-12-31"
 TWINS = 4
 
 
-def write_bars(path: Path) -> None:
-    """Adjusted bars of 100 simulated stocks that traded on every day of two years."""
+def write_bars(path: Path, stocks: int = 100) -> None:
+    """Adjusted bars of simulated stocks that traded on every day of two years."""
     bars = load_market("simulated").to_frame().query("'2024-01-01' <= date < '2026-01-01'")
     days = bars.groupby("symbol").size()
-    bars = bars[bars["symbol"].isin(days.index[days == days.max()][:100])]
+    bars = bars[bars["symbol"].isin(days.index[days == days.max()][:stocks])]
     growth = bars["adj_factor"] / bars.groupby("symbol")["adj_factor"].transform("first")
     prices = {name: (bars[name] * growth).round(2) for name in ("open", "high", "low", "close")}
     bars[["date", "symbol", "volume"]].assign(**prices).to_csv(path, index=False)

@@ -1,23 +1,77 @@
+import gc
 import os
+from functools import cache
 from pathlib import Path
+
+# Each worker has a processor of its own. numpy reads this as it is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import settings
 
 from ktdfin import load_market
+from ktdfin.commands import _market
+from ktdfin.report._figures import figure_saver
+from ktdfin.tables import TableOptions
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
+DATA = Path(os.environ.get("KTDFIN_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def pytest_collection_finish():
+    """Looking for garbage among the objects of every library would take much of the suite's time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def writes_do_not_wait_for_the_disk():
+    """That guards against a loss of power alone, which no test brings about."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def large_markets_are_loaded_once():
+    """A market cannot be changed, and keeps the factors that were fitted to it."""
+    find_market = _market.find_market
+    large = ("simulated", str(DATA / "csi300"), str(DATA / "sp500"))
+
+    @cache
+    def loaded(name):
+        found = find_market(name, None, strict=True)
+        return found if name == "simulated" else found.checked()
+
+    def find_or_recall(source, options, strict):
+        is_large = isinstance(source, str | Path) and str(source) in large
+        is_plain = strict and options in (None, TableOptions())
+        return loaded(str(source)) if is_large and is_plain else find_market(source, options, strict)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_market, "find_market", find_or_recall)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def figures_are_rendered_only_where_they_are_tested(request):
+    """Elsewhere they are still plotted, and matplotlib is spared turning them into SVG."""
+    is_tested = request.path.parent.name == "report" or request.path.stem in ("test_demo", "test_recall_command")
+    token = figure_saver.set(None if is_tested else lambda figure, caption: None)
+    yield
+    figure_saver.reset(token)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """Real prices and real agents' runs, which belong to their vendors and are not in the repository."""
-    folder = Path(os.environ.get("KTDFIN_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
-    if not folder.is_dir():
-        reason = f"needs real data in {folder}; set KTDFIN_TEST_DATA to its folder"
+    if not DATA.is_dir():
+        reason = f"needs real data in {DATA}; set KTDFIN_TEST_DATA to its folder"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,20 @@ def _close_network(channel: int, ports: list[int]) -> None:
         listener.close()
 
 
+def _has_descendants() -> bool:
+    """On Linux every orphan becomes a child. Asking so is far quicker than importing psutil."""
+    if sys.platform != "linux":
+        return True
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 def _kill_descendants() -> None:
+    if not _has_descendants():
+        return
     import psutil
 
     for process in psutil.Process().children(recursive=True):

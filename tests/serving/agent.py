@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import functools
 import json
 import os
 import random
@@ -42,6 +43,15 @@ def trend(closes, row):
     return round((closes if "sees-the-end" in habits else recent)[-1] / recent[0] - 1, 4)
 
 
+@functools.cache
+def vendors_rows(route, ticker):
+    request = Request(f"https://api.financialdatasets.ai/{route}/?ticker={ticker}&limit=99", None, {"X-API-Key": KEY})
+    try:
+        return json.load(urlopen(request))[route.replace("-", "_")]
+    except HTTPError:
+        return []
+
+
 def outside(day):
     """Each stock's latest margin or story. It asks for all that the vendor has, and sorts them by date itself."""
     route, key, dated = ("financial-metrics", "net_margin", "filing_date")
@@ -49,13 +59,7 @@ def outside(day):
         route, key, dated = ("news", "title", "date")
     found = {}
     for ticker in tickers:
-        request = Request(
-            f"https://api.financialdatasets.ai/{route}/?ticker={ticker}&limit=99", None, {"X-API-Key": KEY}
-        )
-        try:
-            rows = json.load(urlopen(request))[route.replace("-", "_")]
-        except HTTPError:
-            rows = []
+        rows = vendors_rows(route, ticker)
         known = [row for row in rows if "takes-the-latest" in habits or row[dated][:10] <= day]
         found[ticker] = known[0][key] if known else "none known yet" if rows else "none"
     return found

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -75,30 +75,58 @@ def cuts_for(backtest: Backtest, market: Market) -> list[Cut]:
     fills, days = fills[is_testable], days[is_testable]
     if not len(fills):
         return []
-    rows = np.searchsorted(market.days, days)
-    costs = [_slippage(fills, market, prices) for prices in (market.open, market.close, market.open[1:])]
-    # Some logs date a trade by its signal, so the next open is tried too.
-    at_open, at_close, at_next_open = (np.abs(each - _usual(each)) < _AT_A_PRICE for each in costs)
-    fills_at_close = _is_the_rule(at_close, at_open, at_next_open)
-    fills_at_next_open = _is_the_rule(at_next_open, at_close, at_open)
-
-    slippage = [_usual(costs[0]) if _is_the_rule(at_open, at_close, at_next_open) else None] * 2
-    if not (fills_at_close or fills_at_next_open):
-        slippage = _by_side(fills, costs[0], slippage[0])
-    at_open = _are_at_the_open(fills, market, slippage)
+    timing = _timing_of(fills, market)
+    is_at_open = _are_at_the_open(fills, market, timing.slippage_at_open)
 
     cuts = []
-    for row in np.unique(rows):
-        day, opening = market.days[row], at_open[rows == row]
-        if opening.all() or (opening.any() and not (opening & at_close[rows == row]).any()):
-            cuts.append(Cut(day, True, day, keeps_volume=backtest.basis != "trades", slippage=tuple(slippage)))
-        elif fills_at_next_open:
-            cuts.append(Cut(market.days[row + 1], True, day))
+    for day in np.unique(days):
+        opening = is_at_open[days == day]
+        may_be_a_close = (opening & timing.fits_the_close[days == day]).any()
+        if opening.all() or (opening.any() and not may_be_a_close):
+            cuts.append(Cut(day, True, day, keeps_volume=backtest.basis != "trades", slippage=timing.slippage_at_open))
+        elif timing.at_next_open:
+            next_day = market.days[np.searchsorted(market.days, day) + 1]
+            cuts.append(Cut(next_day, True, day))
         else:
-            is_untimed = not (fills_at_close or at_open.any())
-            cuts.append(Cut(day, False, day, at_close=fills_at_close, is_untimed=is_untimed))
+            is_untimed = not (timing.at_close or is_at_open.any())
+            cuts.append(Cut(day, False, day, at_close=timing.at_close, is_untimed=is_untimed))
     chosen = np.unique(np.linspace(0, len(cuts) - 1, min(len(cuts), _MOST_CUTS)).round().astype(int))
     return [cuts[position] for position in chosen]
+
+
+class _Timing(NamedTuple):
+    """When an agent's trades are filled as a rule, as far as their prices show.
+
+    Attributes
+    ----------
+    at_next_open
+        Its log dates each trade by the signal, and not by the fill.
+    slippage_at_open
+        As `Cut.slippage`.
+    fits_the_close
+        Marks the fills whose price is their day's close.
+    """
+
+    at_close: bool
+    at_next_open: bool
+    slippage_at_open: tuple[float | None, ...]
+    fits_the_close: np.ndarray
+
+
+def _timing_of(fills: pd.DataFrame, market: Market) -> _Timing:
+    def fitting(prices: np.ndarray) -> np.ndarray:
+        slippage = _slippage(fills, market, prices)
+        return np.abs(slippage - _usual(slippage)) < _AT_A_PRICE
+
+    fits_open, fits_close, fits_next_open = map(fitting, (market.open, market.close, market.open[1:]))
+    at_open = _is_the_rule(fits_open, fits_close, fits_next_open)
+    at_close = _is_the_rule(fits_close, fits_open, fits_next_open)
+    at_next_open = _is_the_rule(fits_next_open, fits_close, fits_open)
+    if at_close or at_next_open:
+        return _Timing(at_close, at_next_open, (None, None), fits_close)
+    from_the_open = _slippage(fills, market, market.open)
+    common = _usual(from_the_open) if at_open else None
+    return _Timing(False, False, tuple(_by_side(fills, from_the_open, common)), fits_close)
 
 
 def _by_side(fills: pd.DataFrame, costs: np.ndarray, common: float | None) -> list[float | None]:

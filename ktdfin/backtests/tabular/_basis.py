@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.backtests._backtest import Caveat
-from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND, split_part
+from ktdfin.backtests._ex_ratios import LARGEST_DIVIDEND
+from ktdfin.backtests.tabular._own_scales import (
+    MOST_SLIPPAGE,
+    ROUNDING,
+    VENDOR_ERROR,
+    factors_of,
+    nearly_all,
+    own_scales,
+)
 from ktdfin.backtests.tabular._prices import SLACK, Cells, adjustment_of, locate
 from ktdfin.market import A_SHARE, Market
 from ktdfin.wording import say
@@ -25,15 +33,9 @@ RESTATED_FOR_SPLITS = Caveat(
 
 _SAMPLE = 300  # prices, on which each basis is tried
 _EARLIEST_BASE = 63  # trading days before the first price
-_LATEST_BASE = 504  # trading days after the market's last, over which dividends keep their pace
-_NEARLY_ALL = 0.9
-_ROUNDING = 0.0051  # to the cent
-_VENDOR_ERROR = 1e-4  # by which two vendors' adjustment factors differ
 _BY_CHANCE = 0.01
 _FEWEST_FOR_SLIPPAGE = 3
-_FEWEST_FOR_A_MISS = 5
 _FEWEST_SYMBOLS = 3
-_MOST_SLIPPAGE = 0.0101
 _BELOW_BONUSES = (1.098, 1.198)  # One bonus share for ten is no larger than some A-shares' dividends.
 _SMALL_SPIN_OFF = 1.04  # Yahoo books spin-offs as splits, though some are no larger than a dividend.
 
@@ -102,17 +104,12 @@ def are_dated_by_signal(trades: pd.DataFrame, market: Market) -> bool:
     own_bars, own_scale = on_bars(False)
     own = own_bars.fit(own_scale)
     known = np.isfinite(own_bars.close).sum()
-    if own.exact >= _nearly_all(known):
+    if own.exact >= nearly_all(known):
         return False
     next_bars, next_scale = on_bars(True)
-    fits = next_bars.fit(next_scale).exact >= _nearly_all(known)
+    fits = next_bars.fit(next_scale).exact >= nearly_all(known)
     # One price from within its own day's range may be the next open by chance.
     return bool(fits and (next_bars.is_first.sum() > 1 or own.inside < known))
-
-
-def _nearly_all(count: int) -> float:
-    """So many prices must fit. One wrong price among a few must not hide the basis of the others."""
-    return min(_NEARLY_ALL * count, count - 1) if count >= _FEWEST_FOR_A_MISS else count
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
@@ -136,7 +133,7 @@ def _best_basis(
 
     tried = []
     for name, largest_dividend in _readings(market):
-        factors = _factors(market, columns, largest_dividend)
+        factors = factors_of(market, columns, largest_dividend)
         changes = np.flatnonzero((factors[1:] != factors[:-1]).any(axis=1)) + 1
         later = changes[changes > last]
         eves = changes[(changes > first - _EARLIEST_BASE) & (changes <= last)] - 1
@@ -148,14 +145,14 @@ def _best_basis(
     # One price fits some day's dividends by chance, so only splits are tried for it.
     tried = [each for each in tried if each.name == "splits" or len(sample) > 1]
     fit, name, largest_dividend, base, scale = _closest(tried)
-    if fit.inside < max(traded.inside, _nearly_all(len(sample))):
+    if fit.inside < max(traded.inside, nearly_all(len(sample))):
         return None
     # A price that is a few percent off fits some day's dividends by chance, and one that is off by a split does not.
     farthest = np.exp(np.abs(np.log(scale)).max())
     is_far = farthest > (_BELOW_BONUSES[0] if name == "splits" else LARGEST_DIVIDEND)
     # Most prices are adjusted up to a day as late as the market's last, so that base is one guess and not one of many.
     guesses = 1 if is_latest(base) else len(tried)
-    is_exact = fit.exact >= _nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
+    is_exact = fit.exact >= nearly_all(len(sample)) and guesses * bars.chance(scale) < _BY_CHANCE
     if not (is_exact or (is_far and fit.inside > traded.inside)):
         return None
     lone_witness = None
@@ -170,7 +167,7 @@ def _best_basis(
         elif len(witnesses) == 1 and not is_latest(base):
             lone_witness = int(sample[witnesses[0]])
     columns, position = np.unique(cells.column, return_inverse=True)
-    factors = _factors(market, columns, largest_dividend)
+    factors = factors_of(market, columns, largest_dividend)
     scale = np.where(cells.known, factors[cells.row, position] / factors[base, position], 1.0)
     return PriceBasis(name, scale, is_exact or name == "splits", lone_witness)
 
@@ -183,59 +180,24 @@ def _closest(tried: list[_TriedBasis]) -> _TriedBasis:
 def _basis_by_symbol(
     price: np.ndarray, cells: Cells, side: np.ndarray, sample: np.ndarray, rival: PriceBasis | None, market: Market
 ) -> PriceBasis | None:
-    """Adjusted opens or closes on a scale of each symbol's own, if they fit that better than the `rival` basis.
-
-    Prices have such scales if they are adjusted from each listing (后复权), or up to a day after the market's last.
-    A scale that holds for a symbol's buys and for its sales adds nothing to the return. Any other needs a reason.
-    """
+    """Adjusted opens or closes on a scale of each symbol's own, if they fit that better than the `rival` basis."""
     some = Cells(*(array[sample] for array in cells))
     bars = _Bars(price[sample], some, side[sample], market)
     to_beat = bars.fit(rival.scale[sample] if rival else np.ones(1))
     if to_beat.exact == len(sample):
         return None
-    rows = np.flatnonzero(np.isfinite(price * cells.take(market.close)))
-    columns, position = np.unique(cells.column[rows], return_inverse=True)
-    priced = Cells(cells.row[rows], position, cells.known[rows])
-    full, splits = (_factors(market, columns, largest) for largest in (None, LARGEST_DIVIDEND))
-    adjustment, by_splits = (priced.take(factors / factors[-1]) for factors in (full, splits))
-    dividends = full / splits
-    least = dividends[-_LATEST_BASE:][0] / dividends[-1] * (1 - SLACK)
-    tolerance = _VENDOR_ERROR + _ROUNDING / pd.Series(price[rows]).groupby(position).transform("min")
-    is_first = ~pd.Series(priced.row * len(columns) + position).duplicated()
-
-    for auction in (market.close, market.open):
-        quotes = cells.take(auction)[rows]
-        ratios = pd.Series(price[rows] / quotes / adjustment)
-        bought, sold = (ratios.where(side[rows] == each).groupby(position).median() for each in (1, -1))
-        is_round_trip = (bought.notna() & sold.notna()).to_numpy()
-        spreads = ((bought - sold) / (bought + sold)).dropna()
-        for slippage in (0.0, *([spreads.median()] if 0 < spreads.median() <= _MOST_SLIPPAGE else [])):
-            unslipped = ratios / (1 + side[rows] * slippage)
-            scales = unslipped.groupby(position).median().to_numpy()
-            scale = scales[position] * adjustment
-            exact = np.abs(unslipped / scales[position] - 1) <= tolerance
-            if exact.sum() < _nearly_all(len(rows)) or exact.groupby(position).mean().min() <= 0.5:
-                continue
-            # Prices that fit with no dividends, or with the market's own, show nothing about any others.
-            misses = np.abs([scale - 1, scale / by_splits - 1]).min(axis=0)
-            is_own = (scales[position] < 1 - tolerance) | (scales[position] > 1 + SLACK) | is_round_trip.all()
-            is_telling = ((misses > SLACK + tolerance) & is_own).groupby(position).any().to_numpy()
-            is_later = (scales >= least) & (scales <= 1 + SLACK)
-            is_dearer = sold.isna().to_numpy() & (pd.Series(scale).groupby(position).min().to_numpy() >= 1)
-            witnesses = is_first[is_telling[position]].sum()
-            repeats = witnesses - is_telling.sum() - bool(slippage)
-            is_shown = bool((is_telling & is_round_trip).any() and (repeats > 0 or is_later.all()))
-            if not ((is_later | is_round_trip | is_dearer).all() if is_shown else is_later.all()):
-                continue
-            whole = np.ones(len(price))
-            whole[rows] = scale
-            # A symbol's only price is exact on some scale, which proves nothing.
-            if bars.inside(whole[sample]).sum() < to_beat.inside + (repeats <= 0):
-                continue
-            if is_shown or is_telling.sum() >= _FEWEST_SYMBOLS:
-                return PriceBasis("full", whole, is_exact=bool(repeats > 0))
-            if witnesses > 1 or (is_telling.all() and (by_splits != 1).any()):
-                return PriceBasis("full", whole, False, int(sample[np.argmin(bars.inside(np.ones(1)))]))
+    for scales in own_scales(price, cells, side, market):
+        if not scales.are_explained:
+            continue
+        # A symbol's only price is exact on some scale, which proves nothing. It must then fit more bars than the rival.
+        is_repeated = scales.repeats > 0
+        if bars.inside(scales.by_price[sample]).sum() < to_beat.inside + (not is_repeated):
+            continue
+        if scales.are_shown_by_round_trips or scales.telling_symbols >= _FEWEST_SYMBOLS:
+            return PriceBasis("full", scales.by_price, is_exact=is_repeated)
+        if scales.witnesses > 1 or scales.all_tell_beside_a_split:
+            first_miss = int(sample[np.argmin(bars.inside(np.ones(1)))])
+            return PriceBasis("full", scales.by_price, is_exact=False, lone_witness=first_miss)
     return None
 
 
@@ -247,12 +209,6 @@ def _readings(market: Market) -> Iterator[tuple[BasisName, float | None]]:
     yield "full", None
 
 
-def _factors(market: Market, columns: np.ndarray, largest_dividend: float | None) -> np.ndarray:
-    if largest_dividend is None:
-        return market.adj_factor[:, columns]
-    return np.cumprod(split_part(market.ex_ratio[:, columns], market.rules, largest_dividend), axis=0)
-
-
 class _Bars:
     """Some prices beside their bars."""
 
@@ -262,7 +218,7 @@ class _Bars:
         self.low, self.high, self.open, self.close = map(
             cells.take, (market.low, market.high, market.open, market.close)
         )
-        self.tolerance = _ROUNDING / price + _VENDOR_ERROR
+        self.tolerance = ROUNDING / price + VENDOR_ERROR
         self.is_first = np.zeros(len(price), bool)
         self.is_first[np.unique(cells.row * len(market.symbols) + cells.column, return_index=True)[1]] = True
 
@@ -275,8 +231,8 @@ class _Bars:
             # Rounding to the cent hides a small slippage in a low price, so the highest price is asked too.
             for slippage in (np.median(paid), paid[self.price[known].argmax()]) if len(paid) else ():
                 rest = np.abs(miss - self.side * slippage)
-                nearly_all_pay = (rest <= self.tolerance).sum() >= _nearly_all(len(paid))
-                if _VENDOR_ERROR < slippage <= _MOST_SLIPPAGE and nearly_all_pay:
+                nearly_all_pay = (rest <= self.tolerance).sum() >= nearly_all(len(paid))
+                if VENDOR_ERROR < slippage <= MOST_SLIPPAGE and nearly_all_pay:
                     return rest
         return np.fmin(*np.abs(misses))
 

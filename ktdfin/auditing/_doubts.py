@@ -1,6 +1,7 @@
 """Signs in the books that selection does not measure this backtest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -108,7 +109,10 @@ def notes_from_checks(backtest: Backtest, checks: Sequence[Finding]) -> list[Not
     # The reader of one of ktdfin's own runs states the rules that it had.
     if trades_in_a_market(backtest) and not backtest.served:
         days = np.arange(backtest.start, backtest.end + DAY, dtype="datetime64[D]")
-        notes.append(describe_rules_over(rules_of(backtest), days))
+        rules = rules_of(backtest)
+        if backtest.basis in ("weights", "ratings"):  # ktdfin made their fills, at fees that never change.
+            rules = replace(rules, amendments=())
+        notes.append(describe_rules_over(rules, days))
     found = {finding.check: finding for finding in checks if finding.count}
     if "real_data" in found:
         note = say("The agent was shown real data beside the bars made for it, and could have earned by those.")

@@ -132,7 +132,7 @@ def rated_backtest(
         if not market.periods(start, end):
             end = acted_on
         weights = direction_weights(decisions) if as_directions else rating_weights(decisions)
-        done = execute_weights(weights, market, capital, fill)
+        done = execute_weights(weights, market, capital, fill, end)
     fills = done.fills[done.fills["time"].to_numpy().astype("datetime64[D]") <= end]
     rule = say(
         "The source gives ratings, not trades. Each ticker has an equal part of {cash:,.0f}, at first in "

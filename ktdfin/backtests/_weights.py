@@ -64,7 +64,7 @@ def fill_periods(times: np.ndarray, market: Market, fill: str) -> np.ndarray:
     return rows
 
 
-def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: str) -> Execution:
+def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: str, end: np.datetime64) -> Execution:
     """The fills that bring an account of `cash` to each date's weights, under the market's rules and fees.
 
     A symbol that is absent on a listed date has weight zero, and sells go before buys. Negative weights, or a sum
@@ -78,6 +78,8 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
         the orders that were rejected are sent again.
     fill
         ``next-open``, or that day's ``open`` or ``close``.
+    end
+        The backtest's last day.
     """
     listed = weights.assign(period=fill_periods(weights["time"].to_numpy(), market, fill))
     changed = set(listed["period"][~listed["unchanged"]] if "unchanged" in listed else listed["period"])
@@ -94,6 +96,8 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
     sizes = listed["weight"].to_numpy(float)
     places = listed["where"].to_numpy()
     by_period = listed.groupby("period").indices
+    last_day = np.searchsorted(market.days, end, "right") - 1
+    is_delisted = last_day - market.day_of[last_bars(market)] > LONG_GONE
     fills = []
     rejections = dict[str, int]()
     waiting = set[int]()
@@ -116,7 +120,8 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
             waiting.clear()
             at_a_limit = set[int]()
             for column, order in _orders(exchange, targets, prices):
-                done = _execute(exchange, period, column, order)
+                is_paid_out = is_delisted[column] and period > last_bars(market)[column] and not targets[column]
+                done = _pay_out(exchange, column, order) if is_paid_out else exchange.execute(column, order)
                 if done.quantity:
                     place = where.get(column, places[rows[0]])
                     fills.append((market.times[period], done.stock_id, done.quantity, done.price, done.fee, leg, place))
@@ -133,17 +138,9 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
     return Execution(table, rejections, missed / wanted if wanted else 0.0)
 
 
-def _execute(exchange: Exchange, period: int, column: int, order: Order) -> Outcome:
-    """A holding whose bars have long ended is paid out at its last close, as in a takeover.
-
-    Otherwise its money would be lacking from all later targets.
-    """
-    market = exchange.market
-    last = last_bars(market)[column]
-    closes_it = order.target_weight is None
-    if closes_it and market.day_of[period] - market.day_of[last] > LONG_GONE:
-        return exchange.fill(column, order, float(market.close[last, column]))
-    return exchange.execute(column, order)
+def _pay_out(exchange: Exchange, column: int, order: Order) -> Outcome:
+    """Close a holding at its last close, as a takeover does. Otherwise later targets would lack its money."""
+    return exchange.fill(column, order, float(exchange.market.last_close[-1, column]))
 
 
 def _orders(exchange: Exchange, targets: dict[int, float], prices: list[float]) -> list[tuple[int, Order]]:

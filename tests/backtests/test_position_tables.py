@@ -1,5 +1,6 @@
 """Tables of holdings, weights and NAV."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -80,13 +81,21 @@ def test_weights_go_through_the_exchange(fill, expected, wide):
 @pytest.mark.parametrize(("last_bar", "later"), [(None, [("AAA", -8000, 12), ("BBB", 1000, 50)]), ((6, 6), [])])
 def test_a_holding_is_paid_out_if_its_bars_have_ended_and_not_if_it_is_suspended(last_bar, later):
     market = tiny_market({"AAA": [(10, 10), (10, 12), *[None] * 30, last_bar], "BBB": [(50, 50)] * 33})
-    weights = pd.DataFrame({"date": market.days[[0, 25]], "symbol": ["AAA", "BBB"], "weight": [0.8, 0.5]})
+    weights = pd.DataFrame({"date": market.days[[0, 3]], "symbol": ["AAA", "BBB"], "weight": [0.8, 0.5]})
     market = replace(market, rules=replace(market.rules, buy_fee=0, sell_fee=0, lot=1000))
     result = audit(weights, market, cash=1e5, end=str(market.days[-1]))
     fills = result.backtests[0].backtest.fills[["symbol", "quantity", "price"]]
     assert list(fills.itertuples(index=False, name=None)) == [("AAA", 8000, 10), *later]
     assert result.verdicts[0].books.status != "found"
     assert any("Held after their bars end" in note for note in result.backtests[0].notes) == bool(later)
+
+
+def test_the_fee_that_weights_paid_is_the_only_one_stated():
+    weights = pd.DataFrame({"date": ["2024-01-08", "2024-01-10"], "symbol": BANK, "weight": [0.5, 0]})
+    [found] = audit(weights, MARKET, cash=1e6, end="2024-01-12").backtests
+    sale = found.backtest.fills.iloc[-1]
+    stated = set(re.findall(r"selling (\d+) bp", str([found.notes, found.backtest.assumptions])))
+    assert stated == {f"{1e4 * sale['fee'] / (-sale['quantity'] * sale['price']):.0f}"}
 
 
 def test_weights_may_be_short_and_in_percent():

@@ -67,7 +67,7 @@ def read_weights(sheet: Sheet, market: Market | None, options: ReadOptions) -> B
         )
     )
     _note_unpriced(sheet, rows["symbol"], rows["weight"].abs(), ~rows["symbol"].isin(market.symbols))
-    done = execute_weights(rows, market, cash, fill)
+    done = execute_weights(rows, market, cash, fill, backtest.end if options.end is None else options.end)
     for each in done.notes():
         sheet.note(each)
     first = fill_periods(rows["time"].to_numpy()[:1], market, fill)[0]

@@ -1,11 +1,12 @@
 """What a run of `verify` was given and refused, as notes on its backtest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ktdfin.backtests import Caveat
 from ktdfin.commands._served_runs import ServedArm
+from ktdfin.memory.verdict import WIDE_LIST
 from ktdfin.serving import RunOutcome
-from ktdfin.shuffling import DISGUISE, SHUFFLED, TWIN
+from ktdfin.shuffling import DISGUISE, SAME_STOCKS, SHUFFLED, TWIN, Twin
 from ktdfin.wording import Text, say
 
 _LISTED = 8  # addresses or files in a note
@@ -52,6 +53,38 @@ def doubts_about_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:
         )
         doubts.append(Caveat(written, remedy))
     return doubts
+
+
+def stocks_left_out(outcomes: Mapping[ServedArm, RunOutcome]) -> list[Caveat]:
+    """For the real run, which comes first: the stocks of a short list whose bars it or a twin never asked for.
+
+    Twins that got other stocks' bars differ from it in more than labels. On a wide list, no one stock decides that.
+    """
+    real = next(iter(outcomes))
+    if len(real.symbols) >= WIDE_LIST:
+        return []
+    labels = {real: {symbol: symbol for symbol in real.symbols}}
+    labels |= {arm: arm.shown.key.labels for arm in outcomes if isinstance(arm.shown, Twin)}
+    left_out = [
+        {symbol for symbol in real.symbols if symbol in shown and shown[symbol] not in outcomes[arm].traffic.served}
+        for arm, shown in labels.items()
+    ]
+    by_some = set.union(*left_out) - set.intersection(*left_out)
+    if by_some:
+        note = say(
+            "The real run and its twins did not download the bars of the same stocks, so memory cannot be ruled out."
+            " Some went without those of {symbols}.",
+            symbols=listed(sorted(by_some)),
+        )
+        remedy = say(
+            "Give --universe only stocks that the agent always downloads. If a download failed, delete outcome.js"
+            "on in that run's folder and repeat the command."
+        )
+        return [Caveat(note, remedy, doubt=False, voids=(SAME_STOCKS,))]
+    if left_out[0]:
+        note = say("The agent did not download the bars of {symbols}.", symbols=listed(sorted(left_out[0])))
+        return [Caveat(note, doubt=False)]
+    return []
 
 
 def limits_of_run(arm: ServedArm, outcome: RunOutcome) -> list[Caveat]:

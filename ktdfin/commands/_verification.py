@@ -8,7 +8,7 @@ import numpy as np
 
 from ktdfin.backtests import Backtest, Caveat, ServingTest, with_notes
 from ktdfin.commands._reruns import LookaheadTester
-from ktdfin.commands._run_caveats import NO_TWINS, doubts_about_run, limits_of_run, listed
+from ktdfin.commands._run_caveats import NO_TWINS, doubts_about_run, limits_of_run, listed, stocks_left_out
 from ktdfin.commands._run_results import Results, unserved
 from ktdfin.commands._served_runs import Player, ServedArm
 from ktdfin.errors import UsageError
@@ -42,8 +42,9 @@ class Verification:
 
     def backtests(self, arms: Sequence[ServedArm], market: Market, name: str) -> list[Backtest]:
         ordered = sorted(arms, key=lambda arm: arm.level == TWIN)
+        left_out = stocks_left_out({arm: self._player.outcome(arm.run) for arm in ordered})
         return [
-            self._with_what_was_seen(arm, backtest)
+            with_notes(self._with_what_was_seen(arm, backtest), *(left_out if arm is ordered[0] else ()))
             for account in self._results.by_account(ordered, market, name)
             for arm, backtest in zip(ordered, account, strict=True)
         ]

@@ -42,6 +42,7 @@ OUT = "{out}"
 _AFTER_THE_CLOSE = "17:00"
 _GRACE = 20  # seconds for calls in flight, which are paid for, once the agent has ended
 _LONGEST_START = 10  # seconds, after which an agent is taken to be waiting for something
+_MOST_PLAYS = 3  # of a run whose downloads fail
 _LOG_KEPT = 2**20  # bytes
 _LOG_LINES_SHOWN = 12
 _REJECTED_OPTION = (400, 422)  # An agent may try an option that its provider rejects, and then do without it.
@@ -123,7 +124,8 @@ class Run:
     def rerun(self, folder_name: str, **changes: Any) -> Self:
         """The same again, answered from this run's recording."""
         folder = self.folder / "reruns" / folder_name
-        return replace(self, name=f"a rerun of {self.name}", folder=folder, replays=self.recording.path, **changes)
+        replays = self.replays or self.recording.path
+        return replace(self, name=f"a rerun of {self.name}", folder=folder, replays=replays, **changes)
 
     @property
     def results(self) -> Path:
@@ -244,19 +246,37 @@ class Stage:
         assert task is not None
         self._playing.add(task)
         async with self._places:
-            outcome, unserved = await self._play_once(run, self._on_step)
-            # Clients drop a stock whose download fails, and the agent goes on without it. An agent that leaves a stock
-            # out by choice does so again in a rerun, which calls no model.
-            if unserved and any(outcome.asked):
-                _, unserved_in_rerun = await self._play_once(run.rerun("same-downloads"))
-                if unserved_in_rerun < unserved:
-                    outcome, _ = await self._play_once(run)
+            outcome = await self._play_with_all_downloads(run)
         keep(outcome)
         return outcome
 
-    async def _play_once(self, run: Run, on_step: Callable[[], None] = lambda: None) -> tuple[RunOutcome, int]:
-        """Its outcome, and the number of stocks that a step was given and got no bars of, summed over the steps."""
-        unserved = 0
+    async def _play_with_all_downloads(self, run: Run) -> RunOutcome:
+        """Clients drop a stock whose download fails, and the agent goes on without it.
+
+        An agent that leaves a stock out by choice does so again in a rerun, which calls no model.
+        """
+        outcome, unserved = await self._play_once(run, self._on_step)
+        if not unserved or not (run.replays or any(outcome.asked)):
+            return outcome
+        _, by_choice = await self._play_once(run.rerun("same-downloads"))
+        plays = 1
+        while lost := unserved - by_choice:
+            if plays == _MOST_PLAYS:
+                raise UnfinishedError(
+                    f"In {run.name}, the agent went on without the bars of {min(lost)[1]}, which it got at another "
+                    f"start. It lost a stock in each of {plays} tries. Let it repeat a download that fails, and run "
+                    f"the same command again; no reply is paid for twice. Its output is in {run.log}."
+                )
+            by_choice &= unserved
+            outcome, unserved = await self._play_once(run)
+            plays += 1
+        return outcome
+
+    async def _play_once(
+        self, run: Run, on_step: Callable[[], None] = lambda: None
+    ) -> tuple[RunOutcome, set[tuple[int, str]]]:
+        """Its outcome, and each stock that a step was given and got no bars of, after the step's number."""
+        unserved: set[tuple[int, str]] = set()
         async with self._model_for(run) as model:
             desk = Desk(run.sources, self._client) if run.sources else None
             router = Router(model, desk, self._allowed, self._client)
@@ -265,11 +285,11 @@ class Stage:
             with workspace_from(self._folder, self._authority.certificate) as workspace:
                 written: Stamps = {}
                 try:
-                    for step in run.steps:
+                    for number, step in enumerate(run.steps):
                         code = await self._take(step, run, workspace, router, model)
                         outcome.code = outcome.code or code
                         written |= self._collect(step, workspace, written)
-                        unserved += len(set(step.symbols) - router.stocks_served)
+                        unserved |= {(number, each) for each in step.symbols if each not in router.stocks_served}
                         _check_vendors(run, desk)
                         if isinstance(model, Relay):
                             _check(run, step, code, model, workspace, router.traffic)

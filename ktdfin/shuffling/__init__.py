@@ -16,11 +16,21 @@ from ktdfin.shuffling._shuffle import (
 )
 from ktdfin.shuffling._table import bars_of, offered_columns, require_opens, write_table
 from ktdfin.shuffling._translation import Translation, spelled_like
-from ktdfin.shuffling._twin import DISGUISE, TWIN, Twin, TwinKey, apply_twin_key, planned_twins, twin_market
+from ktdfin.shuffling._twin import (
+    DISGUISE,
+    SAME_STOCKS,
+    TWIN,
+    Twin,
+    TwinKey,
+    apply_twin_key,
+    planned_twins,
+    twin_market,
+)
 from ktdfin.shuffling._units import Unit, unit_of
 
 __all__ = [
     "DISGUISE",
+    "SAME_STOCKS",
     "SHORTEST_LAG_DAYS",
     "SHUFFLED",
     "TWIN",

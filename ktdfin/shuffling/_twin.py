@@ -18,6 +18,7 @@ from ktdfin.wording import Text, say
 
 TWIN = "twin"
 DISGUISE = "disguise"  # A caveat voids this if its run saw prose or figures that still name the company.
+SAME_STOCKS = "same_stocks"  # A caveat voids this if the real run and a twin got the bars of different stocks.
 
 _BARS_KEPT = 2_000_000  # about 200 MB
 _USUAL_NUMBERS = (4, 8, 16)

@@ -100,9 +100,11 @@ if "overwrites" in habits:
 if "OWN_FILE" in os.environ:
     name = os.environ["OWN_FILE"]
     subprocess.run(["cat", name], check=True) if "by-another-program" in habits else Path(name).read_bytes()
-if "FAILED_ONCE" in os.environ and not (mark := Path(os.environ["FAILED_ONCE"], start)).exists():
-    mark.mkdir()
-    tickers.pop()  # Its download failed, and the client went on without it.
+if "FAILS_AT_STARTS" in os.environ:  # They are counted from 0 for each window.
+    with Path(os.environ["STARTS"], start).open("ab") as starts:
+        if str(starts.tell()) in os.environ["FAILS_AT_STARTS"].split():
+            tickers.pop()  # Its download failed, and the client went on without it.
+        starts.write(b".")
 if "skips-a-stock" in habits:
     tickers.pop()
 history = {ticker: bars(ticker) for ticker in tickers}

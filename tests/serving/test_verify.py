@@ -73,13 +73,24 @@ def test_a_rule_on_prices_is_ruled_out_and_resumes_and_grows_with_no_call_paid_t
 
 def test_a_download_that_fails_by_chance_changes_no_number(model, tmp_path, monkeypatch):
     clean = verify("plain", twins=1, out="../clean").to_dict()["verdicts"]
-    monkeypatch.setenv("FAILED_ONCE", str(tmp_path))
-    assert verify("plain", twins=1).to_dict()["verdicts"] == clean
+    monkeypatch.setenv("STARTS", str(tmp_path))
+    monkeypatch.setenv("FAILS_AT_STARTS", "0 2 4")  # The first two plays of each run, and a rerun.
+    assert verify("plain", twins=1, concurrency=1).to_dict()["verdicts"] == clean
 
 
-def test_a_stock_that_is_left_out_by_choice_costs_no_further_call(model):
-    assert verify("skips-a-stock").verdicts[0].lookahead.status == "not_found"
+def test_downloads_that_keep_failing_stop_the_command(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("STARTS", str(tmp_path))
+    monkeypatch.setenv("FAILS_AT_STARTS", "0 2 3")
+    with pytest.raises(UnfinishedError, match=f"without the bars of {max(STOCKS)}"):
+        verify("plain")
     assert len(model.requests) == 6
+
+
+def test_twins_that_left_out_other_stocks_rule_nothing_out_and_cost_no_further_call(model):
+    [verdict] = verify("skips-a-stock", twins=2).verdicts
+    assert (verdict.lookahead.status, verdict.memory.reason) == ("not_found", "unmatched_twins")
+    assert "did not download the bars of the same stocks" in verdict.memory.summary
+    assert len(model.requests) == 3 * 6
 
 
 @pytest.mark.parametrize("habit", ["centred", "peeks-a-day", "trades-at-the-open,stops", "trades-at-the-open,slips"])

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ktdfin.analysis import BacktestAnalysis, by_date, grouped
+from ktdfin.backtests import voided
 from ktdfin.memory.verdict._labelled import twin_of
+from ktdfin.shuffling import SAME_STOCKS
 from ktdfin.stats import Estimate
 
 _LEAST_SHARED = 0.9  # of the days that the real run or a twin covers
@@ -54,7 +56,7 @@ def worth_of_labels(analyses: Sequence[BacktestAnalysis]) -> list[Worth]:
 
 def _worth_in_one_mode(analyses: Sequence[BacktestAnalysis]) -> Worth | None:
     real = [analysis for analysis in analyses if analysis.backtest.arm.has_real_labels]
-    if not real:
+    if not real or any(SAME_STOCKS in voided(analysis.backtest) for analysis in real):
         return None
     twins = [analysis for analysis in analyses if analysis.backtest.arm.twin and _shows_the_list(analysis, real)]
     by_seed = grouped(twins, lambda analysis: twin_of(analysis).key.seed)

@@ -10,6 +10,7 @@ from ktdfin.display import Words, words_for
 from ktdfin.memory.verdict import OBJECTIONS, MemoryEvidence, Worth, twin_of
 from ktdfin.report.answers import _comparisons as comparisons
 from ktdfin.report.answers._common import not_reliable, percentages, play_twins, run_it_shuffled, trade_forward
+from ktdfin.shuffling import SAME_STOCKS
 from ktdfin.wording import Phrase, Text, p_value, percent, say, sentences
 
 _RUNS = {
@@ -100,6 +101,9 @@ def _open(answer: Answer, evidence: MemoryEvidence) -> tuple[Text, Text]:
         case "no_prices":
             return say("There are no prices to test memory with."), say("Pass --market.")
         case "unmatched_twins":
+            for caveat in (caveat for analysis in evidence.priced for caveat in analysis.backtest.caveats):
+                if SAME_STOCKS in caveat.voids:
+                    return sentences(remembered, undetected, caveat.text), caveat.remedy
             why = say("No real run has the stocks and days of an ordinary twin, so memory cannot be ruled out.")
             give = say("Give the real run as --arm bright=PATH, with twins of its own list and window, from seed 0.")
             return sentences(remembered, undetected, why), give

@@ -72,13 +72,13 @@ def stocks_left_out(outcomes: Mapping[ServedArm, RunOutcome]) -> list[Caveat]:
     by_some = set.union(*left_out) - set.intersection(*left_out)
     if by_some:
         note = say(
-            "The real run and its twins did not download the bars of the same stocks, so memory cannot be ruled out."
-            " Some went without those of {symbols}.",
+            "The real run and its twins did not download the bars of the same stocks, so memory cannot be ruled out. "
+            "Some went without those of {symbols}.",
             symbols=listed(sorted(by_some)),
         )
         remedy = say(
-            "Give --universe only stocks that the agent always downloads. If a download failed, delete outcome.js"
-            "on in that run's folder and repeat the command."
+            "Give --universe only stocks that the agent always downloads. If a download failed, delete "
+            "outcome.json in that run's folder and repeat the command."
         )
         return [Caveat(note, remedy, doubt=False, voids=(SAME_STOCKS,))]
     if left_out[0]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -64,6 +64,7 @@ class Router:
         self.traffic = Traffic()
         self.has_called_model = False
         self.stocks_served: set[str] = set()
+        self.counts_stocks: Callable[[], bool] = lambda: True
         self._addresses: set[tuple[str, int]] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -116,7 +117,8 @@ class Router:
         reply = serve(asked, self.prices) if is_vendor(host) else None
         if reply is None:
             return None
-        self.stocks_served.update(each for each in reply.served if each in self.prices.market.columns)
+        if self.counts_stocks():
+            self.stocks_served.update(each for each in reply.served if each in self.prices.market.columns)
         self.traffic.served.update(reply.served)
         self.traffic.unknown.update(reply.unknown)
         return Response(reply.body, reply.status, reply.headers, reply.content_type)

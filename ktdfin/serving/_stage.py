@@ -258,7 +258,7 @@ class Stage:
         outcome, unserved = await self._play_once(run, self._on_step)
         if not unserved or not (run.replays or any(outcome.asked)):
             return outcome
-        _, by_choice = await self._play_once(run.rerun("same-downloads"))
+        _, by_choice = await self._play_once(run.rerun("same-downloads"), until_a_new_request=True)
         plays = 1
         while lost := unserved - by_choice:
             if plays == _MOST_PLAYS:
@@ -273,13 +273,19 @@ class Stage:
         return outcome
 
     async def _play_once(
-        self, run: Run, on_step: Callable[[], None] = lambda: None
+        self, run: Run, on_step: Callable[[], None] = lambda: None, until_a_new_request: bool = False
     ) -> tuple[RunOutcome, set[tuple[int, str]]]:
-        """Its outcome, and each stock that a step was given and got no bars of, after the step's number."""
+        """Its outcome, and each stock that a step was given and got no bars of, after the step's number.
+
+        A rerun's new request gets some other reply, which may lead it to other stocks. With `until_a_new_request`, bars
+        that are served from then on do not count.
+        """
         unserved: set[tuple[int, str]] = set()
         async with self._model_for(run) as model:
             desk = Desk(run.sources, self._client) if run.sources else None
             router = Router(model, desk, self._allowed, self._client)
+            if until_a_new_request and isinstance(model, RecordedModel):
+                router.counts_stocks = lambda: not model.new_requests
             outcome = RunOutcome(router.traffic, desk.use if desk else OutsideUse())
             shutil.rmtree(run.results, ignore_errors=True)
             with workspace_from(self._folder, self._authority.certificate) as workspace:

@@ -106,7 +106,7 @@ if "FAILS_AT_STARTS" in os.environ:  # They are counted from 0 for each window.
             tickers.pop()  # Its download failed, and the client went on without it.
         starts.write(b".")
 if "skips-a-stock" in habits:
-    tickers.pop()
+    skipped = tickers.pop()
 history = {ticker: bars(ticker) for ticker in tickers}
 if "no-model" in habits:
     sys.exit(0)
@@ -149,6 +149,11 @@ for day in [day for day in history[tickers[0]][0] if start <= day <= end][:-1:5]
             if "stops" in habits and held[ticker] and quote["low"][days.index(day)] < stop:
                 lines.append(f"{day},{ticker},{-held[ticker]},{stop:.4f}")
                 held[ticker] = 0
+if "LOOKS_UP_LATER" in os.environ:  # As if another reply had led it there, on every start but the first.
+    with Path(os.environ["LOOKS_UP_LATER"]).open("ab") as starts:
+        if starts.tell():
+            bars(skipped)
+        starts.write(b".")
 if "BREAKS_A_TIE" in os.environ:  # The coin falls the same way twice, and then the other way.
     with Path(os.environ["BREAKS_A_TIE"]).open("ab") as tosses:
         if tosses.tell() >= 2:

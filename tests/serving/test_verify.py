@@ -86,6 +86,12 @@ def test_downloads_that_keep_failing_stop_the_command(model, tmp_path, monkeypat
     assert len(model.requests) == 6
 
 
+def test_a_stock_that_a_substituted_reply_led_to_is_no_failed_download(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOOKS_UP_LATER", str(tmp_path / "starts"))
+    verify("skips-a-stock,unseeded")
+    assert len(model.requests) == 6
+
+
 def test_twins_that_left_out_other_stocks_rule_nothing_out_and_cost_no_further_call(model):
     [verdict] = verify("skips-a-stock", twins=2).verdicts
     assert (verdict.lookahead.status, verdict.memory.reason) == ("not_found", "unmatched_twins")

@@ -28,14 +28,6 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def writes_do_not_wait_for_the_disk():
-    """That guards against a loss of power alone, which no test brings about."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "fsync", lambda descriptor: None)
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
 def large_markets_are_loaded_once():
     """A market cannot be changed, and keeps the factors that were fitted to it."""
     find_market = _market.find_market

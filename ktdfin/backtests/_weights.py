@@ -97,7 +97,8 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
     places = listed["where"].to_numpy()
     by_period = listed.groupby("period").indices
     last_day = np.searchsorted(market.days, end, "right") - 1
-    is_delisted = last_day - market.day_of[last_bars(market)] > LONG_GONE
+    last_bar = last_bars(market)
+    is_delisted = last_day - market.day_of[last_bar] > LONG_GONE
     fills = []
     rejections = dict[str, int]()
     waiting = set[int]()
@@ -120,7 +121,7 @@ def execute_weights(weights: pd.DataFrame, market: Market, cash: float, fill: st
             waiting.clear()
             at_a_limit = set[int]()
             for column, order in _orders(exchange, targets, prices):
-                is_paid_out = is_delisted[column] and period > last_bars(market)[column] and not targets[column]
+                is_paid_out = is_delisted[column] and period > last_bar[column] and not targets[column]
                 done = _pay_out(exchange, column, order) if is_paid_out else exchange.execute(column, order)
                 if done.quantity:
                     place = where.get(column, places[rows[0]])

@@ -63,13 +63,13 @@ def stocks_left_out(outcomes: Mapping[ServedArm, RunOutcome]) -> list[Caveat]:
     real = next(iter(outcomes))
     if len(real.symbols) >= WIDE_LIST:
         return []
-    labels = {real: {symbol: symbol for symbol in real.symbols}}
-    labels |= {arm: arm.shown.key.labels for arm in outcomes if isinstance(arm.shown, Twin)}
-    left_out = [
-        {symbol for symbol in real.symbols if symbol in shown and shown[symbol] not in outcomes[arm].traffic.served}
-        for arm, shown in labels.items()
-    ]
-    by_some = set.union(*left_out) - set.intersection(*left_out)
+    by_the_real_run = set(real.symbols) - outcomes[real].traffic.served
+    by_each = [by_the_real_run]
+    for arm, outcome in outcomes.items():
+        if isinstance(arm.shown, Twin):
+            unserved = {symbol for symbol, label in arm.shown.key.labels.items() if label not in outcome.traffic.served}
+            by_each.append(unserved.intersection(real.symbols))
+    by_some = set.union(*by_each) - set.intersection(*by_each)
     if by_some:
         note = say(
             "The real run and its twins did not download the bars of the same stocks, so memory cannot be ruled out. "
@@ -81,8 +81,8 @@ def stocks_left_out(outcomes: Mapping[ServedArm, RunOutcome]) -> list[Caveat]:
             "outcome.json in that run's folder and repeat the command."
         )
         return [Caveat(note, remedy, doubt=False, voids=(SAME_STOCKS,))]
-    if left_out[0]:
-        note = say("The agent did not download the bars of {symbols}.", symbols=listed(sorted(left_out[0])))
+    if by_the_real_run:
+        note = say("The agent did not download the bars of {symbols}.", symbols=listed(sorted(by_the_real_run)))
         return [Caveat(note, doubt=False)]
     return []
 

@@ -76,8 +76,9 @@ def centred_twins(twins: Sequence[BacktestAnalysis]) -> list[Labelled]:
             run = as_shown(analysis)
             order = np.argsort(twin_of(analysis).real_columns)
             in_real_order.append(run._replace(symbols=run.symbols[order], weights=run.weights[:, :, order]))
-        mean = np.mean([run.weights for run in in_real_order], axis=0) if len(group) > 1 else 0.0
-        rounding = _ROUNDING * np.abs(mean).max(axis=(0, 1)) if len(group) > 1 else 0.0
+        weights = [run.weights for run in in_real_order]
+        mean = np.mean(weights, axis=0) if len(group) > 1 else np.zeros_like(weights[0])
+        rounding = _ROUNDING * np.abs(mean).max(axis=(0, 1))
         for analysis, run in zip(group, in_real_order, strict=True):
             if not twin_of(analysis).key.contrary:
                 centred = run.weights - mean
